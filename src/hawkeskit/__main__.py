@@ -1,0 +1,3 @@
+from hawkeskit.cli import main
+
+raise SystemExit(main())

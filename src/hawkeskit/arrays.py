@@ -1,0 +1,52 @@
+"""Array types, and the checks that turn users' numbers into arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hawkeskit.errors import InputError
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.signedinteger[Any]]
+Array = NDArray[Any]
+
+
+def frozen(array: Array) -> Array:
+    """The array, contiguous and read-only. Nothing else may hold a reference to it."""
+    array = np.ascontiguousarray(array)
+    array.flags.writeable = False
+    return array
+
+
+def checked(name: str, values: ArrayLike | None, *, signed: bool = False) -> Floats:
+    """A read-only copy of finite numbers, with at least one dimension."""
+    try:
+        array = np.array(values, dtype=np.float64, ndmin=1, order="C")
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{name} must be numbers, in rows of equal length.") from None
+    bad = ~np.isfinite(array) if signed else ~(np.isfinite(array) & (array >= 0))
+    if bad.any():
+        where = np.argwhere(bad)[0]
+        place = str(where.tolist()) if array.size > 1 else ""
+        rule = "finite" if signed else "finite and not negative"
+        raise InputError(f"{name}{place} is {array[tuple(where)]:g}. It must be {rule}.")
+    return frozen(array)
+
+
+def positive(name: str, value: Any) -> float:
+    """One finite number above zero."""
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = np.nan
+    if isinstance(value, bool) or not 0 < number < np.inf:
+        raise InputError(f"{name} is {value!r}. It must be a finite number above 0.")
+    return number
+
+
+def whole(name: str, value: Any, least: int = 1) -> int:
+    """One integer, no smaller than `least`."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name} is {value!r}. It must be a whole number, {least} or more.")
+    return int(value)

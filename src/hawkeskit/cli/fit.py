@@ -1,0 +1,59 @@
+"""Fit a model to a file of events."""
+
+import argparse
+import sys
+from typing import Any
+
+import hawkeskit as hk
+from hawkeskit.cli import options
+
+EXAMPLES = """examples:
+  hawkeskit fit orders.csv --time time --type type -o model.json
+  hawkeskit fit quakes.csv --time time --unit d --where "mag >= 2.5"
+  hawkeskit fit trades.parquet --time ts --time-unit ms --unit s --type venue,side
+  hawkeskit fit spikes.csv --type neuron --sequence trial --start 0 --end 13
+  hawkeskit fit messages.txt --time 3 --type 1 --min-count 500 --json
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", help="CSV or other text, Parquet, JSON Lines or Excel; - for stdin")
+    parser.add_argument("-o", "--output", metavar="FILE", help="save the model as JSON")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    options.add_reading(parser)
+    add_fitting(parser)
+
+
+def add_fitting(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("fitting")
+    group.add_argument("--decay", type=float, help="hold the decay fixed (default: learned)")
+    group.add_argument(
+        "--ties",
+        choices=["auto", "keep", "spread", "merge"],
+        default="auto",
+        help="what to do with events that share a time (default: auto)",
+    )
+    group.add_argument(
+        "--tick", type=options.number_or_text, help="the clock's resolution (default: found)"
+    )
+    group.add_argument("--seed", type=int, default=0, help="for what is random (default: 0)")
+    group.add_argument("--threads", type=int, help="default: every core")
+
+
+def fit_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    plain = {name: getattr(arguments, name) for name in ("ties", "tick", "seed", "threads")}
+    return plain | {"kernel": hk.Exponential(arguments.decay)}
+
+
+def run(arguments: argparse.Namespace) -> int:
+    options.check_output(arguments.output, arguments.file)
+    fit = hk.fit(options.read(arguments.file, arguments), **fit_options(arguments))
+    if arguments.output:
+        fit.model.save(arguments.output)
+    if arguments.json:
+        options.print_json(fit.to_dict())
+    else:
+        print(fit.summary())
+    if arguments.output:
+        print(f"Saved the model to {arguments.output}", file=sys.stderr)
+    return 0 if fit.converged else 1

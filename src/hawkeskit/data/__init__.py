@@ -1,0 +1,1 @@
+"""Events, their labels and their clock."""

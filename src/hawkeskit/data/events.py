@@ -1,0 +1,269 @@
+"""A table of events, sorted and checked once, with the windows in which they were observed."""
+
+import copy
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hawkeskit.arrays import Array, Floats, Ints, frozen
+from hawkeskit.data.assembly import assemble, columns_from, take
+from hawkeskit.data.clock import Clock, zone_info
+from hawkeskit.data.labels import Labels, decode, positions
+from hawkeskit.errors import InputError, listing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COLUMNS = ("times", "types", "marks", "weights")
+
+
+class Events:
+    """Event times and types, in one or many sequences. Immutable.
+
+    Parameters
+    ----------
+    times
+        Numbers or dates, in any order. Or one array for each type: a list of arrays, or a
+        dict from label to array. A list of such lists is one list for each sequence.
+    types
+        A label for each event. Without it there is one type.
+    start, end
+        The window in which events were observed: one value, or a list or dict with one for
+        each sequence. Events before `start` are history: they excite and are not scored.
+        By default each sequence's first and last event.
+    sequence
+        A label for each event, naming the independent run that it belongs to.
+    labels
+        Every type, in the order wanted, including those with no events.
+    marks
+        A number for each event, carried along with it.
+    weights
+        How strongly each event excites, as a multiple of an ordinary event.
+    unit
+        The unit that results are wanted in. Dates count in seconds by default.
+    time_unit
+        The unit that numeric `times`, `start` and `end` are in, if it is not `unit`.
+
+    Attributes
+    ----------
+    times, types
+        Sorted by sequence, time and type, history included. `types` are codes into `labels`.
+        Dates and nanosecond epochs are held as time since `origin`.
+    bounds, starts, ends
+        Sequence `s` is events `bounds[s]:bounds[s + 1]`, observed from `starts[s]` to `ends[s]`.
+    parents
+        From `simulate(parents=True)`: the index of the event that triggered each one, -1 for
+        the background and -2 for the history.
+    notes
+        What was done in reading the events, such as rows filtered out.
+    """
+
+    times: Floats
+    types: Ints
+    marks: Floats | None = None
+    weights: Floats | None = None
+    parents: Ints | None = None
+    labels: Labels
+    sequence_labels: Labels
+    bounds: Ints
+    starts: Floats
+    ends: Floats
+    clock: Clock
+    guessed: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def __init__(
+        self,
+        times: Any,
+        types: Any = None,
+        *,
+        start: Any = None,
+        end: Any = None,
+        sequence: Any = None,
+        labels: Iterable[Any] | None = None,
+        marks: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        unit: str | None = None,
+        time_unit: str | None = None,
+    ) -> None:
+        columns = columns_from(times, types, sequence, labels)
+        options: Any = {"marks": marks, "weights": weights, "unit": unit, "time_unit": time_unit}
+        self._set(**assemble(columns, start=start, end=end, **options))
+
+    def _set(self, **fields: Any) -> None:
+        for name in ("counts", "sequences"):
+            self.__dict__.pop(name, None)
+        for name, value in fields.items():
+            self.__dict__[name] = frozen(value) if isinstance(value, np.ndarray) else value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("Events are immutable. Build new ones instead.")
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        self._set(**fields)
+
+    def replaced(self, rows: Array | None = None, **fields: Any) -> "Events":
+        """A copy with only the given rows and with other fields. Nothing is checked."""
+        events = copy.copy(self)
+        if rows is not None:
+            taken = [name for name in _COLUMNS if name not in fields]
+            events._set(**take({name: getattr(self, name) for name in taken}, rows), parents=None)
+        events._set(**fields)
+        return events
+
+    @classmethod
+    def from_fields(cls, **fields: Any) -> "Events":
+        """Events from attributes that are already sorted and consistent. Nothing is checked."""
+        events = cls.__new__(cls)
+        events._set(**fields)
+        return events
+
+    def __len__(self) -> int:
+        """The number of events in the windows. History is not counted."""
+        return self.times.size - self._history().size
+
+    def __repr__(self) -> str:
+        runs = f", {self.n_sequences:,} sequences" if self.n_sequences > 1 else ""
+        history = f", {count:,} more as history" if (count := self._history().size) else ""
+        window = f"{self.clock.show(self.start)} to {self.clock.show(self.end)}"
+        return f"Events({len(self):,} of {self.n_types:,} types{runs}{history}, {window})"
+
+    @property
+    def n_types(self) -> int:
+        return len(self.labels)
+
+    @property
+    def n_sequences(self) -> int:
+        return len(self.sequence_labels)
+
+    @property
+    def start(self) -> float:
+        """The earliest start of any window."""
+        return float(self.starts.min())
+
+    @property
+    def end(self) -> float:
+        """The latest end of any window."""
+        return float(self.ends.max())
+
+    @property
+    def duration(self) -> float:
+        """The total length of the windows."""
+        return float((self.ends - self.starts).sum())
+
+    @property
+    def unit(self) -> str | None:
+        return self.clock.unit
+
+    @property
+    def origin(self) -> np.datetime64 | int | None:
+        return self.clock.origin
+
+    @cached_property
+    def sequences(self) -> Ints:
+        """Each event's sequence, as a code into `sequence_labels`."""
+        return frozen(np.repeat(np.arange(self.n_sequences, dtype=np.int32), np.diff(self.bounds)))
+
+    @cached_property
+    def counts(self) -> Ints:
+        """The number of events of each type in the windows."""
+        if self.n_types == 1:
+            return frozen(np.array([len(self)]))
+        counts = -np.bincount(self.types[self._history()], minlength=self.n_types)
+        for low in range(0, self.times.size, 1 << 20):  # bincount copies its input to int64
+            counts += np.bincount(self.types[low : low + (1 << 20)], minlength=self.n_types)
+        return frozen(counts)
+
+    def _history(self) -> Ints:
+        if self.n_sequences == 1:
+            return np.arange(np.searchsorted(self.times, self.starts[0]))
+        return np.flatnonzero(self.times < self.starts[self.sequences])
+
+    def pooled(self) -> "Events":
+        """The same events as one type."""
+        if self.n_types == 1:
+            return self
+        return self.replaced(types=np.zeros(self.times.size, np.int32), labels=(0,))
+
+    def locate(self, at: Any, sequence: Any) -> tuple[int, Floats]:
+        """A sequence's code from its label, and times in it: `at`, or those of its events."""
+        run = 0 if sequence is None else positions(self.sequence_labels).get(str(sequence), -1)
+        if run < 0 or (sequence is None and self.n_sequences > 1):
+            raise InputError(f"Give sequence as one of {listing(self.sequence_labels)}.")
+        if at is None:
+            times = self.times[self.bounds[run] : self.bounds[run + 1]]
+            return run, times[times >= self.starts[run]]
+        return run, self.clock.read("at", at).ravel()
+
+    def split(self, at: Any = 0.8, *, by: str | None = None) -> tuple["Events", "Events"]:
+        """Training and test events.
+
+        `at` is the share of the events (of the sequences, by sequence) that goes to training
+        if it lies between 0 and 1, and otherwise the time or date of the cut. `by` is "time"
+        or "sequence"; the default is by sequence where there are several and `at` is a share.
+        By time, the test events keep the training events as history, so the two
+        log-likelihoods add up to the whole.
+        """
+        share = isinstance(at, float) and 0 < at < 1
+        by = by or ("sequence" if share and self.n_sequences > 1 else "time")
+        if by == "time":
+            return self._split_by_time(at, share)
+        if by != "sequence" or not share or self.n_sequences < 2:
+            raise InputError(
+                f"Cannot split {self.n_sequences} sequence(s) at {at!r} by {by!r}. Split by "
+                "'time', or several sequences by 'sequence' at a share between 0 and 1."
+            )
+        cut = min(max(round(at * self.n_sequences), 1), self.n_sequences - 1)
+        return self._sequence_range(0, cut), self._sequence_range(cut, self.n_sequences)
+
+    def _sequence_range(self, low: int, high: int) -> "Events":
+        return self.replaced(
+            np.arange(self.bounds[low], self.bounds[high]),
+            sequence_labels=self.sequence_labels[low:high],
+            bounds=self.bounds[low : high + 1] - self.bounds[low],
+            starts=self.starts[low:high],
+            ends=self.ends[low:high],
+        )
+
+    def _split_by_time(self, at: Any, share: bool) -> tuple["Events", "Events"]:
+        if share and len(self):
+            scored = np.delete(self.times, self._history())
+            rank = min(int(at * scored.size + 1e-9), scored.size - 1)
+            cut = float(np.partition(scored, rank)[rank])
+        else:
+            cut = self.clock.one("at", at, after=self.start)
+        if not self.start < cut <= self.end:
+            raise InputError(f"A split at {self.clock.show(cut)} is not inside the window: {self}.")
+        cuts = np.clip(cut, self.starts, self.ends)
+        # A sequence that ends before the cut goes to training whole, its last instant included.
+        over = self.ends < cut
+        early = (self.times < cuts[self.sequences]) | over[self.sequences]
+        bounds = np.concatenate([[0], np.cumsum(early)])[self.bounds]
+        train = self.replaced(early, bounds=bounds, ends=cuts, guessed=self._guessed("start"))
+        after = np.where(over, np.nextafter(cuts, np.inf), cuts)
+        ends = np.maximum(after, self.ends)
+        return train, self.replaced(starts=after, ends=ends, guessed=self._guessed("end"))
+
+    def _guessed(self, name: str) -> tuple[str, ...]:
+        return (name,) if name in self.guessed else ()
+
+    def columns(self) -> dict[str, Array]:
+        """The events as named arrays, with labels and in the user's clock (UTC if zoned)."""
+        columns = {"time": self.clock.readings(self.times), "type": decode(self.labels, self.types)}
+        if self.n_sequences > 1:
+            columns["sequence"] = decode(self.sequence_labels, self.sequences)
+        extras = {"mark": self.marks, "weight": self.weights, "parent": self.parents}
+        return columns | {name: values for name, values in extras.items() if values is not None}
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A pandas data frame with a row for each event, history included."""
+        import pandas as pd
+
+        frame = pd.DataFrame(self.columns())
+        if self.clock.zone is not None:
+            zone = zone_info(self.clock.zone)
+            frame["time"] = frame["time"].dt.tz_localize("UTC").dt.tz_convert(zone)
+        return frame

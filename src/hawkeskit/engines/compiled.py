@@ -1,0 +1,82 @@
+"""How hot loops are compiled, and the arithmetic that they share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Below this a state is flushed to zero: subnormal numbers are slow.
+TINY = 1e-290
+# After this many e-foldings an event's trace is below TINY.
+HORIZON = 667.0
+
+# Sums may be reordered, which vectorises them. Infinity and NaN keep their meaning.
+_SUMS = {"reassoc", "contract", "nsz"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """A loop that Python calls: compiled once, cached on disk, and run without the GIL."""
+    return numba.njit(cache=True, fastmath=_SUMS, **_OPTIONS)(function)
+
+
+def helper(function: Function) -> Function:
+    """A function that only compiled code calls."""
+    return numba.njit(fastmath=_SUMS, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inline(function: Function) -> Function:
+    """A small helper that dissolves into the loop around it. It cannot allocate arrays."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False, **_OPTIONS}
+    return numba.njit(fastmath=_SUMS, **options)(function)
+
+
+def _exact_inline(function: Function) -> Function:
+    options = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
+    return numba.njit(fastmath={"contract"}, **options)(function)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _power_of_two(context: Any, shifted: Any) -> Any:
+    """2^k from k + 1.5 * 2^52, whose low bits hold k."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        integer = context.get_value_type(numba.int64)
+        bits = builder.add(builder.bitcast(arguments[0], integer), integer(1023))
+        return builder.bitcast(builder.shl(bits, integer(52)), arguments[0].type)
+
+    return numba.float64(numba.float64), build
+
+
+@_exact_inline
+def fade(x: float) -> float:
+    """exp(-x) for x >= 0, to rounding, and 0 past the horizon. Unlike libm's, it vectorises."""
+    y = -x if x < HORIZON else -HORIZON
+    shifted = y * 1.4426950408889634 + 6755399441055744.0
+    k = shifted - 6755399441055744.0
+    r = (y - k * 0.6931471803691238) - k * 1.9082149292705877e-10
+    r2 = r * r
+    r4 = r2 * r2
+    low = (1 / 2 + r * (1 / 6)) + r2 * (1 / 24 + r * (1 / 120))
+    middle = (1 / 720 + r * (1 / 5040)) + r2 * (1 / 40320 + r * (1 / 362880))
+    high = (1 / 3628800 + r * (1 / 39916800)) + r2 * (1 / 479001600)
+    series = 1.0 + (r + r2 * (low + r4 * (middle + r4 * high)))
+    return series * _power_of_two(shifted) if x < HORIZON else 0.0
+
+
+@inline
+def flushed(x: float) -> float:
+    return x if abs(x) > TINY else 0.0
+
+
+@inline
+def add_log(total: float, product: float, x: float) -> tuple[float, float]:
+    """Add log(x) to `total + log(product)`. A logarithm is taken only when the product is full."""
+    grown = product * x
+    if 1e-200 < grown < 1e200:
+        return total, grown
+    return total + np.log(product) + np.log(x), 1.0

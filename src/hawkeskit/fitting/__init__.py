@@ -1,0 +1,1 @@
+"""From events to a fitted model and its summary."""

@@ -1,0 +1,144 @@
+"""A fit in words and tables."""
+
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hawkeskit.data.clock import NANOSECONDS
+from hawkeskit.data.labels import decode
+from hawkeskit.model import Hawkes
+from hawkeskit.solvers.search import beats_chance, decay_range, poisson_value
+from hawkeskit.tables import Page, Table, cell
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from hawkeskit.fitting.result import Fit
+
+_MATRIX_TYPES = 10
+_SHOWN = 20
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary(Page):
+    """Prints well in a terminal and a notebook."""
+
+    model: Hawkes = field(kw_only=True)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each parameter: its name, its target and source, and its estimate."""
+        import pandas as pd
+
+        model, codes = self.model, np.arange(self.model.n_types)
+        labels = decode(model.labels, codes).astype(object)
+        targets, sources = np.repeat(labels, codes.size), np.tile(labels, codes.size)
+        blocks = [
+            ("baseline", labels, None, model.baseline),
+            ("branching", targets, sources, model.branching.ravel()),
+            ("decay", None, None, [model.kernel.decay]),
+        ]
+        names = ("parameter", "target", "source", "estimate")
+        frames = [pd.DataFrame(dict(zip(names, block, strict=True))) for block in blocks]
+        return pd.concat(frames, ignore_index=True)
+
+
+def length(time: float, unit: str | None) -> str:
+    """A span, in the largest unit of which it holds at least one."""
+    if unit is None:
+        return cell(float(time))
+    nanoseconds = time * NANOSECONDS[unit]
+    fitting = [name for name, size in NANOSECONDS.items() if size <= nanoseconds and name != "w"]
+    name = fitting[-1] if fitting else "ns"
+    return f"{nanoseconds / NANOSECONDS[name]:.4g} {name}"
+
+
+def summarise(fit: "Fit") -> Summary:
+    model, events = fit.model, fit.events
+    decay, per = model.kernel.decay or 0.0, f"per {model.unit or 'unit of time'}"
+    runs = f" in {events.n_sequences:,} sequences" if events.n_sequences > 1 else ""
+    radius = model.spectral_radius
+    facts = {
+        "window": f"{events.clock.show(events.start)} to {events.clock.show(events.end)}",
+        "decay": f"{decay:.5g} {per}{'' if fit.decay_learned else ' (given)'}",
+        "half-life": length(math.log(2) / decay, model.unit),
+        "spectral radius": f"{radius:.4g} ({'stable' if radius < 1 else 'unstable'})",
+        "log-likelihood": f"{fit.log_likelihood:.3f}",
+        "AIC, BIC": f"{fit.aic:.1f}, {fit.bic:.1f}",
+        "converged": "yes" if fit.converged else "NO",
+    }
+    busiest = np.arange(model.n_types)
+    if model.n_types > _SHOWN:
+        busiest = np.argsort(-events.counts, kind="stable")
+    types = {
+        "type": decode(model.labels, busiest).astype(object),
+        "events": events.counts[busiest],
+        "baseline": model.baseline[busiest],
+        "mean rate": events.counts[busiest] / events.duration,
+    }
+    tables = [Table(types, f"Baselines ({per})", _SHOWN), _links(model)]
+    kinds = "1 type" if model.n_types == 1 else f"{model.n_types:,} types"
+    heading = f"Hawkes fit to {len(events):,} events of {kinds}{runs}"
+    return Summary(heading, facts, tables, notes_on(fit), model=model)
+
+
+def _links(model: Hawkes) -> Table:
+    if model.n_types <= _MATRIX_TYPES:
+        names = [str(label) for label in model.labels]
+        columns = {f"from {name}": model.branching[:, j] for j, name in enumerate(names)}
+        title = "Who excites whom (branching: events of the row that one of the column triggers)"
+        return Table({"to": names, **columns}, title)
+    targets, sources, branching = model.excitation.strongest(_SHOWN)
+    links = {
+        "from": decode(model.labels, sources).astype(object),
+        "to": decode(model.labels, targets).astype(object),
+        "branching": branching,
+        "jump": branching * (model.kernel.decay or 0.0),
+    }
+    return Table(links, "Who excites whom (the strongest links)")
+
+
+def notes_on(fit: "Fit") -> list[str]:
+    """What a reader must know before trusting the numbers."""
+    events, decay = fit.events, fit.model.kernel.decay or 0.0
+    notes = [*events.notes, *_tie_notes(fit)]
+    if events.guessed:
+        edges = {"start": "starts at the first event", "end": "ends at the last event"}
+        said = " and ".join(edges[name] for name in events.guessed)
+        notes.append(f"The window {said}. Give {' and '.join(events.guessed)} if you know better.")
+    if history := events.times.size - len(events):
+        notes.append(f"{history:,} events before the start excite but are not scored.")
+    if len(events) < 10 * fit.n_parameters:
+        notes.append(
+            f"There is too little data to trust the estimates: {len(events):,} events "
+            f"for {fit.n_parameters:,} parameters."
+        )
+    gain = fit.log_likelihood - poisson_value(events)
+    if not beats_chance(gain, fit.n_parameters - events.n_types - fit.decay_learned):
+        unknown = ", so the decay is unidentified" if fit.decay_learned else ""
+        notes.append(f"The fit beats Poisson by {gain:.2f} nats, as chance alone could{unknown}.")
+    elif fit.decay_learned and math.log(decay) < decay_range(events)[0]:
+        notes.append(
+            "The excitation outlasts the window, so it may be a trend in the baseline. "
+            "Its jumps are known better than its branching or decay."
+        )
+    elif fit.model.spectral_radius >= 1:
+        notes.append("The fitted process is explosive. A changing baseline can look like this.")
+    return notes
+
+
+def _tie_notes(fit: "Fit") -> list[str]:
+    action, share, tick, reason = fit.ties
+    tied = f"{100 * share:.3g}% of events share a time with the one before"
+    if action == "merge":
+        return [f"{tied}. Each type's were merged, and branching is per original event."]
+    if action == "keep" or tick is None:
+        return [f"{tied}. They were kept{reason and f' ({reason})'}."] if share else []
+    notes = [f"{tied}. All were spread at random within ticks of {length(tick, fit.model.unit)}."]
+    if (fit.model.kernel.decay or 0.0) * tick > 1:
+        notes.append(
+            "The clock cannot resolve the decay: most of the excitation falls within one tick, "
+            "which also blurs the direction of links."
+        )
+    return notes

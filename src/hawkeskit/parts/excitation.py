@@ -1,0 +1,65 @@
+"""Who excites whom: the branching matrix, and what a model asks of it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hawkeskit.arrays import Floats, Ints, checked
+from hawkeskit.engines.dense import dense_sums
+from hawkeskit.engines.stream import Stream
+from hawkeskit.errors import InputError
+
+
+class Links(NamedTuple):
+    """Entries of the branching matrix, strongest first."""
+
+    targets: Ints
+    sources: Ints
+    branching: Floats
+
+
+class Dense:
+    """A branching matrix held whole: row = target, column = source."""
+
+    def __init__(self, name: str, matrix: ArrayLike, n_types: int) -> None:
+        self.matrix = checked(name, matrix)
+        if n_types == 1 and self.matrix.size == 1:
+            self.matrix = self.matrix.reshape(1, 1)
+        if self.matrix.shape != (n_types, n_types):
+            raise InputError(
+                f"{name} has shape {self.matrix.shape}, but baseline has {n_types} values. "
+                f"Give a {n_types} x {n_types} matrix, with a row for each target."
+            )
+
+    def fields(self) -> dict[str, Floats]:
+        """The arguments of `Hawkes` that build this."""
+        return {"branching": self.matrix}
+
+    def apply(self, sources: Floats) -> Floats:
+        """`sources @ branching.T`: what amounts of each source give each target."""
+        return sources @ self.matrix.T
+
+    def spectral_radius(self) -> float:
+        return float(np.abs(np.linalg.eigvals(self.matrix)).max())
+
+    def total_effect(self, direct: Floats) -> Floats:
+        """`direct` with all that it triggers in turn: (I - branching)^-1 @ direct."""
+        return np.linalg.solve(np.eye(len(direct)) - self.matrix, direct)
+
+    def routes(self) -> tuple[Floats, Floats]:
+        """For simulation: each source's children by channel, and each channel's types."""
+        return np.empty((0, 0)), self.matrix.T
+
+    def strongest(self, count: int) -> Links:
+        sizes = np.abs(self.matrix).ravel()
+        top = np.argpartition(-sizes, min(count, sizes.size) - 1)[:count]
+        top = top[np.lexsort((top, -sizes[top]))]
+        top = top[sizes[top] > 0]
+        return Links(top // len(self.matrix), top % len(self.matrix), self.matrix.ravel()[top])
+
+    def sum_of_logs(self, stream: Stream, baseline: Floats, decay: float) -> float:
+        """The sum of log intensities at the scored events."""
+        theta = np.column_stack([baseline, self.matrix])
+        batches = dense_sums(stream, theta, decay, None, False)
+        return sum(float(sums.logs.sum()) for _, sums in batches)

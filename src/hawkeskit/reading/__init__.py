@@ -1,0 +1,1 @@
+"""Event tables in files and data frames."""

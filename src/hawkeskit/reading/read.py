@@ -1,0 +1,166 @@
+"""From a table to `Events`."""
+
+import codecs
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hawkeskit.arrays import whole
+from hawkeskit.data.assembly import Coded, Columns, assemble
+from hawkeskit.data.events import Events
+from hawkeskit.data.labels import as_labels, recode
+from hawkeskit.errors import InputError, RowError
+from hawkeskit.reading import columns as cols
+from hawkeskit.reading.selection import pool_rare, rows_where
+from hawkeskit.reading.sources import UNREADABLE, Format, Source, open_source
+
+Names = str | int | Sequence[str | int] | None
+
+
+def read_events(
+    source: Any,
+    time: Names = None,
+    type: Names = None,
+    *,
+    start: Any = None,
+    end: Any = None,
+    sequence: Names = None,
+    mark: str | int | None = None,
+    unit: str | None = None,
+    time_unit: str | None = None,
+    where: str | None = None,
+    min_count: int | None = None,
+    labels: Iterable[Any] | None = None,
+    date_order: str | None = None,
+    letter_case: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8-sig",
+    sheet: str | None = None,
+) -> Events:
+    """Read events from a file or a data frame.
+
+    Parameters
+    ----------
+    source
+        Delimited text, JSON Lines (either may be gzipped), Parquet, Arrow or Excel, told apart
+        by the file's suffix; or a pandas, Polars or Arrow table.
+    time, type, sequence, mark
+        Columns, by name or by number from 1. `time` can be left out where only one column can
+        be meant, and can be a date column with a time-of-day column. Several columns together
+        can be the `type` or the `sequence`.
+    start, end
+        As for `Events`, or the name of a column that holds each sequence's own.
+    unit, time_unit, labels
+        As for `Events`.
+    where
+        An SQL condition that rows must meet, such as "mag >= 2.5 and net = 'ak'".
+    min_count
+        Types with fewer events are pooled as "other".
+    date_order
+        "dmy", "mdy" or "ymd", for dates that could be read in more than one way.
+    letter_case
+        "merge" or "keep", for labels that differ only in letter case.
+    separator, decimal
+        The marks between fields and before decimals. By default they are found.
+    encoding, sheet
+        The encoding of a text file, and the sheet of a workbook (by default the first).
+    """
+    roles = {"time": time, "type": type, "sequence": sequence, "mark": mark}
+    names = {role: _listed(given) for role, given in roles.items()}
+    if decimal not in (None, ".", ","):
+        raise InputError(f"decimal is {decimal!r}. Use '.' or ','.")
+    try:
+        encoding = codecs.lookup(encoding).name
+    except LookupError:
+        raise InputError(f"encoding is {encoding!r}. Use one such as cp1252 or utf-16.") from None
+    wanted = [piece for group in names.values() for name in group for piece in name.split(",")]
+    label = os.fspath(source) if isinstance(source, str | os.PathLike) else "the table"
+    try:
+        table = open_source(source, Format(wanted, separator, decimal, encoding, sheet))
+        if not table.names or table.column(0).is_empty():
+            raise InputError(f"There are no events in {label}: it has no rows of data.")
+        if where is not None:
+            table = _filtered(table, where, date_order)
+        try:
+            found = {role: cols.find_columns(table, names[role], role) for role in roles}
+            columns = _columns(table, found, date_order, letter_case)
+            columns = columns._replace(types=_types(table, columns.types, min_count, labels))
+            marks = [
+                cols.as_numbers(table.column(at), "mark", table.decimal) for at in found["mark"]
+            ]
+            start, end = (_edge(table, edge, columns, date_order) for edge in (start, end))
+            options: Any = {"start": start, "end": end, "unit": unit, "time_unit": time_unit}
+            fields = assemble(columns, marks=marks[0] if marks else None, **options)
+        except RowError as error:
+            raise InputError(f"Row {table.row_number(error.index)}: {error.problem}") from None
+    except UnicodeError:
+        raise InputError(
+            f"Cannot read {label} as {encoding.removesuffix('-sig')} text. Save it as UTF-8, "
+            "or give its encoding (--encoding), such as cp1252 or utf-16."
+        ) from None
+    except UNREADABLE as error:
+        reason = (str(error).splitlines() or ["it ends early"])[0][:200]
+        raise InputError(f"Cannot read {label}: {reason}. Check that it is whole.") from None
+    return Events.from_fields(**fields, notes=table.notes)
+
+
+def _listed(names: Names) -> list[str]:
+    if names is None:
+        return []
+    return [str(name) for name in names] if isinstance(names, list | tuple) else [str(names)]
+
+
+def _filtered(table: Source, where: str, date_order: str | None) -> Source:
+    rows, note = rows_where(table, where, date_order)
+    numbers = rows + 1 if table.rows is None else table.rows[rows]
+    notes = (*table.notes, note)
+    return Source(table.names, lambda at: table.column(at)[rows], numbers, table.decimal, notes)
+
+
+def _columns(
+    table: Source, found: dict[str, list[int]], date_order: str | None, letter_case: str | None
+) -> Columns:
+    clock = found["time"]
+    if not clock:
+        clock = [cols.guess_time_column(table, [at for group in found.values() for at in group])]
+        if len(table.names) > 1:
+            table.notes += (f"The times are from column {table.names[clock[0]]!r}.",)
+    times, zone = cols.as_time_array([table.column(at) for at in clock], date_order, table.decimal)
+    if times.dtype.kind == "m" and not found["sequence"]:
+        cols.require_single_day(table, clock[0])
+    types, sequences = (
+        cols.as_codes([table.column(at) for at in found[role]], role, letter_case)
+        if found[role]
+        else None
+        for role in ("type", "sequence")
+    )
+    return Columns(times, zone, types or (np.zeros(times.size, np.int32), (0,)), sequences)
+
+
+def _types(
+    table: Source, types: Coded, min_count: int | None, labels: Iterable[Any] | None
+) -> Coded:
+    if min_count is not None:
+        types, note = pool_rare(types, whole("min_count", min_count))
+        table.notes += (note,)
+    if labels is None:
+        return types
+    names = as_labels(labels)
+    return recode(*types, names), names
+
+
+def _edge(table: Source, edge: Any, columns: Columns, date_order: str | None) -> Any:
+    """A window's edge as given, or for each sequence from the column that it names."""
+    if not isinstance(edge, str) or edge.isdecimal() or not cols.matches(table, edge):
+        return edge
+    column = table.column(cols.find_column(table, edge, "the window"))
+    values, zone = cols.as_time_array([column], date_order, table.decimal)
+    runs = np.zeros(values.size, np.int32) if columns.sequences is None else columns.sequences[0]
+    edges = values[np.unique(runs, return_index=True)[1]]
+    if (differs := values != edges[runs]).any():
+        raise RowError(int(differs.argmax()), f"{edge!r} changes within a sequence. Correct it.")
+    return edges if zone is None else pl.Series(edges).dt.replace_time_zone("UTC")

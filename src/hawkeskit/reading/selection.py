@@ -1,0 +1,78 @@
+"""Choosing rows by a condition, and pooling rare types."""
+
+import numpy as np
+import polars as pl
+
+from hawkeskit.arrays import Ints
+from hawkeskit.data.assembly import Coded
+from hawkeskit.data.spelling import parse_numbers, parse_times
+from hawkeskit.errors import InputError, listing
+from hawkeskit.reading.columns import find_column
+from hawkeskit.reading.sources import Source
+
+POOLED = "other"
+
+
+def _comparable(column: pl.Series, decimal: str | None, date_order: str | None) -> pl.Series:
+    """Text as numbers or dates where all of it is; codes such as 007 stay text."""
+    if column.dtype != pl.String:
+        return column
+    text = column.str.strip_chars().replace("", None)
+    known = text.set(text.str.contains(r"(?i)^(na|nan|null|n/a)$").fill_null(False), None)
+    numbers = parse_numbers(known, decimal)
+    if numbers.null_count() == known.null_count() < len(known):
+        return text if text.str.contains(r"^0\d+$").any() else numbers
+    try:
+        dates = parse_times(known.drop_nulls(), date_order=date_order)[0]
+    except InputError:
+        return text
+    if dates.dtype.kind != "M":
+        return text
+    blank = pl.Series(dates).clear(len(known))
+    return blank.scatter(known.is_not_null().arg_true(), pl.Series(dates))
+
+
+def rows_where(source: Source, condition: str, date_order: str | None) -> tuple[Ints, str]:
+    """The rows that meet an SQL condition, and a note that counts the rest."""
+    example = "Write SQL, with text in single quotes, such as: mag >= 2.5 and net = 'ak'."
+    try:
+        test = pl.sql_expr(condition)
+        columns = {}
+        for name in test.meta.root_names():
+            column = source.column(find_column(source, name, "where"))
+            columns[name] = _comparable(column, source.decimal, date_order)
+        verdict = (
+            pl.DataFrame(columns).sql(f"select ({condition}) as verdict from self").to_series()
+        )
+    except (InputError, pl.exceptions.PolarsError) as error:
+        reason = str(error).splitlines()[0].rstrip(".")
+        raise InputError(f"Cannot apply where={condition!r}. {reason}. {example}") from None
+    if verdict.dtype != pl.Boolean or not columns:
+        raise InputError(f"where={condition!r} is not a condition on columns. {example}")
+    rows = verdict.arg_true().to_numpy().astype(np.int64)
+    if not rows.size:
+        raise InputError(f"None of the {len(verdict):,} rows meets where={condition!r}. Loosen it.")
+    note = f"Kept {rows.size:,} of {len(verdict):,} rows, where {condition}."
+    if unknown := verdict.null_count():
+        note += f" Of the rest, {unknown:,} had an empty value there."
+    return rows, note
+
+
+def pool_rare(types: Coded, min_count: int) -> tuple[Coded, str]:
+    """Types with fewer events than `min_count` as one last type, and a note that counts them."""
+    codes, labels = types
+    counts = np.bincount(codes, minlength=len(labels))
+    common = counts >= min_count
+    if common.all():
+        return types, f"No type has under {min_count:,} events, so none was pooled."
+    kept = [label for label, keep in zip(labels, common, strict=True) if keep]
+    name = POOLED
+    while name in kept:
+        name += "+"
+    mapping = np.where(common, np.cumsum(common) - 1, len(kept)).astype(np.int32)
+    rare = [label for label, keep in zip(labels, common, strict=True) if not keep]
+    note = (
+        f"Pooled {len(rare):,} type(s) with under {min_count:,} events each, "
+        f"{counts[~common].sum():,} events in all, as {name!r}: {listing(rare, 5)}."
+    )
+    return (mapping[codes], (*kept, name)), note

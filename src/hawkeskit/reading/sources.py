@@ -1,0 +1,211 @@
+"""Files and data frames as named Polars columns, with the row numbers that a user would see."""
+
+import csv
+import gzip
+import io
+import os
+import re
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from hawkeskit.arrays import Ints
+from hawkeskit.errors import InputError, listing
+from hawkeskit.reading.layout import BLANKS, Layout, find_layout, find_separator, split_line
+
+_SAMPLE_LINES = 120
+_SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+class Format(NamedTuple):
+    """What the user said about a file. `wanted` is the columns that they named."""
+
+    wanted: Sequence[str]
+    separator: str | None
+    decimal: str | None
+    encoding: str
+    sheet: str | None
+
+
+@dataclass
+class Source:
+    """Columns are fetched by position, only when asked for."""
+
+    names: list[str]
+    column: Callable[[int], pl.Series]
+    rows: Ints | None = None
+    decimal: str | None = None
+    notes: tuple[str, ...] = ()
+
+    def row_number(self, index: int) -> int:
+        return index + 1 if self.rows is None else int(self.rows[index])
+
+
+def open_source(source: Any, form: Format) -> Source:
+    if isinstance(source, str | os.PathLike) or isinstance(source, io.IOBase):
+        return _open_file(source, form)
+    if isinstance(source, pl.LazyFrame):
+        return _from_lazy(source)
+    if hasattr(source, "iloc"):
+        frame = source.to_frame() if source.ndim == 1 else source
+        if frame.index.name is not None or frame.index.dtype.kind == "M":
+            frame = frame.reset_index(allow_duplicates=True)
+        return Source([str(name) for name in frame], lambda at: _from_pandas(frame.iloc[:, at]))
+    if isinstance(source, dict) or hasattr(source, "__arrow_c_stream__"):
+        return _from_lazy(pl.DataFrame(source).lazy())
+    raise InputError(
+        f"Cannot read a {type(source).__name__}. Give a path, or a pandas, Polars or Arrow table. "
+        "For arrays, use hk.Events."
+    )
+
+
+def _from_lazy(frame: pl.LazyFrame) -> Source:
+    names = frame.collect_schema().names()
+    return Source(names, lambda at: frame.select(pl.nth(at)).collect().to_series())
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    # Polars' own conversion needs PyArrow, which pandas users may not have.
+    if (zone := getattr(column.dtype, "tz", None)) is not None:
+        dates = pl.Series(column.to_numpy(dtype="datetime64[ns]")).dt.replace_time_zone("UTC")
+        return dates.dt.convert_time_zone(getattr(zone, "key", "UTC"))
+    values = column.to_numpy()
+    if values.dtype.kind in "mM":
+        return pl.Series(values.astype(f"{values.dtype.kind}8[ns]"))
+    if values.dtype.kind in "iufb":
+        return pl.Series(values)
+    text = column.astype(str).to_numpy(dtype=object, copy=True)
+    text[column.isna().to_numpy()] = None
+    return pl.Series(text.tolist(), dtype=pl.String)
+
+
+def _open_file(source: Any, form: Format) -> Source:
+    if isinstance(source, io.IOBase):
+        data = source.read()
+        return _from_text(data if isinstance(data, str) else data.decode(form.encoding), form)
+    path = Path(source).expanduser()
+    name = path.name.lower()
+    zipped, suffix = name.endswith(".gz"), Path(name.removesuffix(".gz")).suffix
+    with gzip.open(path) if zipped else path.open("rb") as file:
+        if suffix in (".parquet", ".pq"):
+            return _from_lazy(pl.scan_parquet(file.read() if zipped else path, glob=False))
+        data = file.read()
+    if suffix in (".arrow", ".feather"):
+        return _from_lazy(pl.read_ipc(data).lazy())
+    if suffix in _SHEETS:
+        return _from_sheet(data, form)
+    text = data.decode(form.encoding)
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        read = pl.read_json if text.lstrip().startswith("[") else pl.read_ndjson
+        return _from_lazy(read(text.encode(), infer_schema_length=None).lazy())
+    return _from_text(text, form)
+
+
+UNREADABLE = (
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
+    EOFError,
+    zlib.error,
+    gzip.BadGzipFile,
+)
+
+
+def _from_sheet(data: bytes, form: Format) -> Source:
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(data)
+        sheet = form.sheet or book.sheet_names[0]
+        if sheet not in book.sheet_names:
+            raise InputError(f"There is no sheet {sheet!r}. Use {listing(book.sheet_names)}.")
+
+        def load(**options: Any) -> pl.DataFrame:
+            return pl.DataFrame(book.load_sheet(sheet, header_row=None, **options))
+
+        top = load(skip_rows=0, n_rows=_SAMPLE_LINES, dtypes="string").fill_null("")
+        layout = find_layout([[cell.strip() for cell in row] for row in top.rows()], form.wanted)
+        table = _from_cells(load(skip_rows=layout.first, schema_sample_rows=None), layout, None)
+    except fastexcel.FastExcelError as error:
+        raise InputError(f"The workbook cannot be read: {str(error).splitlines()[0]}.") from None
+    if form.sheet is None and len(book.sheet_names) > 1:
+        table.notes += (f"Read the first sheet, {sheet!r}, of {len(book.sheet_names)}.",)
+    return table
+
+
+def _from_text(text: str, form: Format) -> Source:
+    if "\0" in text[:4096]:
+        raise InputError("The file is not text in this encoding. Give encoding (--encoding).")
+    if "\n" not in text:
+        text = text.replace("\r", "\n")
+    lines = [line.rstrip("\r") for line in text[: 1 << 20].split("\n", _SAMPLE_LINES)]
+    lines = lines[:-1] if len(lines) > _SAMPLE_LINES or len(text) > 1 << 20 else lines
+    separator = form.separator or find_separator(lines, form.wanted, form.decimal)
+    separator = {"\\t": "\t", "tab": "\t"}.get(separator, separator)
+    if len(separator.encode()) != 1:
+        raise InputError(f"separator is {separator!r}. Give one character.")
+    layout = find_layout([split_line(line, separator) for line in lines], form.wanted)
+    text = text[
+        sum(len(line) + 1 for line in text[: 1 << 20].split("\n", layout.first)[: layout.first]) :
+    ]
+    if separator == BLANKS:
+        tidy = pl.Series([text]).str.replace_all(r"[^\S\n]+", " ").str.replace_all(r"(?m)^ | $", "")
+        text = tidy.item()
+    elif f'{separator} "' in text[: 1 << 20]:
+        text = re.sub(f'(?<={re.escape(separator)}) +(?=")', "", text)
+    # A header of our own fixes the width, with a spare column that shows up overlong rows.
+    header = separator.join(str(c) for c in range(layout.width + 1))
+    try:
+        cells = pl.read_csv(f"{header}\n{text}".encode(), separator=separator, infer_schema=False)
+    except pl.exceptions.PolarsError:
+        raise InputError(_malformed(text, separator, layout)) from None
+    decimal = form.decimal or ("," if separator == ";" and _has_decimal_commas(lines) else None)
+    return _from_cells(cells, layout, decimal)
+
+
+def _has_decimal_commas(lines: list[str]) -> bool:
+    body = ";".join(lines[len(lines) // 2 :]) + ";"
+    return bool(re.search(r"\d,\d+\"?;", body)) and not re.search(r"\d\.(?!\d{3}\D)\d+\"?;", body)
+
+
+def _malformed(text: str, separator: str, layout: Layout) -> str:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, strict=True)
+    line = layout.first + 1
+    try:
+        for row in reader:
+            if len(row) > layout.width:
+                return _overlong(line, layout.width)
+            line = layout.first + reader.line_num + 1
+    except csv.Error:
+        return f"Row {line}: a quotation mark is not closed properly. Correct the row."
+    return "The file's quotation marks do not pair up. Put fields that hold one in quotes."
+
+
+def _overlong(row: int, width: int) -> str:
+    return (
+        f"Row {row}: there are more than the {width} fields of the other rows. "
+        "Put quotes around values that hold the separator, or give separator (--separator)."
+    )
+
+
+def _from_cells(cells: pl.DataFrame, layout: Layout, decimal: str | None) -> Source:
+    """Drop empty rows, refuse overlong ones, and name the columns."""
+    empty = pl.all().cast(pl.String).str.strip_chars().fill_null("") == ""
+    keep = np.ones(cells.height, dtype=bool)
+    if cells.width:
+        suspects = np.flatnonzero(cells.select(pl.nth(0)).select(empty).to_series().to_numpy())
+        keep[suspects] = ~cells[suspects].select(pl.all_horizontal(empty)).to_series().to_numpy()
+    rows = np.flatnonzero(keep) + layout.first + 1
+    cells = cells if keep.all() else cells.filter(keep)
+    names = layout.names or [""] * layout.width
+    for spare in cells[:, len(names) :].select(empty):
+        if not spare.all():
+            raise InputError(_overlong(rows[(~spare).arg_true()[0]], len(names)))
+    names = [name or str(c + 1) for c, name in enumerate(names)]
+    notes = (f"Skipped {layout.titles} title row(s) above the table.",) if layout.titles else ()
+    blank = pl.Series([None] * cells.height, dtype=pl.String)
+    return Source(names, lambda c: cells[:, c] if c < cells.width else blank, rows, decimal, notes)

@@ -1,0 +1,1 @@
+"""Maximising a likelihood. Nothing here knows which engine supplies the sums."""

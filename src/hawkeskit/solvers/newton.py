@@ -1,0 +1,141 @@
+"""Newton's method for every target at once, with the decay joined in by a Schur complement."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hawkeskit.arrays import Floats
+from hawkeskit.engines.dense import Columns
+from hawkeskit.solvers.objective import Local, Objective
+from hawkeskit.solvers.quadratic import ALL_COLUMNS, bounded_step, choose_columns
+from hawkeskit.work import announce, in_order
+
+_MAX_PASSES = 200
+_LONGEST_DECAY_STEP = 0.7
+
+
+class Solution(NamedTuple):
+    """`gain_left` estimates, in nats, how far `value` is below the maximum."""
+
+    theta: Floats
+    log_decay: float
+    value: float
+    gain_left: float
+    converged: bool
+    passes: int
+
+
+class _Point(NamedTuple):
+    """An evaluated point. `step + shift * response` is the best move for a shift of log(decay)."""
+
+    theta: Floats
+    log_decay: float
+    values: Floats
+    gradient: Floats
+    cost: Floats
+    step: Floats
+    response: Floats
+    gains: Floats
+    slope: float
+    curvature: float
+
+
+def _columns(theta: Floats, previous: _Point | None, signed: bool) -> Columns:
+    targets, size = theta.shape
+    index = np.tile(np.arange(size, dtype=np.int32), (targets, 1))
+    if signed or size <= ALL_COLUMNS:
+        return Columns(index, np.full(targets, size))
+    gradient = np.zeros_like(theta) if previous is None else previous.gradient
+    cost = np.zeros(size) if previous is None else previous.cost
+    widths = [choose_columns(theta[i], gradient[i], cost, index[i]) for i in range(targets)]
+    return Columns(index, np.array(widths))
+
+
+def _evaluate(
+    objective: Objective, theta: Floats, log_decay: float, learn: bool, previous: _Point | None
+) -> _Point:
+    columns = _columns(theta, previous, objective.signed)
+    gradient, step, response = np.zeros((3, *theta.shape))
+    values, gains, slopes, curvatures = np.zeros((4, len(theta)))
+
+    def solve(task: tuple[Local, int]) -> None:
+        local, b = task
+        i = local.targets[b]
+        width = int(columns.width[i])
+        chosen, gram = columns.index[i, :width], local.curvature[b]
+        values[i], gradient[i] = local.value[b], local.gradient[b]
+        if not np.isfinite(values[i] + gram.trace()):
+            values[i] = -np.inf
+            return
+        lowest = np.full(width, -np.inf) if objective.signed else -theta[i, chosen]
+        move, responses = np.empty(width), np.zeros((int(learn), width))
+        gains[i] = bounded_step(gram, width, gradient[i, chosen], lowest, move, responses)
+        step[i, chosen] = move
+        if learn:
+            response[i, chosen] = responses[0]
+            slopes[i] = local.slope[b, 0] - (gram[width, :width] * move).sum()
+            curvatures[i] = gram[width, width] + (gram[width, :width] * responses[0]).sum()
+        if width < theta.shape[1]:
+            # By duality, columns left out can add no more than this.
+            excess = np.delete(gradient[i] / np.maximum(local.cost, 1e-300), chosen).max()
+            gains[i] += min(objective.events.counts[i] * max(excess, 0.0), 0.1)
+
+    for local in objective(theta, log_decay, columns, learn):
+        tasks = [(local, b) for b in range(len(local.targets))]
+        width = local.curvature.shape[1]
+        list(in_order(solve, tasks, len(tasks) * width**3 / 5 if width > 150 else 0))
+    totals = float(slopes.sum()), float(curvatures.sum())
+    return _Point(theta, log_decay, values, gradient, local.cost, step, response, gains, *totals)
+
+
+def _decay_step(point: _Point, limits: tuple[float, float], reach: float) -> float:
+    """The Newton step on the profile likelihood, or a stride uphill where that is not concave."""
+    if abs(point.slope) < reach * point.curvature:
+        shift = point.slope / point.curvature
+    else:
+        shift = reach * float(np.sign(point.slope))
+    return min(max(shift, limits[0] - point.log_decay), limits[1] - point.log_decay)
+
+
+def maximise(
+    objective: Objective,
+    theta: Floats,
+    log_decay: float,
+    limits: tuple[float, float] | None,
+    tolerance: float,
+    rival: float = -np.inf,
+) -> Solution:
+    """Climb from a start until under `tolerance` nats are left.
+
+    log(decay) moves within `limits`, or is held if there are none. The climb is given up once
+    it clearly cannot reach the value `rival`.
+    """
+    learn = limits is not None
+    point = _evaluate(objective, theta, log_decay, learn, None)
+    lengths, reach = np.ones((len(theta), 1)), _LONGEST_DECAY_STEP
+    for passes in range(1, _MAX_PASSES + 1):
+        value, inner = float(point.values.sum()), float(point.gains.sum())
+        shift = _decay_step(point, limits, _LONGEST_DECAY_STEP) if limits else 0.0
+        outer = shift * (point.slope - shift * point.curvature / 2)
+        left = inner + outer
+        hopeless = passes > 1 and abs(shift) < 0.2 and value + 3 * left + 1 < rival
+        if left < tolerance or hopeless or passes == _MAX_PASSES or lengths.max() < 1e-12:
+            break
+        announce(f"Fitting: pass {passes + 1}, about {left:.2g} nats to gain")
+        # Far from the optimum at this decay, the profile's slope means little.
+        settled = inner < max(1.0, 0.01 * objective.events.counts.sum())
+        shift = _decay_step(point, limits, reach) if limits and settled else 0.0
+        trial = point.theta + lengths * (point.step + shift * point.response)
+        if not objective.signed:
+            np.maximum(trial, 0.0, out=trial)
+            # A baseline keeps every intensity above zero, so it only vanishes at the last.
+            cautious = (point.gains > 0.1) | (abs(shift) > 0.05)
+            trial[:, 0] = np.maximum(trial[:, 0], 0.1 * cautious * point.theta[:, 0])
+        after = _evaluate(objective, trial, point.log_decay + shift, learn, point)
+        if after.values.sum() >= value - 1e-14 * np.abs(point.values).sum() - 1e-9:
+            point, reach = after, min(max(2 * reach, 0.01), _LONGEST_DECAY_STEP)
+            lengths[:] = 1.0
+        else:
+            reach = abs(shift) / 3
+            lengths[after.values < point.values] /= 2 if abs(shift) < 0.1 else 1
+    return Solution(point.theta, point.log_decay, value, left, left < tolerance, passes)

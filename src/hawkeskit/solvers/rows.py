@@ -1,0 +1,96 @@
+"""One target's fit at each of many decays, on a sample of its events held in memory."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hawkeskit.arrays import Floats
+from hawkeskit.engines.compiled import add_log, helper, kernel
+from hawkeskit.engines.gram import add_gram, column_block, padded
+from hawkeskit.solvers.quadratic import bounded_step, choose_columns
+
+_BLOCK = 512
+
+
+@helper
+def _combine(x: NDArray[np.float32], weights: Floats, out: Floats) -> None:
+    for n in range(out.size):
+        out[n] = 0.0
+    for j in range(weights.size):
+        weight = weights[j]
+        if weight != 0:
+            for n in range(out.size):
+                out[n] += weight * x[j, n]
+
+
+@helper
+def _maximise(x: NDArray[np.float32], cost: Floats, theta: Floats, tolerance: float) -> float:
+    """Maximise sum(log(theta @ x)) - theta @ cost over theta >= 0, in place."""
+    size, count = x.shape
+    inverse, change = np.empty(count), np.empty(count)
+    gradient, direction, index = np.empty(size), np.empty(size), np.empty(size, np.int32)
+    chosen, lowest, step = np.empty(size), np.empty(size), np.empty(size)
+    for _ in range(40):
+        _combine(x, theta, inverse)
+        value, product = 0.0, 1.0
+        for n in range(count):
+            value, product = add_log(value, product, inverse[n])
+        value += np.log(product)
+        for n in range(count):
+            inverse[n] = 1 / inverse[n]
+        for j in range(size):
+            level = 0.0
+            for n in range(count):
+                level += x[j, n] * inverse[n]
+            gradient[j], direction[j] = level - cost[j], 0.0
+            value -= theta[j] * cost[j]
+        width = choose_columns(theta, gradient, cost, index)
+        block = column_block(width, min(count, _BLOCK))
+        gram = np.zeros((padded(width), padded(width)))
+        for low in range(0, count, _BLOCK):
+            scales = inverse[low : low + _BLOCK]
+            for c in range(width):
+                column = x[index[c], low : low + _BLOCK]
+                for n in range(scales.size):
+                    block[c, n] = column[n] * scales[n]
+            add_gram(block, width, scales.size, gram)
+        for c in range(width):
+            chosen[c], lowest[c] = gradient[index[c]], -theta[index[c]]
+        gain = bounded_step(gram, width, chosen, lowest, step, np.zeros((0, 0)))
+        for c in range(width):
+            direction[index[c]] = step[c]
+        # No intensity may fall by more than 80% in a step: Newton climbs back only slowly.
+        _combine(x, direction, change)
+        fall = 0.8
+        for n in range(count):
+            fall = max(fall, -change[n] * inverse[n])
+        for j in range(size):
+            theta[j] = max(0.0, theta[j] + 0.8 / fall * direction[j])
+        if gain < tolerance:
+            return value + gain
+    return value
+
+
+@kernel
+def fit_rows(
+    rows: NDArray[np.float32], costs: Floats, tolerance: float, thetas: Floats, gains: Floats
+) -> None:
+    """Fit each decay of `rows`, shape (events, types, decays), starting from its neighbour's fit.
+
+    `costs[g]` is the integral of 1 and of each state. `thetas[g]` receives the baseline and
+    the jumps, and `gains[g]` the log-likelihood above Poisson's.
+    """
+    count, n_types, decays = rows.shape
+    x = np.empty((n_types + 1, count), np.float32)
+    rate = count / costs[0, 0]
+    for g in range(decays - 1, -1, -1):
+        for low in range(0, count, 64):
+            for j in range(n_types):
+                for n in range(np.uint32(low), np.uint32(min(low + 64, count))):
+                    x[j + 1, n] = rows[n, j, g] if rows[n, j, g] > 1e-30 else 0.0
+        for n in range(count):
+            x[0, n] = 1.0
+        for j in range(n_types + 1):
+            if g + 1 < decays and costs[g, j] > 0:
+                thetas[g, j] = 0.9 * thetas[g + 1, j] * costs[g + 1, j] / costs[g, j]
+        thetas[g, 0] += 0.1 * rate if g + 1 < decays else rate
+        gains[g] = _maximise(x, costs[g], thetas[g], tolerance) - count * (np.log(rate) - 1)

@@ -1,0 +1,114 @@
+"""The best dense fit over all time scales: survey the decays, then climb each likely peak."""
+
+import numpy as np
+
+from hawkeskit.arrays import Floats
+from hawkeskit.data.events import Events
+from hawkeskit.engines.stream import gap_statistics, stream_of
+from hawkeskit.solvers.newton import Solution, maximise
+from hawkeskit.solvers.objective import Objective
+from hawkeskit.solvers.survey import Profile, plan_sample, survey
+from hawkeskit.work import announce
+
+_SLOWEST = np.log(1e-5)
+
+
+def decay_range(events: Events) -> tuple[float, float]:
+    """log(decay) from the longest sequence to the least gap, beyond which no kernel gains."""
+    _, least, longest = gap_statistics(stream_of(events))
+    least = min(max(least, 1e-18 * longest), longest / 2)
+    return -float(np.log(longest)), -float(np.log(least))
+
+
+def poisson_value(events: Events) -> float:
+    counts = events.counts[events.counts > 0]
+    return float((counts * (np.log(counts / events.duration) - 1)).sum())
+
+
+def beats_chance(gain: float, parameters: int) -> bool:
+    """Whether a gain over Poisson is more than fitting noise at many decays would give."""
+    return bool(gain > 0.3 * parameters + 2 * np.sqrt(parameters) + 3.5)
+
+
+def _tolerance(events: Events) -> float:
+    return min(1e-7 * events.n_types**2 + 1e-14 * events.times.size, 2e-3)
+
+
+def _start(events: Events, profile: Profile, g: int) -> Floats:
+    theta = np.zeros((events.n_types, events.n_types + 1))
+    theta[:, 0] = events.counts / events.duration
+    theta[profile.fitted] = profile.thetas[g]
+    return theta
+
+
+def _exact_profile(objective: Objective, grid: Floats) -> Profile:
+    """The profile from passes over all events, for where no sample settles it."""
+    events = objective.events
+    poisson = np.zeros((events.n_types, events.n_types + 1))
+    poisson[:, 0] = events.counts / events.duration
+    fits = [maximise(objective, poisson, log_decay, None, 0.05) for log_decay in grid]
+    gain = np.array([fit.value + fit.gain_left for fit in fits]) - poisson_value(events)
+    return Profile(gain, gain, [fit.theta for fit in fits], np.arange(events.n_types))
+
+
+def _profile(objective: Objective, grid: Floats) -> Profile:
+    """Survey ever larger samples, until the best gain stands clear of the sampling noise."""
+    events, effort = objective.events, 1.0
+    while (sample := plan_sample(events.counts, effort)) is not None:
+        announce(f"Searching {grid.size} time scales")
+        profile = survey(events, np.exp(grid), sample, 0.02 if sample.complete else 0.5)
+        if (
+            sample.complete
+            or grid.size == 1
+            or profile.assured.max() > 0.2 * profile.gain.max() > 0
+        ):
+            return profile
+        effort *= 4
+    return _exact_profile(objective, grid)
+
+
+def _peaks(profile: Profile) -> list[int]:
+    """The local maxima that might turn out highest, best first."""
+    gain = np.concatenate([[-np.inf], profile.gain, [-np.inf]])
+    peaks = np.flatnonzero((gain[1:-1] > gain[:-2]) & (gain[1:-1] >= gain[2:]))
+    peaks = peaks[np.argsort(-profile.gain[peaks], kind="stable")]
+    least = 0.6 * profile.assured.max() - 0.02
+    return [int(peaks[0]), *(int(g) for g in peaks[1:] if profile.gain[g] > max(least, 1e-4))]
+
+
+def _between(events: Events, profile: Profile, grid: Floats, g: int) -> tuple[Floats, float]:
+    """A start at the top of the parabola through a peak and its neighbours."""
+    theta = _start(events, profile, g)
+    if not 0 < g < grid.size - 1:
+        return theta, grid[g]
+    before, here, after = profile.gain[g - 1 : g + 2]
+    offset = (after - before) / (2 * (2 * here - before - after))
+    other = g + (1 if offset > 0 else -1)
+    theta += abs(offset) * (_start(events, profile, other) - theta)
+    return theta, grid[g] + abs(offset) * (grid[other] - grid[g])
+
+
+def fit_dense(objective: Objective, decay: float | None) -> Solution:
+    """The maximum over baselines, branching and, unless it is given, the decay."""
+    events, tolerance = objective.events, _tolerance(objective.events)
+    if decay is not None:
+        grid = np.log([decay])
+        start = _start(events, _profile(objective, grid), 0)
+        return maximise(objective, start, grid[0], None, tolerance)
+    slow, fast = decay_range(events)
+    spacing = np.log(2 if events.n_types <= 32 else 3)
+    grid = np.linspace(slow, fast, int(np.ceil((fast - slow) / spacing - 1e-6)) + 1)
+    profile = _profile(objective, grid)
+    fits: list[Solution] = []
+    for g in _peaks(profile):
+        rival = max((fit.value for fit in fits), default=-np.inf)
+        start = _between(events, profile, grid, g)
+        fits.append(maximise(objective, *start, (slow, fast), tolerance, rival))
+    best = max(fits, key=lambda fit: fit.value)
+    passes = sum(fit.passes for fit in fits)
+    gain = best.value - poisson_value(events)
+    if best.log_decay < slow + 1e-9 and beats_chance(gain, events.n_types**2):
+        # Memory longer than the window is followed only when there is excitation to explain.
+        best = maximise(objective, best.theta, slow, (slow + _SLOWEST, fast), tolerance)
+        passes += best.passes
+    return best._replace(passes=passes)

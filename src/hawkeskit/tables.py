@@ -1,0 +1,106 @@
+"""Tables and pages of them, rendered for a terminal, a notebook or pandas."""
+
+import html
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hawkeskit.arrays import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def cell(value: Any) -> str:
+    """A value as short text, with no character that could drive a terminal."""
+    if isinstance(value, float | np.floating):
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+        return f"{value:,}"
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Named columns of equal length. Only the first `shown` rows are printed."""
+
+    columns: Mapping[str, Array | Sequence[Any]]
+    title: str = ""
+    shown: int = 20
+
+    def __getitem__(self, name: str) -> Array:
+        return np.asarray(self.columns[name])
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Every row, as a pandas data frame."""
+        import pandas as pd
+
+        return pd.DataFrame(self.columns)
+
+    def _cells(self) -> list[list[str]]:
+        """Each column as text under its name. Columns of objects are labels, not quantities."""
+        texts = []
+        for name, values in self.columns.items():
+            show = (lambda value: cell(str(value))) if _is_text(values) else cell
+            texts.append([cell(name), *map(show, values[: self.shown])])
+        return texts
+
+    def _rest(self) -> str:
+        return f"... and {len(self) - self.shown:,} more" if len(self) > self.shown else ""
+
+    def __repr__(self) -> str:
+        padded = []
+        for texts, values in zip(self._cells(), self.columns.values(), strict=True):
+            pad, width = str.ljust if _is_text(values) else str.rjust, max(map(len, texts))
+            padded.append([pad(text, width) for text in texts])
+        rows = [("  " + "  ".join(row)).rstrip() for row in zip(*padded, strict=True)]
+        return "\n".join(
+            line for line in (self.title, *rows, self._rest() and f"  {self._rest()}") if line
+        )
+
+    def _repr_html_(self) -> str:
+        head, *body = zip(*self._cells(), strict=True)
+        rows = _html_row("th", head) + "".join(_html_row("td", row) for row in body)
+        caption = f"<caption>{html.escape(self.title)}</caption>" if self.title else ""
+        return f"<table>{caption}{rows}</table>" + (self._rest() and f"<p>{self._rest()}</p>")
+
+
+def _is_text(values: Array | Sequence[Any]) -> bool:
+    return not isinstance(values, np.ndarray) or values.dtype.kind in "OU"
+
+
+def _html_row(tag: str, texts: Sequence[str]) -> str:
+    return "<tr>" + "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts) + "</tr>"
+
+
+@dataclass(frozen=True, eq=False)
+class Page:
+    """A heading, named facts, tables and notes."""
+
+    heading: str
+    facts: Mapping[str, str]
+    tables: Sequence[Table] = ()
+    notes: Sequence[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        width = max(map(len, self.facts), default=0)
+        facts = "\n".join(f"  {name:{width}}  {cell(text)}" for name, text in self.facts.items())
+        notes = "\n".join(
+            textwrap.fill(cell(note), 96, initial_indent="- ", subsequent_indent="  ")
+            for note in self.notes
+        )
+        parts = (cell(self.heading), facts, *map(repr, self.tables), notes and f"Notes\n{notes}")
+        return "\n\n".join(part for part in parts if part)
+
+    def _repr_html_(self) -> str:
+        facts = "".join(_html_row("td", pair) for pair in self.facts.items())
+        notes = "".join(f"<li>{html.escape(note)}</li>" for note in self.notes)
+        tables = "".join(table._repr_html_() for table in self.tables)
+        heading = f"<p><strong>{html.escape(self.heading)}</strong></p>"
+        return f'<div>{heading}<table class="facts">{facts}</table>{tables}<ul>{notes}</ul></div>'

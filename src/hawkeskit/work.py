@@ -1,0 +1,126 @@
+"""Long work: threads, the progress bar, and the notice that code is being compiled."""
+
+import os
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event
+
+from hawkeskit.arrays import whole
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_QUIET_SECONDS = 1.0
+_WORTH_A_THREAD_NS = 5e5
+
+
+@dataclass
+class _Job:
+    threads: int
+    show: bool
+    began: float = field(default_factory=time.monotonic)
+    stage: str = ""
+    bar: Any = None
+
+    def report(self, done: int, total: int) -> None:
+        if not self.show or time.monotonic() - self.began < _QUIET_SECONDS:
+            return
+        if self.bar is None:
+            from tqdm import tqdm
+
+            layout = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}"
+            self.bar = tqdm(desc=self.stage, total=1, leave=False, miniters=0, bar_format=layout)
+        self.bar.desc = self.stage
+        self.bar.update(done / total - self.bar.n)
+
+
+_job: ContextVar[_Job | None] = ContextVar("job", default=None)
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    said = False
+
+    def on_start(self, compiling: Any) -> None:
+        ours = compiling.data["dispatcher"].py_func.__module__.startswith("hawkeskit")
+        if ours and not _CompileNotice.said:
+            _CompileNotice.said = True
+            print("hawkeskit: compiling for this machine (first use only)...", file=sys.stderr)
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+@contextmanager
+def job(threads: int | None = None, progress: bool | None = None) -> Iterator[None]:
+    """Settings for the work inside the block. A job within a job shares the outer one's."""
+    if _job.get() is not None:
+        yield
+        return
+    count = numba.config.NUMBA_NUM_THREADS if threads is None else whole("threads", threads)
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    current = _Job(count, watched if progress is None else progress)
+    token = _job.set(current)
+    try:
+        with event.install_listener("numba:compile", _CompileNotice()):
+            yield
+    finally:
+        _job.reset(token)
+        if current.bar is not None:
+            current.bar.close()
+
+
+def announce(stage: str, done: float = 0.0) -> None:
+    """Name what is being done, for the progress bar."""
+    if (current := _job.get()) is not None:
+        current.stage = stage
+        current.report(int(1000 * min(done, 1.0)), 1000)
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    # Keyed by process, since a forked child inherits the pool but not its threads.
+    return ThreadPoolExecutor(threads, thread_name_prefix="hawkeskit")
+
+
+def in_order(
+    function: Callable[[Task], Result], tasks: Sequence[Task], cost_ns: float = float("inf")
+) -> Iterator[Result]:
+    """Map over threads and yield in order, so that sums repeat bit for bit.
+
+    Few results wait at a time, which bounds memory. The caller's thread only waits, so
+    Ctrl-C reaches it at once. `cost_ns` is a rough total: small work stays on this thread.
+    """
+    current = _job.get()
+    if current is None or cost_ns < _WORTH_A_THREAD_NS or len(tasks) == 1:
+        yield from map(function, tasks)
+        return
+    pool = _pool(current.threads, os.getpid())
+    ahead = 2 * current.threads
+    waiting: deque[Future[Result]] = deque(pool.submit(function, task) for task in tasks[:ahead])
+    try:
+        for done in range(len(tasks)):
+            result = waiting.popleft().result()
+            if done + ahead < len(tasks):
+                waiting.append(pool.submit(function, tasks[done + ahead]))
+            current.report(done + 1, len(tasks))
+            yield result
+    finally:
+        for future in waiting:
+            future.cancel()
+
+
+def memory_bytes() -> int:
+    """The machine's memory, for refusing what cannot fit before it is allocated."""
+    import psutil
+
+    return int(psutil.virtual_memory().total)
