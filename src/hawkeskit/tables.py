@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def cell(value: Any) -> str:
     """A value as short text, with no character that could drive a terminal."""
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+        return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e9 else f"{value:.4g}"
     if isinstance(value, int | np.integer) and not isinstance(value, bool):
         return f"{value:,}"
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))

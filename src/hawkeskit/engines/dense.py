@@ -22,9 +22,9 @@ _TRIANGLE = np.tril_indices(3)
 
 
 class Columns(NamedTuple):
-    """For each target i, the entries of x whose curvature is wanted: `index[i, :width[i]]`."""
+    """For each target i, the entries of x whose curvature is wanted: `chosen[i, :width[i]]`."""
 
-    index: Ints
+    chosen: Ints
     width: Ints
 
 
@@ -124,10 +124,10 @@ def _chunk_sums(
                 state[p, j] = 0.0
         low = stop
         sequence += 1
-    for b in range(targets):
-        logs[b] += np.log(products[b])
+    for k in range(targets):
+        logs[k] += np.log(products[k])
         if size:
-            _flush(buffers[b], widths[first_target + b] + 1, filled[b], block, gram[b])
+            _flush(buffers[k], widths[first_target + k] + 1, filled[k], block, gram[k])
 
 
 def target_batches(widths: Ints, entries: int, most: int) -> list[range]:

@@ -67,7 +67,7 @@ def _summarise(stream: Stream, decay: float, low: int, high: int, state: Floats)
 @kernel
 def _join(stream: Stream, decay: float, edges: Ints, states: Floats) -> None:
     """Add to each chunk's summary what earlier chunks of its sequence left."""
-    earlier = np.empty(states.shape[1:])
+    earlier: Floats = np.empty((states.shape[1], states.shape[2]))
     for c in range(1, states.shape[0]):
         if stream.bounds[sequence_of(stream.bounds, edges[c])] <= edges[c - 1]:
             x = min(decay * (stream.times[edges[c]] - stream.times[edges[c - 1]]), HORIZON)

@@ -8,6 +8,7 @@ from hawkeskit.arrays import Floats, Ints, frozen
 from hawkeskit.data.events import Events
 from hawkeskit.engines.compiled import inline, kernel
 
+_INFINITY_BITS = 0x7FF0000000000000
 _NO_WEIGHTS = frozen(np.empty(0))
 
 
@@ -70,18 +71,18 @@ def chunk_edges(stream: Stream, ns_per_event: float, least: int = 1) -> Ints:
 @kernel
 def gap_statistics(stream: Stream) -> tuple[int, float, float]:
     """The number of events tied with the one before, the least gap, and the longest sequence."""
-    tied, least, longest = 0, np.float64(np.inf).view(np.int64), 0.0
+    tied, least, longest = 0, _INFINITY_BITS, 0.0
     for s in range(stream.starts.size):
         times = stream.times[stream.bounds[s] : stream.bounds[s + 1]]
         later = times[1:]
         for n in range(later.size):
             # Positive floats order as their bits do, and an integer minimum vectorises.
-            gap = np.float64(later[n] - times[n]).view(np.int64)
+            gap = int(np.float64(later[n] - times[n]).view(np.int64))
             tied += gap <= 0
-            least = min(least, gap if gap > 0 else 0x7FF0000000000000)
+            least = min(least, gap if gap > 0 else _INFINITY_BITS)
         first = min(times[0], stream.starts[s]) if times.size else stream.starts[s]
         longest = max(longest, stream.ends[s] - first)
-    return tied, np.int64(least).view(np.float64), longest  # type: ignore[return-value]
+    return tied, np.int64(least).view(np.float64), longest
 
 
 def total_weights(events: Events) -> Floats:

@@ -68,7 +68,11 @@ def find_tick(events: Events) -> float | None:
             if fits.mean() >= 0.99 and noise < 0.1 * least / parts:
                 tick = near[fits].sum() / steps[fits].sum()
                 short = float(f"{tick:.6g}" if noise < 1e-7 * tick else f"{tick:.2g}")
-                return short if abs(short - tick) <= noise else float(tick)
+                return (
+                    short
+                    if abs(short - tick) <= noise / steps[fits].mean() + 1e-9 * tick
+                    else float(tick)
+                )
     return float(gaps[0])
 
 

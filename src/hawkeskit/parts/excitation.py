@@ -22,7 +22,7 @@ class Links(NamedTuple):
 class Dense:
     """A branching matrix held whole: row = target, column = source."""
 
-    def __init__(self, name: str, matrix: ArrayLike, n_types: int) -> None:
+    def __init__(self, name: str, matrix: ArrayLike | None, n_types: int) -> None:
         self.matrix = checked(name, matrix)
         if n_types == 1 and self.matrix.size == 1:
             self.matrix = self.matrix.reshape(1, 1)
@@ -45,7 +45,7 @@ class Dense:
 
     def total_effect(self, direct: Floats) -> Floats:
         """`direct` with all that it triggers in turn: (I - branching)^-1 @ direct."""
-        return np.linalg.solve(np.eye(len(direct)) - self.matrix, direct)
+        return np.linalg.solve(np.eye(len(direct)) - self.matrix, direct).astype(np.float64)
 
     def routes(self) -> tuple[Floats, Floats]:
         """For simulation: each source's children by channel, and each channel's types."""

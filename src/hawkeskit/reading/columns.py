@@ -85,7 +85,7 @@ def require_single_day(source: Source, time: int) -> None:
         dated = sample is not None and (sample.dtype.kind == "M" or simplified(name) == "date")
         if dated and source.column(at).n_unique() > 1:
             raise InputError(
-                f"{source.names[time]!r} holds only times of day, and {name!r} holds several dates. "
+                f"{source.names[time]!r} holds times of day, and {name!r} holds several dates. "
                 f"Give both (--time '{name},{source.names[time]}'), or the dates as sequence."
             )
 

@@ -35,7 +35,8 @@ def simplified(name: str) -> str:
 def split_line(line: str, separator: str) -> list[str]:
     line = re.sub(r"\s+", " ", line.strip()) if separator == BLANKS else line
     try:
-        return [field.strip() for field in next(csv.reader([line], delimiter=separator), [])]
+        fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        return [field.strip() for field in fields]
     except csv.Error:
         return [line]
 

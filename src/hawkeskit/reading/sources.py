@@ -47,7 +47,7 @@ class Source:
 
 
 def open_source(source: Any, form: Format) -> Source:
-    if isinstance(source, str | os.PathLike) or isinstance(source, io.IOBase):
+    if isinstance(source, str | os.PathLike | io.IOBase):
         return _open_file(source, form)
     if isinstance(source, pl.LazyFrame):
         return _from_lazy(source)

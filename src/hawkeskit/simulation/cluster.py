@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Array, Floats, Ints
+from hawkeskit.arrays import Array, Floats
 from hawkeskit.engines.compiled import kernel
 from hawkeskit.simulation.alias import Alias, alias_tables, draw
 from hawkeskit.simulation.request import Draws, Request
@@ -30,10 +30,10 @@ class _Offspring(NamedTuple):
 class _Family(NamedTuple):
     """Events in order of birth. `parents` and `paths` are empty where they are not wanted."""
 
-    times: Floats
-    types: Ints
-    parents: Ints
-    paths: Ints
+    times: Array
+    types: Array
+    parents: Array
+    paths: Array
 
 
 @kernel

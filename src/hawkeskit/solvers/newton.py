@@ -62,7 +62,7 @@ def _evaluate(
         local, b = task
         i = local.targets[b]
         width = int(columns.width[i])
-        chosen, gram = columns.index[i, :width], local.curvature[b]
+        chosen, gram = columns.chosen[i, :width], local.curvature[b]
         values[i], gradient[i] = local.value[b], local.gradient[b]
         if not np.isfinite(values[i] + gram.trace()):
             values[i] = -np.inf

@@ -67,6 +67,6 @@ class LinearObjective:
                 slope[:, 0] = (branching * cross[:, 1:]).sum(axis=1)
                 bend = sums.bend + (branching * (level - 3 * sums.delay - mass_bend)).sum(axis=1)
                 for b, width in enumerate(columns.width[rows]):
-                    sums.gram[b, width, :width] -= cross[b, columns.index[batch[b], :width]]
+                    sums.gram[b, width, :width] -= cross[b, columns.chosen[batch[b], :width]]
                     sums.gram[b, width, width] -= bend[b]
             yield Local(batch, value, sums.level - cost, slope, sums.gram, cost)

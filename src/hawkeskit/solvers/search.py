@@ -98,14 +98,22 @@ def fit_dense(objective: Objective, decay: float | None) -> Solution:
     slow, fast = decay_range(events)
     spacing = np.log(2 if events.n_types <= 32 else 3)
     grid = np.linspace(slow, fast, int(np.ceil((fast - slow) / spacing - 1e-6)) + 1)
-    profile = _profile(objective, grid)
     fits: list[Solution] = []
-    for g in _peaks(profile):
-        rival = max((fit.value for fit in fits), default=-np.inf)
-        start = _between(events, profile, grid, g)
-        fits.append(maximise(objective, *start, (slow, fast), tolerance, rival))
-    best = max(fits, key=lambda fit: fit.value)
-    passes = sum(fit.passes for fit in fits)
+
+    def climb(grid: Floats) -> Profile:
+        profile = _profile(objective, grid)
+        for g in _peaks(profile):
+            rival = max((fit.value for fit in fits), default=-np.inf)
+            start = _between(events, profile, grid, g)
+            fits.append(maximise(objective, *start, (slow, fast), tolerance, rival))
+        fits.sort(key=lambda fit: -fit.value)
+        return profile
+
+    gains = np.sort(climb(grid).gain)
+    if gains[-1] > 1e-4 and gains[-1] - gains[-2] < 0.2 and gains[-1] - gains[-3:][0] < 2:
+        # A flat top can hold several small peaks within one step of the grid.
+        climb(np.unique(np.clip(fits[0].log_decay + spacing * np.linspace(-2, 2, 16), slow, fast)))
+    best, passes = fits[0], sum(fit.passes for fit in fits)
     gain = best.value - poisson_value(events)
     if best.log_decay < slow + 1e-9 and beats_chance(gain, events.n_types**2):
         # Memory longer than the window is followed only when there is excitation to explain.

@@ -1,0 +1,69 @@
+"""What each peer is asked to do. This runs in the peers' environment, without hawkeskit.
+
+A task sets up, and returns the work to time and a function that reads its result. A fit's
+result is (baseline, branching, decay), where the decay may be a matrix.
+"""
+
+import contextlib
+import pickle
+import sys
+
+import numpy as np
+
+from benchmarks.measure import timed
+
+
+def hawkes_rs_fit(arrays, end, decay):
+    from hawkes import multivariate, univariate
+
+    def read(fit):
+        return fit.parameters.baseline, fit.parameters.excitation, fit.parameters.decay
+
+    if len(arrays) == 1:
+        return lambda: univariate.fit(arrays[0], end), read
+    return lambda: multivariate.fit(arrays, end), read
+
+
+def intensify_fit(arrays, end, decay, learn=True):
+    import intensify
+
+    count = len(arrays)
+
+    def kernel():
+        return intensify.ExponentialKernel(0.3 / count, 1.0 if learn else decay)
+
+    def work():
+        if count == 1:
+            return intensify.Hawkes(mu=0.5, kernel=kernel()).fit(arrays[0], T=end)
+        kernels = [[kernel() for _ in arrays] for _ in arrays]
+        model = intensify.MultivariateHawkes(count, 0.5 / count, kernels)
+        return model.fit(arrays, T=end, fit_decay=learn)
+
+    def read(fit):
+        kernels = [[fit.params["kernel"]]] if count == 1 else fit.params["kernel_matrix"]
+        pairs = np.array([[(k.alpha, k.beta) for k in row] for row in kernels])
+        return fit.params["mu"], pairs[..., 0], pairs[..., 1]
+
+    return work, read
+
+
+def intensify_fit_given(arrays, end, decay):
+    return intensify_fit(arrays, end, decay, learn=False)
+
+
+def tick_fit_given(arrays, end, decay):
+    from tick.hawkes import HawkesExpKern
+
+    def work():
+        learner = HawkesExpKern(decay, gofit="least-squares", penalty="none", max_iter=1000)
+        learner.fit(arrays)
+        return learner
+
+    return work, lambda fit: (fit.baseline, fit.adjacency, decay)
+
+
+if __name__ == "__main__":
+    with contextlib.redirect_stdout(sys.stderr):
+        work, read = globals()[sys.argv[1]](**pickle.load(sys.stdin.buffer))
+        seconds, result = timed(work)
+    pickle.dump((seconds, read(result)), sys.stdout.buffer)

@@ -1,0 +1,37 @@
+"""Running other libraries, in an environment of their own and under a time limit."""
+
+import os
+import pickle
+import subprocess
+import sys
+import venv
+from functools import cache
+from pathlib import Path
+
+HERE = Path(__file__).parent
+REQUIREMENTS = ["hawkes-rs==0.1.2", "intensify==0.3.3", "tick==0.8.0.2", "numpydoc<1.9", "six"]
+
+
+@cache
+def _python():
+    home = HERE.parent / ".venv-peers"
+    python = home / ("Scripts" if os.name == "nt" else "bin") / "python"
+    if not home.exists():
+        print(f"Installing the peers into {home}", file=sys.stderr)
+        venv.create(home, with_pip=True)
+    subprocess.run([python, "-m", "pip", "install", "-q", *REQUIREMENTS], check=True)
+    return python
+
+
+def call(task, limit, **inputs):
+    """Seconds and result of a function in `peer_tasks.py`; or None and why there are none."""
+    command = [_python(), "-m", "benchmarks.peer_tasks", task]
+    try:
+        done = subprocess.run(
+            command, input=pickle.dumps(inputs), capture_output=True, timeout=limit, cwd=HERE.parent
+        )
+    except subprocess.TimeoutExpired:
+        return None, f"over {limit:g} s"
+    if done.returncode:
+        return None, "failed: " + (done.stderr.decode().strip().splitlines() or ["crash"])[-1][:50]
+    return pickle.loads(done.stdout)

@@ -1,0 +1,32 @@
+"""Seeded models with spectral radius 0.7, decay 2 and a total baseline near 1."""
+
+import numpy as np
+
+import hawkeskit as hk
+
+DECAY = 2.0
+
+
+def dense_model(n_types):
+    rng = np.random.default_rng(0)
+    linked = rng.random((n_types, n_types)) < max(0.3, 2 / n_types)
+    matrix = rng.random((n_types, n_types)) * linked + 0.1 * np.eye(n_types)
+    matrix *= 0.7 / np.abs(np.linalg.eigvals(matrix)).max()
+    return hk.Hawkes(rng.uniform(0.5, 1.5, n_types) / n_types, matrix, hk.Exponential(DECAY))
+
+
+def end_for(model, count):
+    return count / model.stationary_rates.sum()
+
+
+def draw(model, count, seed=1):
+    return model.simulate(end=end_for(model, count), seed=seed)
+
+
+def fit_from_arrays(events, **options):
+    """A fit whose time includes building `Events`, as a peer's includes checking its input."""
+    times, types = np.array(events.times), events.types.astype(np.int64)
+    labels = range(events.n_types)
+    return lambda: hk.fit(
+        hk.Events(times, types, start=0, end=events.end, labels=labels), progress=False, **options
+    )

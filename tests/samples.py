@@ -1,0 +1,45 @@
+"""Seeded models and awkward event sets that several test files share."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+import hawkeskit as hk
+
+
+def random_model(n_types, seed=0, decay=2.0, radius=0.7, **options):
+    """An asymmetric, partly sparse model with a total baseline near 1."""
+    rng = np.random.default_rng(seed)
+    matrix = rng.random((n_types, n_types)) * (rng.random((n_types, n_types)) < 0.4)
+    matrix += 0.1 * np.eye(n_types)
+    matrix *= radius / np.abs(np.linalg.eigvals(matrix)).max()
+    baseline = rng.uniform(0.5, 1.5, n_types) / n_types
+    return hk.Hawkes(baseline, matrix, hk.Exponential(decay), **options)
+
+
+def about(count, model, seed=1):
+    """About this many events from a stable model."""
+    return model.simulate(end=count / model.stationary_rates.sum(), seed=seed)
+
+
+@st.composite
+def awkward_events(draw, max_types=4, max_events=60):
+    """Events with ties, history, weights, silent types and several sequences, some empty."""
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    n_types, runs = draw(st.integers(1, max_types)), draw(st.integers(1, 4))
+    count = draw(st.integers(1, max_events))
+    times = rng.uniform(0, 10, count)
+    if draw(st.booleans()):
+        times = np.round(times, draw(st.integers(0, 1)))
+    shift = draw(st.sampled_from([0.0, -5.0, 1.7e9]))
+    return hk.Events(
+        times + shift,
+        rng.integers(n_types, size=count),
+        sequence=rng.integers(runs, size=count),
+        start={run: shift + rng.choice([-1.0, 0.0, 3.0]) for run in range(runs)},
+        end={run: shift + rng.choice([10.0, 12.5]) for run in range(runs)},
+        labels=range(n_types),
+        weights=rng.uniform(0, 3, count) if draw(st.booleans()) else None,
+    )
+
+
+decays = st.sampled_from([1e-7, 0.03, 1.0, 7.0, 300.0, 1e8])

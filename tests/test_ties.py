@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from pytest import approx
+
+import hawkeskit as hk
+from hawkeskit.fitting.ties import find_tick
+
+
+def simulated(baseline=0.5, count=40_000, seed=1):
+    return hk.Hawkes(baseline, 0.6, hk.Exponential(2)).simulate(0.4 * count / baseline, seed=seed)
+
+
+@pytest.mark.parametrize("baseline", [0.05, 0.5, 2])
+@pytest.mark.parametrize("tick", [0.001, 0.05, 0.25, 1, 2, 5])
+def test_a_coarse_clock_keeps_the_branching(baseline, tick):
+    fit = hk.fit(hk.Events(np.round(simulated(baseline).times / tick) * tick))
+    assert fit.model.branching[0, 0] == approx(0.6, abs=0.05)
+    if fit.model.kernel.decay * tick > 1:
+        assert "cannot resolve the decay" in str(fit.summary())
+
+
+@pytest.mark.parametrize("tick", [None, 1e-3])
+def test_true_batches_are_kept(tick):
+    times = simulated().times
+    times = np.repeat(times, np.random.default_rng(0).geometric(0.7, times.size))
+    fit = hk.fit(hk.Events(times if tick is None else np.round(times / tick) * tick))
+    assert fit.ties.action == "keep"
+    assert fit.model.branching[0, 0] == approx(0.6, abs=0.05)
+
+
+@pytest.mark.parametrize("tick", [1 / 12800, 1e-3, 1 / 3, 60.0])
+@pytest.mark.parametrize("origin", [0, 1.7e9])
+def test_the_tick_is_found(tick, origin):
+    steps = np.cumsum(np.random.default_rng(0).choice([0, 6, 7, 10, 45], 500))
+    assert find_tick(hk.Events(origin + steps * tick)) == approx(tick, rel=1e-3)
+
+
+def test_spreading_keeps_events_in_their_tick_and_their_side_of_the_window():
+    times = np.floor(simulated(count=3000).times)
+    events = hk.Events(times, start=times[500] + 0.5)
+    spread = hk.fit(events, ties="spread").events
+    assert np.array_equal(np.floor(spread.times), times)
+    assert len(spread) == len(events) and np.diff(spread.times).min() > 0
+    assert spread.end == events.end + 1
+    assert not np.array_equal(hk.fit(events, ties="spread", seed=1).events.times, spread.times)
+
+
+def test_spreading_does_not_depend_on_the_unit():
+    times = np.floor(simulated(count=3000).times)
+    fits = [hk.fit(hk.Events(times * scale)) for scale in (1, 1e-3)]
+    assert fits[1].events.times * 1e3 == approx(fits[0].events.times)
+
+
+def test_merging_adds_weights_by_type():
+    events = hk.Events([1, 1, 1, 2, 3, 3], list("aabaab"), start=0, end=4)
+    fit = hk.fit(events, ties="merge")
+    assert fit.events.times.tolist() == [1, 1, 2, 3, 3]
+    assert fit.events.weights.tolist() == [2, 1, 1, 1, 1]
+    assert fit.log_likelihood == approx(fit.model.log_likelihood(fit.events))
