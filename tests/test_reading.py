@@ -136,6 +136,7 @@ def test_labels_stay_as_typed(read):
     assert set(read("t,k\n1,007\n2,7\n3,NA\n4,1.0\n", type="k").labels) == {"007", "7", "NA", "1.0"}
     assert read("t,k\n1,10\n2,-2\n", type="k").labels == (-2, 10)
     assert read("t,a,b\n1,x,1\n2,x,-1\n", type=["a", "b"]).labels == ("x/1", "x/-1")
+    assert read("t,k\n1,\u00e9\n2,e\u0301\n", type="k").n_types == 1
     mixed = "t,k\n1,Buy\n2,buy\n"
     assert [read(mixed, type="k", letter_case=c).n_types for c in ("merge", "keep")] == [1, 2]
 
@@ -162,6 +163,7 @@ def test_windows_from_columns(read):
         ("a,b\n1.5,2\n3,4\n", {}, r"Give time \(--time\): 'a', 'b'"),
         ("title\n\ntime,k\n1,a\n\n,b\n3,c\n", {}, "Row 6: the time is empty"),
         ("time\n1\nsoon\n3\n4\n", {}, "Row 3: cannot read 'soon'"),
+        ("time,k\nsoon,a\n1,b\n3,c\n4,c\n", {}, "Row 2: cannot read 'soon'"),
         ("time\n1\nNaN\n", {}, "Row 3: the time is nan"),
         ("time\n2024-01-01\n2024-02-30\n", {}, "Row 3: cannot read '2024-02-30'"),
         ("time\n2024-01-01 10:00Z\n2024-01-01 11:00\n", {}, "Row 3: .* time zone"),

@@ -1,6 +1,7 @@
 """The `hawkeskit` command: a thin face over the Python interface."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -41,6 +42,8 @@ def _say(message: Any, *_: Any) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0, or 1 for a fit that did not converge, or 2 for bad input."""
     arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _say  # type: ignore[assignment]

@@ -11,10 +11,9 @@ from hawkeskit.data.assembly import Coded
 from hawkeskit.data.labels import Label, as_label, encode, sort_codes
 from hawkeskit.data.spelling import parse_numbers, parse_times, refuse_first
 from hawkeskit.errors import InputError, listing
-from hawkeskit.reading.layout import simplified
+from hawkeskit.reading.layout import TIME_NAMES, simplified
 from hawkeskit.reading.sources import Source
 
-_TIME_NAMES = {"t", "time", "times", "timestamp", "time stamp", "ts", "date", "datetime"}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _NANOSECOND_EPOCH = r"^[1-7]\d{9}(?:\.\d{1,9})?$"
 
@@ -61,7 +60,7 @@ def _sample_times(source: Source, at: int) -> Array | None:
 def guess_time_column(source: Source, taken: Sequence[int]) -> int:
     """The one column that can be meant as the time."""
     free = [at for at in range(len(source.names)) if at not in taken]
-    named = [at for at in free if simplified(source.names[at]) in _TIME_NAMES]
+    named = [at for at in free if simplified(source.names[at]) in TIME_NAMES]
     candidates = named or free
     if len(candidates) > 1 and not named:
         samples = {at: times for at in free if (times := _sample_times(source, at)) is not None}
@@ -152,7 +151,7 @@ def _column_codes(column: pl.Series, role: str, letter_case: str | None) -> Code
     if column.dtype.is_integer():
         return encode(role, column.to_numpy())
     if not column.dtype.is_float():
-        column = column.cast(pl.String).str.strip_chars()
+        column = column.cast(pl.String).str.strip_chars().str.normalize("NFC")
         refuse_first(column == "", column, empty)
     distinct = column.unique().sort()
     codes = column.replace_strict(distinct, pl.int_range(len(distinct), eager=True)).to_numpy()

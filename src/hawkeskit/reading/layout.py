@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 BLANKS = " "
 ONE_COLUMN = "\x1f"
+TIME_NAMES = {"t", "time", "times", "timestamp", "time stamp", "ts", "date", "datetime"}
 
 _VALUE = re.compile(r"[-+\u2212]?[.,]?\d|(?:[a-z]{3,9}\.?,? )+\d.*\d{4}|(?:nan?|-?inf)$", re.I)
 _LONE_NUMBER = re.compile(r"[-+]?(?:\d*,\d+|\d{1,3}(?: \d{3})+[.,]\d+|[\d.]+)(?:e[-+]?\d+)?", re.I)
@@ -67,7 +68,11 @@ def find_layout(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> Layout:
     if named and (named[0] <= data or not wordy):
         header = named[0]
     elif wordy:
-        header = wordy[-1] if numeric else wordy[0]
+        # A damaged first row of data is wordy too, and must not pass for the header.
+        header = max(
+            wordy if numeric else wordy[:1],
+            key=lambda at: (bool(TIME_NAMES & set(map(simplified, rows[at]))), all(rows[at]), at),
+        )
     else:
         first = next(
             (at for at in above if values[at] & numeric and is_full(at)), min(data, filled[-1])
