@@ -5,7 +5,8 @@ import os
 import platform
 from importlib import import_module
 
-SUITES = ["fit", "scale"]
+DEFAULT = ["fit", "scale", "lowrank"]
+SUITES = [*DEFAULT, "gpu"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")
@@ -14,7 +15,7 @@ arguments = parser.parse_args()
 if unknown := set(arguments.suites) - set(SUITES):
     parser.error(f"unknown suite {unknown.pop()}")
 print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
-for suite in arguments.suites or SUITES:
+for suite in arguments.suites or DEFAULT:
     module = import_module(f"benchmarks.{suite}")
     print(f"\n## {module.__doc__}\n")
     module.run(arguments.limit)

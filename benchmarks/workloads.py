@@ -30,3 +30,13 @@ def fit_from_arrays(events, **options):
     return lambda: hk.fit(
         hk.Events(times, types, start=0, end=events.end, labels=labels), progress=False, **options
     )
+
+
+def low_rank_model(n_types, rank, symmetric=False, concentration=0.3):
+    """Each type leans to a few factors, and the more so the lower the concentration."""
+    rng = np.random.default_rng(0)
+    u, v = rng.gamma(concentration, size=(2, n_types, rank))
+    v = u if symmetric else v
+    scale = np.sqrt(0.7 / np.abs(np.linalg.eigvals(v.T @ u)).max())
+    baseline = rng.uniform(0.5, 1.5, n_types) / n_types
+    return hk.Hawkes(baseline, kernel=hk.Exponential(DECAY), u=u * scale, v=v * scale)

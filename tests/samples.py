@@ -43,3 +43,34 @@ def awkward_events(draw, max_types=4, max_events=60):
 
 
 decays = st.sampled_from([1e-7, 0.03, 1.0, 7.0, 300.0, 1e8])
+
+
+def low_rank_model(n_types, rank, seed=0, decay=2.0, symmetric=False, diagonal=False):
+    rng = np.random.default_rng(seed)
+    u, v = rng.gamma(0.3, size=(2, n_types, rank)) + 0.01
+    v = u if symmetric else v
+    scale = np.sqrt(0.6 / np.abs(np.linalg.eigvals(v.T @ u)).max())
+    return hk.Hawkes(
+        rng.uniform(0.5, 1.5, n_types) / n_types,
+        kernel=hk.Exponential(decay),
+        u=u * scale,
+        v=v * scale,
+        diagonal=rng.uniform(0, 0.3, n_types) * diagonal,
+    )
+
+
+def knotty_events(n_types, count=600, seed=0):
+    """Ties longer than any block, gaps of 1e-7, history, weights, and an empty sequence."""
+    rng = np.random.default_rng(seed)
+    times = np.round(rng.uniform(0, 100, count))
+    times[: count // 3] = 50
+    times[-count // 3 :] += rng.exponential(1e-7, -(-count // 3))
+    return hk.Events(
+        times,
+        rng.integers(n_types, size=count),
+        sequence=rng.choice([0, 2, 3], count, p=[0.7, 0.2, 0.1]),
+        start={0: 10, 1: 0, 2: -1, 3: 50},
+        end=101,
+        weights=rng.uniform(0, 2, count),
+        labels=range(n_types),
+    )

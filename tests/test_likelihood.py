@@ -103,6 +103,7 @@ def test_gradient_and_curvature_equal_differences_of_the_oracle(events, decay):
     direction[:, size] = 0.8
     slope = (np.column_stack([local.gradient, local.slope]) * direction).sum()
     lower = np.tril(local.curvature[:, : size + 1, : size + 1])
+    lower[:, size] = local.coupling[:, 0, : size + 1]
     hessians = lower + np.tril(lower, -1).swapaxes(1, 2)
     bend = np.einsum("ia,iab,ib->", direction, hessians, direction)
     h = 1e-4

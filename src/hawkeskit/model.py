@@ -18,6 +18,7 @@ from hawkeskit.errors import InputError
 from hawkeskit.files import PathLike
 from hawkeskit.parts.excitation import Dense
 from hawkeskit.parts.kernels import Exponential
+from hawkeskit.parts.lowrank import LowRank
 from hawkeskit.simulation.cluster import simulate_clusters
 from hawkeskit.simulation.ordering import as_events
 from hawkeskit.simulation.request import Budget, History, Request
@@ -41,6 +42,9 @@ class Hawkes:
         The density of the delay, such as `Exponential(2.0)`.
     jump
         In place of `branching`: the height of the bump, `branching * decay`.
+    u, v, diagonal
+        In place of `branching`: non-negative factors of shape (types, rank), and each type's
+        extra self-excitation, with `branching = u @ v.T + diag(diagonal)`. Without v, v is u.
     labels
         The name of each type, by which events are matched. By default 0, 1, 2 and so on.
     unit, origin, zone
@@ -48,7 +52,7 @@ class Hawkes:
     """
 
     baseline: Floats
-    excitation: Dense
+    excitation: Dense | LowRank
     kernel: Exponential
     labels: Labels
     clock: Clock
@@ -61,6 +65,9 @@ class Hawkes:
         kernel: Exponential | None = None,
         *,
         jump: ArrayLike | None = None,
+        u: ArrayLike | None = None,
+        v: ArrayLike | None = None,
+        diagonal: ArrayLike | None = None,
         labels: Iterable[Any] | None = None,
         unit: str | None = None,
         origin: Any = None,
@@ -71,8 +78,9 @@ class Hawkes:
             raise InputError(f"baseline has shape {rates.shape}. Give one rate for each type.")
         if not isinstance(kernel, Exponential) or kernel.decay is None:
             raise InputError(f"kernel is {kernel!r}. Give one with a decay, as Exponential(2.0).")
-        if (branching is None) == (jump is None):
-            raise InputError("Give exactly one of branching and jump.")
+        forms = sum(form is not None for form in (branching, jump, u))
+        if forms != 1 or (u is None and (v is not None or diagonal is not None)):
+            raise InputError("Give exactly one of branching, jump, and the factors u and v.")
         if jump is not None:
             branching = Dense("jump", jump, rates.size).matrix / kernel.decay
         names = tuple(range(rates.size)) if labels is None else as_labels(labels)
@@ -80,7 +88,9 @@ class Hawkes:
             raise InputError(f"labels has {len(names)} values, but baseline has {rates.size}.")
         self.__dict__.update(
             baseline=rates,
-            excitation=Dense("branching", branching, rates.size),
+            excitation=Dense("branching", branching, rates.size)
+            if u is None
+            else LowRank(u, v, diagonal, rates.size),
             kernel=kernel,
             labels=names,
             clock=stated_clock(unit, origin, zone),
@@ -94,7 +104,8 @@ class Hawkes:
         return _from_fields, (self._fields(),)
 
     def __repr__(self) -> str:
-        return f"Hawkes({self.n_types:,} types, {self.kernel})"
+        rank = "" if self.rank is None else f", rank {self.rank}"
+        return f"Hawkes({self.n_types:,} types{rank}, {self.kernel})"
 
     def _fields(self) -> dict[str, Any]:
         """The arguments that build this model."""
@@ -116,8 +127,34 @@ class Hawkes:
 
     @property
     def branching(self) -> Floats:
-        """Shape (types, types). Row = target, column = source."""
+        """Shape (types, types). Row = target, column = source. Formed on request if low rank."""
         return self.excitation.matrix
+
+    @property
+    def rank(self) -> int | None:
+        """The number of factors, or None for a dense model."""
+        return self.u.shape[1] if isinstance(self.excitation, LowRank) else None
+
+    @property
+    def u(self) -> Floats:
+        """Each type's embedding as a target: how strongly each factor excites it."""
+        return self._factors.u
+
+    @property
+    def v(self) -> Floats:
+        """Each type's embedding as a source: how strongly it feeds each factor."""
+        return self._factors.v
+
+    @property
+    def diagonal(self) -> Floats:
+        """Each type's self-excitation beyond what the factors give."""
+        return self._factors.diagonal
+
+    @property
+    def _factors(self) -> LowRank:
+        if not isinstance(self.excitation, LowRank):
+            raise AttributeError("A dense model has no factors. Fit with rank= to get them.")
+        return self.excitation
 
     @property
     def jump(self) -> Floats:

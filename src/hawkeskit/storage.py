@@ -12,7 +12,7 @@ from hawkeskit.parts.kernels import Exponential
 
 FORMAT = 1
 _REQUIRED = ("labels", "baseline", "kernel")
-_OPTIONAL = ("branching", "unit", "origin", "zone")
+_OPTIONAL = ("branching", "u", "v", "diagonal", "unit", "origin", "zone")
 
 
 def encode(fields: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ EXAMPLES = """examples:
   hawkeskit fit quakes.csv --time time --unit d --where "mag >= 2.5"
   hawkeskit fit trades.parquet --time ts --time-unit ms --unit s --type venue,side
   hawkeskit fit spikes.csv --type neuron --sequence trial --start 0 --end 13
-  hawkeskit fit messages.txt --time 3 --type 1 --min-count 500 --json
+  hawkeskit fit messages.txt --time 3 --type 1 --rank 8 --diagonal --json
 """
 
 
@@ -27,6 +27,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_fitting(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("fitting")
     group.add_argument("--decay", type=float, help="hold the decay fixed (default: learned)")
+    group.add_argument("--rank", type=int, help="fit branching = u @ v.T with this many factors")
+    group.add_argument("--symmetric", action="store_true", help="with --rank: hold u = v")
+    group.add_argument("--diagonal", action="store_true", help="with --rank: add self-excitation")
+    group.add_argument(
+        "--tolerance", type=float, help="with --rank: the gain, in nats an event, at which to stop"
+    )
+    group.add_argument("--engine", choices=["numba", "jax"], help="jax uses a GPU if it has one")
     group.add_argument(
         "--ties",
         choices=["auto", "keep", "spread", "merge"],
@@ -41,7 +48,10 @@ def add_fitting(parser: argparse.ArgumentParser) -> None:
 
 
 def fit_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    plain = {name: getattr(arguments, name) for name in ("ties", "tick", "seed", "threads")}
+    names = "rank symmetric diagonal tolerance engine ties tick seed threads"
+    plain = {
+        name: value for name in names.split() if (value := getattr(arguments, name)) is not None
+    }
     return plain | {"kernel": hk.Exponential(arguments.decay)}
 
 

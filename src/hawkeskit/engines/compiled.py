@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -80,3 +82,18 @@ def add_log(total: float, product: float, x: float) -> tuple[float, float]:
     if 1e-200 < grown < 1e200:
         return total, grown
     return total + np.log(product) + np.log(x), 1.0
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(context: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Ask for an entry's cache line ahead of its use. Any index is safe."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array = context.make_array(matrix)(context, builder, arguments[0])
+        entry = cgutils.get_item_pointer(context, builder, matrix, array, arguments[1:])
+        word = context.get_value_type(numba.int32)
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        call = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(call, [builder.bitcast(entry, cgutils.voidptr_t), word(0), word(3), word(1)])
+
+    return numba.void(matrix, numba.intp, numba.intp), build

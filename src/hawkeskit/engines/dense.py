@@ -95,7 +95,7 @@ def _chunk_sums(
                     bent += theta[i, j + 1] * state[2, j]
             intensity = theta[i, 0] + decay * excited
             logs[b], products[b] = add_log(logs[b], products[b], intensity)
-            if size == 0:
+            if level.shape[1] == 0:
                 continue
             inverse = 1 / intensity
             scale = decay * inverse
@@ -106,6 +106,8 @@ def _chunk_sums(
                 bend[b] += scale * bent
                 for j in range(n_types):
                     delay[b, j] += scale * state[1, j]
+            if size == 0:
+                continue
             width, row = np.uint32(widths[i]), np.uint32(filled[b])
             buffers[b, row, 0] = inverse
             if width > n_types:
@@ -142,23 +144,32 @@ def target_batches(widths: Ints, entries: int, most: int) -> list[range]:
 
 
 def dense_sums(
-    stream: Stream, theta: Floats, decay: float, columns: Columns | None, learn_decay: bool
+    stream: Stream,
+    theta: Floats,
+    decay: float,
+    columns: Columns | None,
+    learn_decay: bool,
+    gradient: bool = True,
 ) -> Iterator[tuple[range, Sums]]:
-    """The sums, a batch of targets at a time. Without `columns`, only `logs` is filled in."""
+    """The sums, a batch of targets at a time. Without `columns` there is no `gram`.
+
+    Without `gradient`, there are only `logs`.
+    """
     n_types, moments = theta.shape[0], 3 if learn_decay else 1
     wanted = columns or Columns(np.zeros((n_types, 0), np.int32), np.zeros(n_types, np.int64))
-    batches = target_batches(wanted.width, 1 << 22, max(34, n_types // 40) if columns else n_types)
+    most = max(34, n_types // 40) if columns else max(64, n_types // 8) if gradient else n_types
+    batches = target_batches(wanted.width, 1 << 22, most)
     widest = int(wanted.width.max())
     ns_per_event = 2 + (n_types * moments / 3 + widest + widest**2 / 50) / len(batches)
-    edges = chunk_edges(stream, ns_per_event, least=8 * n_types * (_BUFFERED if columns else 1))
+    edges = chunk_edges(stream, ns_per_event, least=8 * n_types * (_BUFFERED if gradient else 1))
     states = carries(stream, decay, edges, moments, n_types)
     chunks = edges.size - 1
 
     def run(task: tuple[range, int]) -> Sums:
         batch, c = task
-        count, kept = len(batch), n_types if columns else 0
+        count, kept = len(batch), n_types if gradient else 0
         size = (int(wanted.width[batch.start : batch.stop].max()) + 4) // 4 * 4 if columns else 0
-        shapes = count, (count, kept + 1), (count, kept), count, (count, size, size)
+        shapes = count, (count, kept + gradient), (count, kept), count, (count, size, size)
         sums = Sums(*(np.zeros(shape) for shape in shapes))
         low, high = edges[c], edges[c + 1]
         if n_types > 1:
@@ -167,8 +178,9 @@ def dense_sums(
             return sums
         single_sums(stream, low, high, states[c], decay, theta, out := np.empty(11))
         sums.logs[0] = out[0]
-        if columns:
+        if gradient:
             sums.level[0], sums.delay[0], sums.bend[0] = out[1:3], out[3], out[4]
+        if columns:
             sums.gram[0, _TRIANGLE[0], _TRIANGLE[1]] = out[5:]
         return sums
 

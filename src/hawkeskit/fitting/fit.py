@@ -2,20 +2,24 @@
 
 import math
 import warnings
-from typing import Any
+from importlib import import_module
+from typing import Any, Literal
 
 from hawkeskit.arrays import positive, whole
 from hawkeskit.data.events import Events
+from hawkeskit.engines.lowrank import BASELINE, DIAGONAL
 from hawkeskit.errors import ConvergenceWarning, InputError
 from hawkeskit.fitting.result import Fit
 from hawkeskit.fitting.ties import TieRule, settle_ties
 from hawkeskit.model import Hawkes
 from hawkeskit.parts.kernels import Exponential
+from hawkeskit.solvers.factors import FactorObjective, Structure, fit_factors, split
 from hawkeskit.solvers.objective import LinearObjective
 from hawkeskit.solvers.search import fit_dense
 from hawkeskit.work import job, memory_bytes
 
 MAX_DENSE_TYPES = 5000
+MAX_RANK = 512
 # The solver holds about this many bytes for each entry of the matrix.
 _BYTES_PER_ENTRY = 200
 
@@ -24,6 +28,11 @@ def fit(
     events: Events,
     *,
     kernel: Exponential | None = None,
+    rank: int | None = None,
+    symmetric: bool = False,
+    diagonal: bool = False,
+    tolerance: float = 2e-5,
+    engine: Literal["numba", "jax"] = "numba",
     ties: TieRule = "auto",
     tick: Any = None,
     seed: int = 0,
@@ -39,6 +48,15 @@ def fit(
     kernel
         `Exponential(decay)` holds the decay fixed. By default it is learned, as the best
         over all time scales from the least gap to the longest sequence.
+    rank
+        Fit `branching = u @ v.T` with this many non-negative factors, for thousands of types.
+        The optimum is then a local one, and `seed` chooses the start.
+    symmetric, diagonal
+        With `rank`: hold u = v; add each type's own self-excitation.
+    tolerance
+        With `rank`: stop once 20 steps gain less than this, in nats an event.
+    engine
+        "jax" makes the passes over the events in JAX, on a GPU if it has one.
     ties
         What to do with events that share a time. "spread" moves every event at random within
         the clock's tick, "keep" leaves them, and "merge" makes one weighted event of each
@@ -46,7 +64,7 @@ def fit(
     tick
         The clock's resolution, as a number or a span such as "1ms". By default it is found.
     seed
-        For the spreading of ties. A fit repeats bit for bit.
+        For the spreading of ties and the start of a low-rank fit. A fit repeats bit for bit.
     threads
         By default, every core. The result does not depend on it.
     progress
@@ -56,15 +74,30 @@ def fit(
     if not isinstance(kernel, Exponential):
         raise InputError(f"kernel is {kernel!r}. Give a kernel, such as hk.Exponential(2.0).")
     _require_fittable(events)
-    _require_room(events.n_types)
+    structure = _structure(events, rank, symmetric, diagonal)
+    seed, tolerance = whole("seed", seed, least=0), positive("tolerance", tolerance)
     step = None if tick is None else positive("tick", events.clock.span("tick", tick))
+    device = _device_engine(engine)
     with job(threads, progress):
-        used, tie_record = settle_ties(events, ties, step, whole("seed", seed, least=0))
-        solution = fit_dense(LinearObjective(used), kernel.decay)
+        used, tie_record = settle_ties(events, ties, step, seed)
+        if structure is None:
+            objective = LinearObjective(used, device and device.DenseEngine(used))
+            solution = fit_dense(objective, kernel.decay)
+            parts: dict[str, Any] = {
+                "baseline": solution.theta[:, 0],
+                "branching": solution.theta[:, 1:],
+            }
+            size = solution.theta.size
+        else:
+            passes = device and device.FactorEngine(used, structure.rank, structure.diagonal)
+            factors = FactorObjective(used, structure, passes)
+            solution = fit_factors(factors, kernel.decay, seed, tolerance)
+            (u, v), theta = split(solution.theta), solution.theta
+            parts = {"baseline": theta[:, BASELINE], "u": u, "v": v, "diagonal": theta[:, DIAGONAL]}
+            size = structure.n_parameters(used.n_types)
     model = Hawkes(
-        solution.theta[:, 0],
-        solution.theta[:, 1:],
-        Exponential(kernel.decay or math.exp(solution.log_decay)),
+        **parts,
+        kernel=Exponential(kernel.decay or math.exp(solution.log_decay)),
         labels=used.labels,
         unit=used.unit,
         origin=used.origin,
@@ -78,11 +111,35 @@ def fit(
         events=used,
         log_likelihood=solution.value,
         converged=solution.converged,
-        n_parameters=solution.theta.size + (kernel.decay is None),
+        n_parameters=size + (kernel.decay is None),
         passes=solution.passes,
         ties=tie_record,
         decay_learned=kernel.decay is None,
     )
+
+
+def _device_engine(engine: str) -> Any:
+    """The module of JAX engines, or None for the default."""
+    if engine not in ("numba", "jax"):
+        raise InputError(f"engine is {engine!r}. Use 'numba' or 'jax'.")
+    try:
+        return import_module("hawkeskit.jax.engine") if engine == "jax" else None
+    except ImportError as error:
+        raise InputError(str(error)) from None
+
+
+def _structure(
+    events: Events, rank: int | None, symmetric: bool, diagonal: bool
+) -> Structure | None:
+    if rank is None:
+        if symmetric or diagonal:
+            raise InputError("symmetric and diagonal belong to a low-rank model. Give a rank too.")
+        _require_room(events.n_types)
+        return None
+    if whole("rank", rank) > min(events.n_types, MAX_RANK):
+        limit = f"the {events.n_types:,} types" if rank > events.n_types else f"{MAX_RANK}"
+        raise InputError(f"rank is {rank}, more than {limit}. Lower it.")
+    return Structure(int(rank), bool(symmetric), bool(diagonal))
 
 
 def _require_fittable(events: Events) -> None:
@@ -110,5 +167,5 @@ def _require_room(n_types: int) -> None:
         raise InputError(
             f"A dense model of {n_types:,} types needs about {needed / 1e9:,.1f} GB of memory, "
             f"and the limit is {MAX_DENSE_TYPES:,} types or this machine's memory. "
-            "Pool rare types with min_count (--min-count)."
+            "Give a rank (--rank 8), or pool rare types with min_count (--min-count)."
         )

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hawkeskit.arrays import Floats, Ints
 from hawkeskit.data.clock import NANOSECONDS
 from hawkeskit.data.labels import decode
 from hawkeskit.model import Hawkes
@@ -28,20 +29,28 @@ class Summary(Page):
     model: Hawkes = field(kw_only=True)
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each parameter: its name, its target and source, and its estimate."""
+        """A row for each parameter: its name, its target, source or factor, and its estimate."""
         import pandas as pd
 
-        model, codes = self.model, np.arange(self.model.n_types)
-        labels = decode(model.labels, codes).astype(object)
-        targets, sources = np.repeat(labels, codes.size), np.tile(labels, codes.size)
-        blocks = [
-            ("baseline", labels, None, model.baseline),
-            ("branching", targets, sources, model.branching.ravel()),
-            ("decay", None, None, [model.kernel.decay]),
+        model, count = self.model, self.model.n_types
+        labels = decode(model.labels, np.arange(count)).astype(object)
+        blocks: list[dict[str, Any]] = [
+            {"parameter": "baseline", "target": labels, "estimate": model.baseline}
         ]
-        names = ("parameter", "target", "source", "estimate")
-        frames = [pd.DataFrame(dict(zip(names, block, strict=True))) for block in blocks]
-        return pd.concat(frames, ignore_index=True)
+        if model.rank is None:
+            pairs = {"target": np.repeat(labels, count), "source": np.tile(labels, count)}
+            blocks.append({"parameter": "branching", **pairs, "estimate": model.branching.ravel()})
+        else:
+            factor = np.tile(np.arange(model.rank), count).astype(object)
+            for name, role, values in (("u", "target", model.u), ("v", "source", model.v)):
+                place = {role: np.repeat(labels, model.rank), "factor": factor}
+                blocks.append({"parameter": name, **place, "estimate": values.ravel()})
+            own = {"target": labels, "source": labels}
+            blocks.append({"parameter": "diagonal", **own, "estimate": model.diagonal})
+        blocks.append({"parameter": "decay", "estimate": [model.kernel.decay]})
+        frame = pd.concat(map(pd.DataFrame, blocks), ignore_index=True)
+        order = ("parameter", "target", "source", "factor", "estimate")
+        return frame[[name for name in order if name in frame]]
 
 
 def length(time: float, unit: str | None) -> str:
@@ -78,9 +87,29 @@ def summarise(fit: "Fit") -> Summary:
         "mean rate": events.counts[busiest] / events.duration,
     }
     tables = [Table(types, f"Baselines ({per})", _SHOWN), _links(model)]
+    if model.rank is not None:
+        tables.insert(1, _factors(model, events.counts))
     kinds = "1 type" if model.n_types == 1 else f"{model.n_types:,} types"
     heading = f"Hawkes fit to {len(events):,} events of {kinds}{runs}"
     return Summary(heading, facts, tables, notes_on(fit), model=model)
+
+
+def _factors(model: Hawkes, counts: Ints) -> Table:
+    def leaders(weights: Floats) -> list[str]:
+        order = np.argsort(-weights, axis=0, kind="stable")[:4].T
+        return [
+            ", ".join(str(model.labels[i]) for i in best if column[i] > 0.01 * column.max())
+            for best, column in zip(order, weights.T, strict=True)
+        ]
+
+    fed = counts[:, None] * model.v
+    columns: dict[str, Any] = {
+        "factor": np.arange(model.u.shape[1]),
+        "share of events": fed.sum(axis=0) * model.u.sum(axis=0) / counts.sum(),
+        "leading sources": leaders(fed),
+        "leading targets": leaders(model.u),
+    }
+    return Table(columns, "Factors (branching = u @ v.T + diagonal)", _SHOWN)
 
 
 def _links(model: Hawkes) -> Table:
@@ -107,6 +136,8 @@ def notes_on(fit: "Fit") -> list[str]:
         edges = {"start": "starts at the first event", "end": "ends at the last event"}
         said = " and ".join(edges[name] for name in events.guessed)
         notes.append(f"The window {said}. Give {' and '.join(events.guessed)} if you know better.")
+    if fit.model.rank is not None:
+        notes.append("A low-rank optimum is local: another seed may find a better one.")
     if history := events.times.size - len(events):
         notes.append(f"{history:,} events before the start excite but are not scored.")
     if len(events) < 10 * fit.n_parameters:

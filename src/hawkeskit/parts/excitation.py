@@ -12,11 +12,21 @@ from hawkeskit.errors import InputError
 
 
 class Links(NamedTuple):
-    """Entries of the branching matrix, strongest first."""
+    """Entries of the branching matrix."""
 
     targets: Ints
     sources: Ints
     branching: Floats
+
+    def top(self, count: int) -> "Links":
+        """The largest that are not zero, largest first."""
+        sizes = np.abs(self.branching)
+        best = (
+            np.argpartition(-sizes, count)[:count] if count < sizes.size else np.arange(sizes.size)
+        )
+        best = best[np.lexsort((best, -sizes[best]))]
+        best = best[sizes[best] > 0]
+        return Links(self.targets[best], self.sources[best], self.branching[best])
 
 
 class Dense:
@@ -52,14 +62,11 @@ class Dense:
         return np.empty((0, 0)), self.matrix.T
 
     def strongest(self, count: int) -> Links:
-        sizes = np.abs(self.matrix).ravel()
-        top = np.argpartition(-sizes, min(count, sizes.size) - 1)[:count]
-        top = top[np.lexsort((top, -sizes[top]))]
-        top = top[sizes[top] > 0]
-        return Links(top // len(self.matrix), top % len(self.matrix), self.matrix.ravel()[top])
+        targets, sources = np.nonzero(self.matrix)
+        return Links(targets, sources, self.matrix[targets, sources]).top(count)
 
     def sum_of_logs(self, stream: Stream, baseline: Floats, decay: float) -> float:
         """The sum of log intensities at the scored events."""
         theta = np.column_stack([baseline, self.matrix])
-        batches = dense_sums(stream, theta, decay, None, False)
+        batches = dense_sums(stream, theta, decay, None, False, gradient=False)
         return sum(float(sums.logs.sum()) for _, sums in batches)

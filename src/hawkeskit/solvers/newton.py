@@ -6,7 +6,7 @@ import numpy as np
 
 from hawkeskit.arrays import Floats
 from hawkeskit.engines.dense import Columns
-from hawkeskit.solvers.objective import Local, Objective
+from hawkeskit.solvers.objective import Local, Objective, first_order
 from hawkeskit.solvers.quadratic import ALL_COLUMNS, bounded_step, choose_columns
 from hawkeskit.work import announce, in_order
 
@@ -40,13 +40,15 @@ class _Point(NamedTuple):
     curvature: float
 
 
-def _columns(theta: Floats, previous: _Point | None, signed: bool) -> Columns:
+def _columns(
+    objective: Objective, theta: Floats, log_decay: float, previous: _Point | None
+) -> Columns:
     targets, size = theta.shape
     index = np.tile(np.arange(size, dtype=np.int32), (targets, 1))
-    if signed or size <= ALL_COLUMNS:
+    if objective.signed or size <= ALL_COLUMNS:
         return Columns(index, np.full(targets, size))
-    gradient = np.zeros_like(theta) if previous is None else previous.gradient
-    cost = np.zeros(size) if previous is None else previous.cost
+    known = previous or first_order(objective, theta, log_decay, False)
+    gradient, cost = known.gradient, known.cost
     widths = [choose_columns(theta[i], gradient[i], cost, index[i]) for i in range(targets)]
     return Columns(index, np.array(widths))
 
@@ -54,7 +56,7 @@ def _columns(theta: Floats, previous: _Point | None, signed: bool) -> Columns:
 def _evaluate(
     objective: Objective, theta: Floats, log_decay: float, learn: bool, previous: _Point | None
 ) -> _Point:
-    columns = _columns(theta, previous, objective.signed)
+    columns = _columns(objective, theta, log_decay, previous)
     gradient, step, response = np.zeros((3, *theta.shape))
     values, gains, slopes, curvatures = np.zeros((4, len(theta)))
 
@@ -68,13 +70,13 @@ def _evaluate(
             values[i] = -np.inf
             return
         lowest = np.full(width, -np.inf) if objective.signed else -theta[i, chosen]
-        move, responses = np.empty(width), np.zeros((int(learn), width))
+        move, responses = np.empty(width), local.coupling[b, :, :width].copy()
         gains[i] = bounded_step(gram, width, gradient[i, chosen], lowest, move, responses)
         step[i, chosen] = move
         if learn:
-            response[i, chosen] = responses[0]
-            slopes[i] = local.slope[b, 0] - (gram[width, :width] * move).sum()
-            curvatures[i] = gram[width, width] + (gram[width, :width] * responses[0]).sum()
+            response[i, chosen], cross = responses[0], local.coupling[b, 0]
+            slopes[i] = local.slope[b, 0] - (cross[:width] * move).sum()
+            curvatures[i] = cross[width] + (cross[:width] * responses[0]).sum()
         if width < theta.shape[1]:
             # By duality, columns left out can add no more than this.
             excess = np.delete(gradient[i] / np.maximum(local.cost, 1e-300), chosen).max()
@@ -138,4 +140,4 @@ def maximise(
         else:
             reach = abs(shift) / 3
             lengths[after.values < point.values] /= 2 if abs(shift) < 0.1 else 1
-    return Solution(point.theta, point.log_decay, value, left, left < tolerance, passes)
+    return Solution(point.theta, point.log_decay, value, left, bool(left < tolerance), passes)

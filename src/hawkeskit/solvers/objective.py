@@ -11,15 +11,16 @@ from hawkeskit.engines.dense import Columns, Sums, dense_sums
 from hawkeskit.engines.scan import exposure
 from hawkeskit.engines.stream import stream_of, total_weights
 
-DenseEngine = Callable[[Floats, float, Columns, bool], Iterator[tuple[range, Sums]]]
+DenseEngine = Callable[[Floats, float, Columns | None, bool], Iterator[tuple[range, Sums]]]
 
 
 class Local(NamedTuple):
     """The log-likelihood of a batch of targets, to second order around a point.
 
-    `curvature[b]` is the lower triangle of minus the Hessian, over the chosen columns and then
-    the kernel's free parameters. `slope` is the gradient in those parameters. `cost` is the
-    part of the gradient that comes from the integral, with its sign turned.
+    `curvature[b]` is the lower triangle of minus the Hessian over the chosen columns. `slope`
+    is the gradient in the kernel's free parameters, and `coupling[b]` their rows of minus the
+    Hessian: against the chosen columns, then against each other. `cost` is the part of the
+    gradient that comes from the integral, with its sign turned.
     """
 
     targets: range
@@ -27,17 +28,21 @@ class Local(NamedTuple):
     gradient: Floats
     slope: Floats
     curvature: Floats
+    coupling: Floats
     cost: Floats
 
 
 class Objective(Protocol):
-    """A log-likelihood that splits by target once the log of the decay is known."""
+    """A log-likelihood that splits by target once the log of the decay is known.
+
+    Without `columns` it gives no curvature.
+    """
 
     events: Events
     signed: bool
 
     def __call__(
-        self, theta: Floats, log_decay: float, columns: Columns, learn_decay: bool
+        self, theta: Floats, log_decay: float, columns: Columns | None, learn_decay: bool
     ) -> Iterator[Local]: ...
 
 
@@ -51,7 +56,7 @@ class LinearObjective:
         self._engine = engine or (lambda *arguments: dense_sums(self._stream, *arguments))
 
     def __call__(
-        self, theta: Floats, log_decay: float, columns: Columns, learn_decay: bool
+        self, theta: Floats, log_decay: float, columns: Columns | None, learn_decay: bool
     ) -> Iterator[Local]:
         decay = float(np.exp(log_decay))
         mass, mass_slope, mass_bend = exposure(self._stream, decay, self._totals)
@@ -60,13 +65,23 @@ class LinearObjective:
             rows = slice(batch.start, batch.stop)
             value = sums.logs - (theta[rows] * cost).sum(axis=1)
             slope = np.zeros((len(batch), int(learn_decay)))
+            coupling = np.zeros((len(batch), int(learn_decay), sums.gram.shape[1]))
             if learn_decay:
                 branching, level = theta[rows, 1:], sums.level[:, 1:]
                 cross = np.zeros_like(sums.level)
                 cross[:, 1:] = level - sums.delay - mass_slope
                 slope[:, 0] = (branching * cross[:, 1:]).sum(axis=1)
+            if learn_decay and columns is not None:
                 bend = sums.bend + (branching * (level - 3 * sums.delay - mass_bend)).sum(axis=1)
                 for b, width in enumerate(columns.width[rows]):
-                    sums.gram[b, width, :width] -= cross[b, columns.chosen[batch[b], :width]]
-                    sums.gram[b, width, width] -= bend[b]
-            yield Local(batch, value, sums.level - cost, slope, sums.gram, cost)
+                    coupling[b, 0] = sums.gram[b, width]
+                    coupling[b, 0, :width] -= cross[b, columns.chosen[batch[b], :width]]
+                    coupling[b, 0, width] -= bend[b]
+            yield Local(batch, value, sums.level - cost, slope, sums.gram, coupling, cost)
+
+
+def first_order(objective: Objective, theta: Floats, log_decay: float, learn_decay: bool) -> Local:
+    """Value and gradient for all targets together."""
+    parts = list(objective(theta, log_decay, None, learn_decay))
+    joined = (np.concatenate([part[k] for part in parts]) for k in range(1, len(Local._fields) - 1))
+    return Local(range(len(theta)), *joined, parts[0].cost)  # type: ignore[call-arg]

@@ -65,13 +65,13 @@ def _pin(factor: Floats, count: int, p: int) -> None:
 
 @kernel
 def bounded_step(
-    gram: Floats, width: int, gradient: Floats, lowest: Floats, step: Floats, responses: Floats
+    gram: Floats, width: int, gradient: Floats, lowest: Floats, step: Floats, coupling: Floats
 ) -> float:
     """Maximise gradient.d - d'Hd/2 over d >= lowest, and return the gain.
 
-    H is the leading `width` rows of the lower triangle `gram`. Each later row h is a cross term
-    with one parameter of the kernel, and `responses[h]` receives the change of d for each unit
-    of that parameter. Coordinate sweeps guess which bounds hold; Cholesky solves finish exactly.
+    H is the leading `width` rows of the lower triangle `gram`. Each row of `coupling` is a cross
+    term with one parameter of the kernel, and is replaced by the change of d for each unit of
+    that parameter. Coordinate sweeps guess which bounds hold; Cholesky solves finish exactly.
     """
     hessian, factor = np.empty((width, width)), np.empty((width, width))
     residual, move, free = np.empty(width), np.empty(width), np.empty(width, np.int64)
@@ -128,12 +128,14 @@ def bounded_step(
             gain += step[a] * (gradient[a] + residual[a]) / 2
         if blocked <= 1e-14 + 1e-5 * gain:
             break
-    for h in range(responses.shape[0]):
+    for h in range(coupling.shape[0]):
         for a in range(count):
-            move[a] = -gram[width + h, free[a]]
+            move[a] = -coupling[h, free[a]]
         _solve(factor, count, move)
+        for a in range(width):
+            coupling[h, a] = 0.0
         for a in range(count):
-            responses[h, free[a]] = move[a]
+            coupling[h, free[a]] = move[a]
     return gain
 
 

@@ -5,8 +5,9 @@ import numpy as np
 from hawkeskit.arrays import Floats
 from hawkeskit.data.events import Events
 from hawkeskit.engines.stream import gap_statistics, stream_of
+from hawkeskit.solvers.lbfgs import Ascent, Slopes
 from hawkeskit.solvers.newton import Solution, maximise
-from hawkeskit.solvers.objective import Objective
+from hawkeskit.solvers.objective import Objective, first_order
 from hawkeskit.solvers.survey import Profile, plan_sample, survey
 from hawkeskit.work import announce
 
@@ -88,13 +89,50 @@ def _between(events: Events, profile: Profile, grid: Floats, g: int) -> tuple[Fl
     return theta, grid[g] + abs(offset) * (grid[other] - grid[g])
 
 
+def _warmed(
+    objective: Objective, log_decay: float, limits: tuple[float, float] | None
+) -> tuple[Floats, float]:
+    """A start for targets that the survey left out. With many types, cheap first-order passes
+    get much nearer than one Newton pass does."""
+    events = objective.events
+
+    def slopes(theta: Floats, log_decay: float) -> Slopes:
+        announce("Finding a start")
+        local = first_order(objective, theta, log_decay, limits is not None)
+        cost = np.broadcast_to(local.cost, theta.shape)
+        triggered = (theta[:, 1:] * cost[:, 1:]).sum()
+        return Slopes(local.value.sum(), local.gradient + cost, cost, local.slope.sum(), triggered)
+
+    theta = np.outer(events.counts, np.full(events.n_types + 1, 0.7 / len(events)))
+    theta[:, 0] = 0.3 * events.counts / events.duration
+    ascent = Ascent(slopes, theta, log_decay, limits or (log_decay, log_decay)).run(20, 0)
+    theta = ascent.theta
+    # Entries on their way to zero are put there, which keeps the Newton steps narrow.
+    explained = theta[:, 1:] * np.maximum(events.counts, 1)
+    theta[:, 1:] *= explained > 0.05 * np.minimum(explained.mean(axis=1, keepdims=True), 1.0) + 1e-3
+    return theta, ascent.log_decay
+
+
+def _climb(
+    objective: Objective,
+    profile: Profile,
+    start: tuple[Floats, float],
+    limits: tuple[float, float] | None,
+    rival: float = -np.inf,
+) -> Solution:
+    events = objective.events
+    if profile.fitted.size < 0.5 * np.count_nonzero(events.counts):
+        start = _warmed(objective, start[1], limits)
+    return maximise(objective, *start, limits, _tolerance(events), rival)
+
+
 def fit_dense(objective: Objective, decay: float | None) -> Solution:
     """The maximum over baselines, branching and, unless it is given, the decay."""
     events, tolerance = objective.events, _tolerance(objective.events)
     if decay is not None:
         grid = np.log([decay])
-        start = _start(events, _profile(objective, grid), 0)
-        return maximise(objective, start, grid[0], None, tolerance)
+        profile = _profile(objective, grid)
+        return _climb(objective, profile, (_start(events, profile, 0), grid[0]), None)
     slow, fast = decay_range(events)
     spacing = np.log(2 if events.n_types <= 32 else 3)
     grid = np.linspace(slow, fast, int(np.ceil((fast - slow) / spacing - 1e-6)) + 1)
@@ -105,7 +143,7 @@ def fit_dense(objective: Objective, decay: float | None) -> Solution:
         for g in _peaks(profile):
             rival = max((fit.value for fit in fits), default=-np.inf)
             start = _between(events, profile, grid, g)
-            fits.append(maximise(objective, *start, (slow, fast), tolerance, rival))
+            fits.append(_climb(objective, profile, start, (slow, fast), rival))
         fits.sort(key=lambda fit: -fit.value)
         return profile
 

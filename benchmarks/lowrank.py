@@ -1,0 +1,59 @@
+"""Many types on the CPU, beside a plain associative scan in JAX."""
+
+import multiprocessing
+import resource
+import sys
+
+import jax
+import numpy as np
+
+import hawkeskit as hk
+from benchmarks import plain_scan
+from benchmarks.measure import header, row, seconds, timed
+from benchmarks.workloads import DECAY, dense_model, draw, fit_from_arrays, low_rank_model
+from hawkeskit.solvers.factors import FactorObjective, Structure
+from hawkeskit.work import job
+
+
+def outcome(fit, model, events):
+    gain = fit.log_likelihood - model.log_likelihood(events)
+    state = "converged" if fit.converged else "NOT converged"
+    return f"{state} in {fit.passes} passes, {gain:+,.0f} nats against the true model"
+
+
+def largest():
+    """Run in a new process, so that the peak memory is its own."""
+    model = low_rank_model(100_000, 16)
+    events = draw(model, 1e7)
+    time, fit = timed(lambda: hk.fit(events, rank=16))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    gigabytes = peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+    return time, f"{outcome(fit, model, events)}; {gigabytes:.2f} GB for the whole process"
+
+
+def run(limit):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        huge = pool.apply(largest)
+    model = low_rank_model(1000, 8)
+    events = draw(model, 1e6)
+    with jax.enable_x64():
+        plain, (value, _) = timed(plain_scan.value_and_gradient(model, events))
+
+    def report(work, time, result):
+        row(work, seconds(time), f"{time / plain:.3g}", result)
+
+    header("Work", "Time", "In plain scans", "Result")
+    report("plain scan, value and gradient: 1,000 types, rank 8, 1e6 events", plain, f"{value:.4f}")
+    objective = FactorObjective(events, Structure(8, False, False), None)
+    theta = np.column_stack([model.u, model.v, model.baseline, model.diagonal])
+    with job(progress=False):
+        time, slopes = timed(lambda: objective(theta, np.log(DECAY)))
+    report("hawkeskit, the same", time, f"{slopes.value:.4f}")
+    time, fit = timed(fit_from_arrays(events, rank=8))
+    report("that whole fit", time, outcome(fit, model, events))
+    report("fit, 100,000 types, rank 16, 1e7 events", *huge)
+    for n_types in (1000, 2000):
+        model = dense_model(n_types)
+        events = draw(model, 1e6)
+        time, fit = timed(fit_from_arrays(events))
+        report(f"dense fit, {n_types:,} types, 1e6 events", time, outcome(fit, model, events))

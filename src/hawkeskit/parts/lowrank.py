@@ -1,0 +1,91 @@
+"""A branching matrix held as non-negative factors. It is never formed unless asked for."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hawkeskit.arrays import Floats, checked, frozen
+from hawkeskit.engines.lowrank import factor_sums
+from hawkeskit.engines.stream import Stream
+from hawkeskit.errors import InputError
+from hawkeskit.parts.excitation import Links
+from hawkeskit.work import memory_bytes
+
+# The strongest links are sought among this many of the strongest targets and sources.
+_CANDIDATES = 4096
+
+
+class LowRank:
+    """branching = u @ v.T + diag(diagonal). It answers what `Dense` answers."""
+
+    def __init__(
+        self, u: ArrayLike, v: ArrayLike | None, diagonal: ArrayLike | None, n_types: int
+    ) -> None:
+        self.u = checked("u", u)
+        self.v = self.u if v is None else checked("v", v)
+        self.diagonal = checked("diagonal", np.zeros(n_types) if diagonal is None else diagonal)
+        if self.u.ndim != 2 or len(self.u) != n_types or not self.u.size:
+            raise InputError(f"u has shape {self.u.shape}. It must be ({n_types}, rank).")
+        if self.v.shape != self.u.shape:
+            raise InputError(f"v has shape {self.v.shape}. It must be {self.u.shape}, as u is.")
+        if self.diagonal.shape != (n_types,):
+            raise InputError(f"diagonal has shape {self.diagonal.shape}. It must be ({n_types},).")
+
+    @property
+    def matrix(self) -> Floats:
+        if 32 * len(self.u) ** 2 > memory_bytes():
+            raise InputError(
+                f"The branching of {len(self.u):,} types would take {8e-9 * len(self.u) ** 2:,.0f} "
+                "GB as a matrix. Use model.u, model.v and model.diagonal."
+            )
+        matrix = self.u @ self.v.T
+        matrix[np.diag_indices_from(matrix)] += self.diagonal
+        return frozen(matrix)
+
+    def fields(self) -> dict[str, Floats]:
+        return {"u": self.u, "v": self.v, "diagonal": self.diagonal}
+
+    def apply(self, sources: Floats) -> Floats:
+        return sources @ self.v @ self.u.T + sources * self.diagonal
+
+    def _loop_gain(self, growth: float) -> Floats:
+        """From factor to factor, through any run of self-excitation, discounted by `growth`."""
+        return self.v.T @ (self.u / (growth - self.diagonal)[:, None])
+
+    def spectral_radius(self) -> float:
+        """The growth above the diagonal at which the loop gain's own radius is 1."""
+
+        def radius(matrix: Floats) -> float:
+            return float(np.abs(np.linalg.eigvals(matrix)).max())
+
+        plain, low = radius(self.v.T @ self.u), float(self.diagonal.max())
+        if low == 0:
+            return plain
+        high = low + plain
+        while high - low > 1e-13 * high:
+            middle = (low + high) / 2
+            low, high = (middle, high) if radius(self._loop_gain(middle)) > 1 else (low, middle)
+        return high
+
+    def total_effect(self, direct: Floats) -> Floats:
+        kept = 1 - self.diagonal
+        loop = np.eye(self.u.shape[1]) - self._loop_gain(1.0)
+        return (direct + self.u @ np.linalg.solve(loop, self.v.T @ (direct / kept))) / kept
+
+    def routes(self) -> tuple[Floats, Floats]:
+        return np.column_stack([self.v * self.u.sum(axis=0), self.diagonal]), self.u.T
+
+    def strongest(self, count: int) -> Links:
+        targets = np.argsort(-self.u @ self.v.max(axis=0), kind="stable")[:_CANDIDATES]
+        sources = np.argsort(-self.v @ self.u.max(axis=0), kind="stable")[:_CANDIDATES]
+        selves = np.arange(len(self.u))
+        found = [Links(selves, selves, (self.u * self.v).sum(axis=1) + self.diagonal).top(count)]
+        for rows in np.array_split(targets, -(-targets.size // 64)):
+            block = self.u[rows] @ self.v[sources].T * (rows[:, None] != sources)
+            pairs = np.repeat(rows, sources.size), np.tile(sources, rows.size)
+            found.append(Links(*pairs, block.ravel()).top(count))
+        return Links(*(np.concatenate(column) for column in zip(*found, strict=True))).top(count)
+
+    def sum_of_logs(self, stream: Stream, baseline: Floats, decay: float) -> float:
+        theta = np.ascontiguousarray(np.column_stack([self.u, self.v, baseline, self.diagonal]))
+        with np.errstate(invalid="ignore"):  # an impossible event has no gradient
+            return factor_sums(stream, theta, decay, bool(self.diagonal.any())).logs
