@@ -9,27 +9,20 @@ from jax import Array
 
 from hawkeskit.arrays import Ints, whole
 from hawkeskit.data.events import Events
-from hawkeskit.jax.recurrence import FAR, affine_scan, foldings, require_float64
+from hawkeskit.jax.recurrence import BLOCK, FAR, foldings, require_float64
+from hawkeskit.jax.tiles import Tiles, stable_order, sum_by_type, tile
 
-PADDING = 128
-
-
-class Tiles(NamedTuple):
-    """A segment's events in rows of one type each, so that sums by type need no atomic adds.
-
-    Spare places point at the segment's last, padding, event. `last[j]` is type j's last row.
-    """
-
-    events: Array
-    types: Array
-    last: Array
+_PADDING = 128
 
 
-class Segments(NamedTuple):
-    """Arrays of shape (segments, length), or None where the events have no use for one.
+class Slots(NamedTuple):
+    """The steps of the recursion. A slot reads the state for its `target`, then adds its `source`.
 
-    Padding has the time of the next real event. Its `source` is the number of types, as is the
-    `target` of padding and of history. `first` and `last` bound each event's instant.
+    An event is one slot. Tied events take more, all their reads before any of their additions,
+    so the scan knows nothing of ties and can be cut anywhere. The number of types stands for
+    no target or no source. A segment ends in blank slots at the time of the next one's first.
+
+    Shapes are (segments, BLOCK, blocks): slot `BLOCK * m + b` is at `[b, m]`.
     """
 
     time: Array
@@ -37,31 +30,31 @@ class Segments(NamedTuple):
     source: Array
     target: Array
     weight: Array | None
-    first: Array | None
-    last: Array | None
-    tiles: Tiles
 
     def delay(self, earlier: Any, later: Any) -> Array:
-        """The time between events of one segment, given as indices."""
+        """The time between slots of one segment, given as indices."""
         delay = self.time[later] - self.time[earlier]
-        return (
-            delay
-            if self.run is None
-            else jnp.where(self.run[later] == self.run[earlier], delay, FAR)
-        )
+        if self.run is None:
+            return delay
+        return jnp.where(self.run[later] == self.run[earlier], delay, FAR)
+
+    def in_order(self) -> "Slots":
+        """One segment's arrays, flat and in order of time."""
+        return jax.tree.map(lambda column: column.T.ravel(), self)
 
 
 class Tails(NamedTuple):
-    """For the integral, in the places of the tiles: each event's weight, the time from it to the
-    window's start (None with no history), and the time for which it then excites."""
+    """For the integral, in tiles: each event's weight, the time from it to its window's start
+    (None with no history), and the time for which it then excites."""
 
+    tiles: Tiles
     weight: Array | None
     unseen: Array | None
     seen: Array
 
 
 class OwnPast(NamedTuple):
-    """The events in order of type, for self-excitation. `place` is each one's instant there."""
+    """The events in order of type, for self-excitation. `place` is each slot's instant there."""
 
     gap: Array
     weight: Array
@@ -71,55 +64,109 @@ class OwnPast(NamedTuple):
 class Data(NamedTuple):
     """A pytree of events, from `prepare`."""
 
-    segments: Segments
+    slots: Slots
+    targets: Tiles
+    sources: Tiles
     tails: Tails
     own: OwnPast | None
     duration: Array
 
     @property
     def n_types(self) -> int:
-        return self.segments.tiles.last.shape[-1]
+        return self.targets.last.shape[-1]
 
 
-def sum_by_type(tiles: Tiles, by_tile: Array) -> Array:
-    """Add up rows of shape (tiles, columns) for each type, in a fixed order."""
-    same = (tiles.types == jnp.roll(tiles.types, 1)).at[0].set(False).astype(float)
-    before, _ = affine_scan(same, by_tile, jnp.zeros(by_tile.shape[1]))
-    totals = same[:, None] * before + by_tile
-    return jnp.where(tiles.last[:, None] >= 0, totals[tiles.last], 0.0)
-
-
-def exposure(data: Data, decay: Array) -> Array:
+def exposure(tails: Tails, decay: Array) -> Array:
     """The kernel's mass inside the windows, summed over the events of each type."""
-    weight, unseen, seen = data.tails
+    tiles, weight, unseen, seen = tails
     mass = -jnp.expm1(-foldings(decay, seen))
     mass = mass if unseen is None else mass * jnp.exp(-foldings(decay, unseen))
     mass = mass if weight is None else mass * weight
-    by_tile = mass.sum(axis=2, keepdims=True)
-    return jax.vmap(sum_by_type)(data.segments.tiles, by_tile).sum(axis=0)[:, 0]
+    return sum_by_type(tiles, mass.sum(axis=-1, keepdims=True))[:, 0]
 
 
-def _tile(types: Ints, n_types: int, size: int, count: int, spare: int) -> tuple[Ints, Ints, Ints]:
-    order = np.argsort(types.astype(np.uint16) if n_types < 2**16 else types, kind="stable")
-    sizes = np.bincount(types, minlength=n_types)
-    rows = -(-sizes // size)
-    ends = np.cumsum(rows)
-    shift = (ends - rows) * size - (np.cumsum(sizes) - sizes)
-    events = np.full(count * size, spare, np.int32)
-    events[np.arange(types.size) + np.repeat(shift, sizes)] = order
-    owners = np.full(count, n_types, np.int32)
-    owners[: ends[-1]] = np.repeat(np.arange(n_types), rows)
-    return events.reshape(count, size), owners, np.where(rows > 0, ends - 1, -1).astype(np.int32)
+def _window(events: Events) -> tuple[Any, Any]:
+    """Each event's start and end."""
+    run = events.sequences if events.n_sequences > 1 else 0
+    return events.starts[run], events.ends[run]
 
 
-def _own_past(events: Events, index: Ints) -> OwnPast:
-    order = np.argsort(events.types, kind="stable")
+def _slot_events(events: Events) -> tuple[Ints, Ints]:
+    """The event that each slot reads for and the one that it adds, or -1."""
+    index = np.arange(events.times.size)
+    opens = np.ones(index.size + 1, bool)
+    opens[1:-1] = events.times[1:] != events.times[:-1]
+    opens[events.bounds] = True
+    if opens.all():
+        return index, index
+    sizes = np.diff(np.flatnonzero(opens))
+    adds = index + np.repeat(np.cumsum(sizes - 1), sizes)
+    readers, givers = np.full((2, adds[-1] + 1), -1)
+    readers[adds - np.repeat(sizes - 1, sizes)], givers[adds] = index, index
+    return readers, givers
+
+
+def lay_out(events: Events, rank: int | None, segment: int | None) -> tuple[Any, Ints]:
+    """`Slots` of NumPy arrays, and the event that each slot reads for."""
+    n_types = events.n_types
+    if segment is None:
+        room = 1 << (20 if jax.default_backend() == "cpu" else 27)
+        segment = max(room // (max(rank, 8) if rank else max(64, n_types // 16)), 64 * n_types)
+    readers, givers = _slot_events(events)
+    pieces = max(1, round(readers.size / whole("segment", segment)))
+    share = -(-readers.size // pieces)
+    length = -(-(share + BLOCK) // _PADDING) * _PADDING
+
+    def shaped(column: Any, blank: Any = None) -> Any:
+        """With no `blank`, a segment is padded with the next one's first value."""
+        out = np.empty((pieces, length), column.dtype)
+        for s in range(pieces):
+            part, after = column[s * share :][:share], min((s + 1) * share, column.size - 1)
+            out[s, : part.size], out[s, part.size :] = (
+                part,
+                column[after] if blank is None else blank,
+            )
+        return np.ascontiguousarray(out.reshape(pieces, -1, BLOCK).swapaxes(1, 2))
+
+    plain = readers is givers
+    at, adding, reading = (
+        (slice(None),) * 3 if plain else (np.maximum(readers, givers), givers, readers)
+    )
+    blank = np.int32(n_types)
+    scored = np.where(events.times >= _window(events)[0], events.types, blank)
+    slots = Slots(
+        shaped(events.times[at]),
+        shaped(events.sequences[at]) if events.n_sequences > 1 else None,
+        shaped(np.where(givers < 0, blank, events.types[adding]), blank),
+        shaped(np.where(readers < 0, blank, scored[reading]), blank),
+        None if events.weights is None else shaped(events.weights[adding]),
+    )
+    return slots, shaped(readers.astype(np.int32), 0)
+
+
+def _tails(events: Events) -> Tails:
+    tiles = tile(np.append(events.types, np.int32(events.n_types))[None, None], events.n_types, 512)
+    places, (start, end) = np.asarray(tiles.places[0]), _window(events)
+
+    def tiled(values: Any) -> Array:
+        return jnp.asarray(np.append(values, 0.0)[places])
+
+    return Tails(
+        jax.tree.map(lambda field: field[0], tiles)._replace(places=None),
+        None if events.weights is None else tiled(events.weights),
+        tiled(np.maximum(start - events.times, 0.0)) if len(events) < events.times.size else None,
+        tiled(end - np.maximum(events.times, start)),
+    )
+
+
+def _own_past(events: Events, readers: Ints) -> OwnPast:
+    order = stable_order(events.types, events.n_types)
     apart = (np.diff(events.types[order]) != 0) | (np.diff(events.sequences[order]) != 0)
     gap = np.append(np.where(apart, FAR, np.diff(events.times[order])), FAR)
     place = np.empty(order.size, np.int32)
     place[order] = np.maximum.accumulate(np.where(np.roll(gap, 1) > 0, np.arange(order.size), 0))
     weight = np.ones(order.size) if events.weights is None else events.weights[order]
-    return OwnPast(*map(jnp.asarray, (gap, weight, place[index])))
+    return OwnPast(*map(jnp.asarray, (gap, weight, place[readers])))
 
 
 def prepare(
@@ -128,61 +175,22 @@ def prepare(
     """Lay events out for `log_likelihood`, on JAX's default device.
 
     Working memory is that of one segment of events. Its length suits a model of this `rank`
-    (by default a dense one) unless `segment` gives it. Leave out `diagonal` if a low-rank
-    model will have none, to save a sort.
+    (by default a dense one) unless `segment` gives it. Turning `diagonal` off saves a sort,
+    for models that have none.
     """
     require_float64()
-    n_types = events.n_types
     if not events.times.size:  # one weightless event of history stands in
         bounds = np.minimum(np.arange(events.bounds.size), 1)
         one = {"times": events.starts[:1] - 1 - abs(events.start), "types": np.zeros(1, np.int32)}
-        events = events.replaced(**one, weights=np.zeros(1), bounds=bounds)
-    if segment is None:
-        room = 1 << (20 if jax.default_backend() == "cpu" else 27)
-        segment = room // (max(rank, 8) if rank else max(64, n_types // 16))
-        segment = max(segment, 16 * n_types)
-    times, total = events.times, events.times.size
-    opens = np.ones(total + 1, bool)
-    opens[1:-1] = times[1:] != times[:-1]
-    opens[events.bounds] = True
-    tied, pieces = not opens.all(), max(1, round(total / whole("segment", segment)))
-    edges = np.arange(pieces + 1) * total // pieces
-    if tied:
-        firsts = np.maximum.accumulate(np.where(opens, np.arange(total + 1), 0))
-        lasts = (
-            np.minimum.accumulate(np.where(opens, np.arange(total + 1), total)[::-1])[::-1][1:] - 1
-        )
-        edges = np.unique(firsts[edges])
-    length = (int(np.diff(edges).max()) // PADDING + 1) * PADDING
-    places = np.arange(length, dtype=np.int32)
-    real = places < np.diff(edges)[:, None]
-    index = np.minimum(edges[:-1, None] + places, np.minimum(edges[1:], total - 1)[:, None])
-    time = times[index]
-    run = events.sequences[index] if events.n_sequences > 1 else None
-    start, end = (edge[0 if run is None else run] for edge in (events.starts, events.ends))
-    source = np.where(real, events.types[index], np.int32(n_types))
-    history = time < start
-    weight = None if events.weights is None else events.weights[index]
-    instants = [
-        np.where(real, bound[index] - edges[:-1, None], places).astype(np.int32)
-        for bound in ((firsts, lasts) if tied else ())
-    ] or [None, None]
-
-    size = 1 << int(np.clip(np.log2(max(length / n_types, 1) / 4), 0, 9))
-    parts = [events.types[low:high] for low, high in zip(edges[:-1], edges[1:], strict=True)]
-    count = max(int((-(-np.bincount(part) // size)).sum()) for part in parts)
-    tiled = [_tile(part, n_types, size, count, length - 1) for part in parts]
-    tiles: Any = Tiles(*(np.stack(column) for column in zip(*tiled, strict=True)))
-
-    def in_tiles(values: Any) -> Any:
-        return np.stack([row[at] for row, at in zip(values, tiles.events, strict=True)])
-
-    tails = Tails(
-        None if weight is None else in_tiles(weight),
-        in_tiles(np.maximum(start - time, 0.0)) if history.any() else None,
-        in_tiles(np.where(real, end - np.maximum(time, start), 0.0)),
+        events = events.replaced(None, **one, weights=np.zeros(1), bounds=bounds)
+    slots, readers = lay_out(events, rank, segment)
+    targets = tile(slots.target, events.n_types)
+    alike = np.array_equal(slots.target, slots.source)
+    return Data(
+        jax.device_put(slots),
+        targets,
+        targets if alike else tile(slots.source, events.n_types),
+        _tails(events),
+        _own_past(events, readers) if diagonal else None,
+        jnp.asarray(events.duration),
     )
-    target = np.where(history, np.int32(n_types), source)
-    columns: Any = (time, run, source, target, weight, *instants, tiles)
-    own = _own_past(events, index) if rank and diagonal else None
-    return jax.device_put(Data(Segments(*columns), tails, own, jnp.asarray(events.duration)))

@@ -5,13 +5,14 @@ product, and adds the earlier events of its block pair by pair.
 """
 
 from math import comb
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.lax import optimization_barrier
 
-from hawkeskit.jax.data import Segments, sum_by_type
+from hawkeskit.jax.data import Data, Slots
 from hawkeskit.jax.recurrence import affine_scan, foldings
 
 
@@ -29,8 +30,9 @@ def block_length(n_types: int) -> int:
 class Past:
     """What the events of one segment see. Moments are those of `engines.scan`."""
 
-    def __init__(self, part: Segments, decay: Array, carry: Array) -> None:
+    def __init__(self, slots: Slots, decay: Array, carry: Array) -> None:
         """`carry` has shape (moments, types)."""
+        part = slots.in_order()
         self.part, self.decay, self.n_types = part, decay, carry.shape[1]
         self.size = size = block_length(self.n_types)
         events = jnp.arange(len(part.time), dtype=jnp.int32)
@@ -52,16 +54,16 @@ class Past:
         self.carry = jnp.stack(finals)
         self.events = events
 
-    def view(self, events: Array) -> tuple[Array, Array, Array, Array, Array]:
+    def view(self, events: Array, after: Any = ()) -> tuple[Array, Array, Array, Array, Array]:
         """Each event's block and e-foldings since its head; then, for each event of that block,
         its type (out of range if it does not excite), its trace and its e-foldings."""
         part = self.part
-        # An event stands where its instant began, so ties may straddle a block's edge.
-        first = events if part.first is None else part.first[events]
-        block = first // self.size
+        # Each caller works the pairs out anew: sharing them would write them all to memory.
+        decay, _ = optimization_barrier((self.decay, after))
+        block = events // self.size
         others = block[..., None] * self.size + jnp.arange(self.size, dtype=jnp.int32)
-        earlier = others < first[..., None]
-        x = jnp.where(earlier, foldings(self.decay, part.delay(others, events[..., None])), 1000.0)
+        earlier = others < events[..., None]
+        x = jnp.where(earlier, foldings(decay, part.delay(others, events[..., None])), 1000.0)
         trace = jnp.exp(-x) * (1.0 if part.weight is None else part.weight[others])
         since = foldings(self.decay, part.delay(block * self.size, events))
         return block, since, jnp.where(earlier, part.source[others], self.n_types), trace, x
@@ -83,7 +85,7 @@ class Past:
 
     def weighted_states(self, scale: Array, moment: int) -> Array:
         """For each target, the sum over its events of `scale * state[moment]`."""
-        block, since, sources, trace, x = self.view(self.events)
+        block, since, sources, trace, x = self.view(self.events, after=(scale, jnp.asarray(moment)))
         target = self.part.target
         total = jnp.zeros((self.n_types, self.n_types))
         for k in range(moment + 1):
@@ -96,26 +98,28 @@ class Past:
 
     def by_target(self, *columns: Array) -> Array:
         """Sums over each type's events, shape (types, columns)."""
-        by_tile = [column[self.part.tiles.events].sum(axis=1) for column in columns]
-        return sum_by_type(self.part.tiles, jnp.stack(by_tile, axis=1))
+        # Several copies of the totals keep the atomic adds from queueing.
+        copies = jnp.zeros((64, self.n_types, len(columns)))
+        place = self.events // 32 % 64, self.part.target
+        return copies.at[place].add(jnp.stack(columns, axis=1), mode="drop").sum(axis=0)
 
 
-def intensities(model: Matrix, part: Segments, excited: Array) -> tuple[Array, Array]:
+def intensities(model: Matrix, part: Slots, excited: Array) -> tuple[Array, Array]:
     """The log of each event's intensity, and its inverse; both 0 where it is not scored."""
     intensity = jnp.append(model.baseline, 1.0)[part.target] + model.decay * excited
     return jnp.log(intensity), jnp.where(part.target < len(model.baseline), 1 / intensity, 0.0)
 
 
-def matrix_sums(model: Matrix, segments: Segments) -> tuple[Array, Matrix]:
+def matrix_sums(model: Matrix, data: Data) -> tuple[Array, Matrix]:
     """The sum and its gradient."""
 
     def add(
-        before: tuple[Array, Array, Matrix], part: Segments
+        before: tuple[Array, Array, Matrix], slots: Slots
     ) -> tuple[tuple[Array, Array, Matrix], None]:
         carry, total, gradient = before
-        past = Past(part, model.decay, carry)
+        past = Past(slots, model.decay, carry)
         excited, delayed = past.excitation(model.branching)
-        logs, inverse = intensities(model, part, excited)
+        logs, inverse = intensities(model, past.part, excited)
         more = Matrix(
             past.by_target(inverse)[:, 0],
             past.weighted_states(model.decay * inverse, 0),
@@ -124,5 +128,5 @@ def matrix_sums(model: Matrix, segments: Segments) -> tuple[Array, Matrix]:
         return (past.carry, total + logs.sum(), jax.tree.map(jnp.add, gradient, more)), None
 
     start = jnp.zeros((2, len(model.baseline))), jnp.zeros(()), jax.tree.map(jnp.zeros_like, model)
-    (_, total, gradient), _ = jax.lax.scan(add, start, segments)
+    (_, total, gradient), _ = jax.lax.scan(add, start, data.slots)
     return total, gradient

@@ -1,7 +1,9 @@
 """The JAX engines: the same sums as `hawkeskit.engines`, for the same solvers."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +14,10 @@ from hawkeskit.arrays import Floats
 from hawkeskit.data.events import Events
 from hawkeskit.engines.dense import Columns, Sums
 from hawkeskit.engines.lowrank import BASELINE, DIAGONAL, FactorSums
-from hawkeskit.jax.data import Data, Segments, prepare
+from hawkeskit.jax.data import Data, Slots, lay_out, prepare
 from hawkeskit.jax.dense import Matrix, Past, intensities
 from hawkeskit.jax.likelihood import factor_logs
+from hawkeskit.jax.tiles import Tiles, tile
 
 
 @partial(jax.jit, static_argnames="diagonal")
@@ -49,18 +52,14 @@ class FactorEngine:
 
 
 @jax.jit
-def _gradient_pass(
-    model: Matrix, segments: Segments
-) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+def _gradient_pass(model: Matrix, segments: Slots) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
     """Sums by target; and each segment's carry, 1 / intensity and slope of log intensity."""
 
-    def add(
-        before: tuple[Array, ...], part: Segments
-    ) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+    def add(before: tuple[Array, ...], slots: Slots) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
         carry, scalars, level, delay = before
-        past = Past(part, model.decay, carry)
+        past = Past(slots, model.decay, carry)
         excited, delayed, bent = past.excitation(model.branching)
-        logs, inverse = intensities(model, part, excited)
+        logs, inverse = intensities(model, past.part, excited)
         scale = model.decay * inverse
         scalars += past.by_target(logs, inverse, scale * bent)
         level, delay = (
@@ -82,7 +81,7 @@ def _gradient_pass(
 @jax.jit
 def _gram_pass(
     decay: Array,
-    segments: Segments,
+    segments: tuple[Slots, Tiles],
     rows: tuple[Array, ...],
     low: Array,
     chosen: Array,
@@ -90,22 +89,22 @@ def _gram_pass(
 ) -> Array:
     """Gram matrices of the targets from `low` on. Each tile of events is one matrix product."""
     count, size = chosen.shape
-    n_types, tile = segments.tiles.last.shape[1], segments.tiles.events.shape[2]
-    group = max(1, min(segments.tiles.types.shape[1], _room() // 64 // (size * max(size, tile))))
+    n_types, (*_, n_tiles, length) = segments[1].last.shape[1], segments[1].places.shape
+    group = max(1, min(n_tiles, _room() // 16 // (size * max(size, length))))
     columns = jnp.arange(size)
     sources = jnp.where((columns > 0) & (columns < width[:, None]), chosen - 1, n_types + 1)
     places = jnp.full((count, n_types + 1), size)
     places = places.at[jnp.arange(count)[:, None], sources].set(columns, mode="drop")
 
-    def add_segment(gram: Array, inputs: tuple[Segments, tuple[Array, ...]]) -> tuple[Array, None]:
-        part, (carry, inverse, slope) = inputs
-        past = Past(part, decay, carry)
-        begin, stop = jnp.searchsorted(part.tiles.types, jnp.array([low, low + count]))
+    def add_segment(gram: Array, inputs: Any) -> tuple[Array, None]:
+        (slots, tiled), (carry, inverse, slope) = inputs
+        past = Past(slots, decay, carry)
+        begin, stop = jnp.searchsorted(tiled.types, jnp.array([low, low + count]))
 
         def add_group(step: Array, gram: Array) -> Array:
             tiles = begin + step * group + jnp.arange(group)
-            events = part.tiles.events[tiles]
-            owner = jnp.where(tiles < stop, part.tiles.types[tiles] - low, count)
+            events = tiled.places[0, tiles]
+            owner = jnp.where(tiles < stop, tiled.types[tiles] - low, count)
             block, since, others, trace, _ = past.view(events)
             z = (
                 past.states[0]
@@ -113,7 +112,7 @@ def _gram_pass(
                 .get(mode="fill", fill_value=0.0)
             )
             z *= jnp.exp(-since)[..., None]
-            cells = jnp.arange(group)[:, None, None], jnp.arange(tile)[:, None]
+            cells = jnp.arange(group)[:, None, None], jnp.arange(length)[:, None]
             z = z.at[(*cells, places[owner[:, None, None], others])].add(trace, mode="drop")
             z = jnp.where(columns == 0, 1.0, decay * z) * inverse[events][..., None]
             z = jnp.where(columns == width[owner][:, None, None], slope[events][..., None], z)
@@ -126,22 +125,41 @@ def _gram_pass(
 
 def _room() -> int:
     """Bytes of Gram matrices to hold on the device at a time."""
-    return 1 << (27 if jax.default_backend() == "cpu" else 30)
+    return 1 << (27 if jax.default_backend() == "cpu" else 29)
+
+
+def _to_host(array: Array) -> Array:
+    """Start a copy. From a GPU, pinned memory is thirty times quicker to reach."""
+    if jax.default_backend() != "gpu":
+        return array
+    return jax.device_put(array, array.sharding.with_memory_kind("pinned_host"))
 
 
 class DenseEngine:
     def __init__(self, events: Events) -> None:
+        # JAX starts and compiles on another thread, while the solver surveys the decays.
+        worker = ThreadPoolExecutor(1)
+        self._ready, self._size = worker.submit(self._set_up, events), 0
+        worker.shutdown(wait=False)
+
+    @staticmethod
+    def _set_up(events: Events) -> tuple[Any, ...]:
+        count = events.n_types
         with jax.enable_x64():
-            self._segments = prepare(events).segments
-        self._size = 0
+            slots, _ = lay_out(events, None, None)
+            targets = slots.target.swapaxes(1, 2).reshape(len(slots.target), 1, -1)
+            slots, model = jax.device_put(
+                (slots, Matrix(np.ones(count), np.eye(count), np.ones(())))
+            )
+            return slots, tile(targets, count, 512), _gradient_pass.lower(model, slots).compile()
 
     def __call__(
         self, theta: Floats, decay: float, columns: Columns | None, learn_decay: bool
     ) -> Iterator[tuple[range, Sums]]:
-        n_types = len(theta)
+        n_types, (slots, tiles, gradient_pass) = len(theta), self._ready.result()
         with jax.enable_x64():
-            model = Matrix(*map(jnp.asarray, (theta[:, 0], theta[:, 1:], decay)))
-            sums, rows = _gradient_pass(model, self._segments)
+            model = Matrix(*map(jnp.asarray, (theta[:, 0], theta[:, 1:], np.float64(decay))))
+            sums, rows = gradient_pass(model, slots)
             scalars, level, delay = jax.device_get(sums)
         whole = scalars[:, 0], np.column_stack([scalars[:, 1], level]), delay, scalars[:, 2]
         if columns is None:
@@ -158,7 +176,7 @@ class DenseEngine:
         def launch(low: int) -> Array:
             with jax.enable_x64():
                 wanted = chosen[low : low + count], width[low : low + count]
-                return _gram_pass(model.decay, self._segments, rows, low, *wanted)
+                return _to_host(_gram_pass(model.decay, (slots, tiles), rows, low, *wanted))
 
         coming = launch(0)
         for low in range(0, n_types, count):
@@ -166,6 +184,5 @@ class DenseEngine:
             gram, high = coming, min(low + count, n_types)
             if high < n_types:
                 coming = launch(high)
-                coming.copy_to_host_async()
             parts = [part[low:high] for part in whole]
             yield range(low, high), Sums(*parts, np.asarray(gram)[: high - low])

@@ -8,20 +8,20 @@ import jax.numpy as jnp
 from jax import Array
 
 from hawkeskit.errors import InputError, listing
-from hawkeskit.jax.data import Data, Segments, exposure
+from hawkeskit.jax.data import Data, exposure
 from hawkeskit.jax.dense import Matrix, matrix_sums
 from hawkeskit.jax.lowrank import Factors, factor_sums, own_states
 from hawkeskit.jax.recurrence import require_float64
 from hawkeskit.model import Hawkes
 
 
-def _with_own_gradient(sums: Callable[[Any, Segments], Any]) -> Callable[[Any, Segments], Array]:
+def _with_own_gradient(sums: Callable[[Any, Data], Any]) -> Callable[[Any, Data], Array]:
     """Autodiff would keep every segment's states. These functions hold one segment at a time,
     and their gradients are plain JAX, so higher derivatives still follow."""
 
     @jax.custom_jvp
-    def total(model: Any, segments: Segments) -> Array:
-        return sums(model, segments)[0]
+    def total(model: Any, data: Data) -> Array:
+        return sums(model, data)[0]
 
     @total.defjvp
     def _(primals: Any, tangents: Any) -> tuple[Array, Array]:
@@ -47,10 +47,10 @@ def factor_logs(params: Mapping[str, Array], data: Data) -> Array:
     diagonal, own = params.get("diagonal"), None
     if diagonal is not None:
         if data.own is None:
-            raise InputError("A diagonal needs data from prepare(events, rank=...).")
+            raise InputError("A diagonal needs data from prepare(events, diagonal=True).")
         own = own_states(data.own, params["decay"])
     factors = Factors(params["baseline"], params["u"], params["v"], params["decay"], diagonal, own)
-    return _factor_logs(factors, data.segments)
+    return _factor_logs(factors, data)
 
 
 def _checked(params: Mapping[str, Any], n_types: int) -> dict[str, Array]:
@@ -96,6 +96,6 @@ def _log_likelihood(params: dict[str, Array], data: Data) -> Array:
         logs = factor_logs(params, data)
         offspring = params["v"] @ params["u"].sum(axis=0) + params.get("diagonal", 0.0)
     else:
-        logs = _matrix_logs(Matrix(baseline, params["branching"], decay), data.segments)
+        logs = _matrix_logs(Matrix(baseline, params["branching"], decay), data)
         offspring = params["branching"].sum(axis=0)
-    return logs - baseline.sum() * data.duration - offspring @ exposure(data, decay)
+    return logs - baseline.sum() * data.duration - offspring @ exposure(data.tails, decay)

@@ -1,17 +1,21 @@
 """The sum of log intensities for low-rank factors, with its gradient from a reverse scan."""
 
-from typing import NamedTuple
+from functools import reduce
+from operator import mul
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.lax import optimization_barrier
 
-from hawkeskit.jax.data import OwnPast, Segments, sum_by_type
-from hawkeskit.jax.recurrence import affine_scan, foldings
+from hawkeskit.jax.data import Data, OwnPast, Slots
+from hawkeskit.jax.recurrence import BLOCK, affine_scan, foldings
+from hawkeskit.jax.tiles import Tiles, sum_by_type
 
 
 class Factors(NamedTuple):
-    """`own` is each event's state from its own type, shape (segments, length), or None."""
+    """`own` is the state from its own type that each slot reads, or None."""
 
     baseline: Array
     u: Array
@@ -31,58 +35,108 @@ def _with_blank(table: Array, value: float = 0.0) -> Array:
     return jnp.concatenate([table, jnp.full((1, *table.shape[1:]), value)])
 
 
-def factor_sums(model: Factors, segments: Segments) -> tuple[Array, Factors]:
-    """The sum and its gradient."""
-    decay, nothing = model.decay, jnp.zeros(model.u.shape[1])
-    u, v, baseline = _with_blank(model.u), _with_blank(model.v), _with_blank(model.baseline, 1.0)
+class _Segment:
+    """One segment as BLOCK lanes: lane b holds slot b of every block.
 
-    def forward(carry: Array, part: Segments) -> tuple[Array, Array, Array, Array]:
-        steps = jnp.pad(foldings(decay, part.delay(jnp.s_[:-1], jnp.s_[1:])), 1)
-        # Without the barrier each exponential would be worked out again for every factor.
-        factors = jax.lax.optimization_barrier(jnp.exp(-steps))
-        reach = factors[1:] if part.weight is None else factors[1:] * part.weight
-        states, final = affine_scan(factors[1:], reach[:, None] * v[part.source], carry)
-        return steps[:-1], factors[:-1], states, final
+    Writing a state for every slot costs more than unrolling the blocks again, so they are
+    unrolled wherever they are read. The barriers keep XLA from sharing that work through memory.
+    """
+
+    def __init__(self, model: Factors, slots: Slots) -> None:
+        self.u, self.v, self.slots = _with_blank(model.u), _with_blank(model.v), slots
+        opening = jnp.pad(slots.delay(jnp.s_[-1, :-1], jnp.s_[0, 1:]), (1, 0))
+        gaps = [opening, *(slots.delay(b - 1, b) for b in range(1, BLOCK))]
+        self.steps = [foldings(model.decay, gap) for gap in gaps]
+        self.factors = optimization_barrier([jnp.exp(-step) for step in self.steps])
+        self.across = reduce(mul, self.factors)
+        self.empty = jnp.zeros((len(opening), model.u.shape[1]))
+
+    def forward(self, state: Array, after: Any = ()) -> tuple[list[Array], Array]:
+        """From the state before each block: those that its slots read, and the one it leaves."""
+        v, state, _ = optimization_barrier((self.v, state, after))
+        states = []
+        for b in range(BLOCK):
+            states.append(self.factors[b][:, None] * state)
+            added = v[self.slots.source[b]]
+            weight = 1.0 if self.slots.weight is None else self.slots.weight[b][:, None]
+            state = states[b] + weight * added
+        return states, state
 
     def backward(
-        after: tuple[Array, Array, Array, Array], inputs: tuple[Array, Segments, Array | None]
-    ) -> tuple[tuple[Array, Array, Array, Array], Array | None]:
-        (adjoint, logs, slope, table), (carry, part, own) = after, inputs
-        steps, factors, states, _ = forward(carry, part)
-        seen = states if part.first is None else states[part.first]
-        excited = (u[part.target] * seen).sum(axis=1)
-        if own is not None and model.diagonal is not None:
-            strength = _with_blank(model.diagonal)[part.target]
-            excited += strength * own
-        intensity = baseline[part.target] + decay * excited
-        scale = jnp.where(part.target < len(model.u), decay / intensity, 0.0)
-        pull = scale[:, None] * u[part.target]
-        adjoints, adjoint = affine_scan(factors, factors[:, None] * pull, adjoint, reverse=True)
-        faded = (steps * (states * (adjoints + pull)).sum(axis=1)).sum()
-        logs, slope = logs + jnp.log(intensity).sum(), slope + (scale * excited).sum() - faded
+        self, adjoint: Array, scales: list[Array]
+    ) -> tuple[list[Array], list[Array], Array]:
+        """The gradient in the state after each slot, before it, and before the whole block."""
+        u, adjoint = optimization_barrier((self.u, adjoint))
+        after, before = [], []
+        for b in reversed(range(BLOCK)):
+            after.append(adjoint)
+            before.append(adjoint + scales[b][:, None] * u[self.slots.target[b]])
+            adjoint = self.factors[b][:, None] * before[-1]
+        return after[::-1], before[::-1], adjoint
 
-        at = part.tiles.events
-        scales = scale[at][..., None]
-        felt = adjoints[at if part.last is None else part.last[at]]
-        weights = part.source[at] < len(model.u)
-        weights = weights if part.weight is None else weights * part.weight[at]
-        columns = [
-            scales * states[at if part.first is None else part.first[at]],
-            felt * weights[..., None],
-            scales / decay,
-            jnp.zeros_like(scales) if own is None else scales * own[at][..., None],
-        ]
-        table += sum_by_type(part.tiles, jnp.hstack([column.sum(axis=1) for column in columns]))
-        return (adjoint, logs, slope, table), None if own is None else scale * strength
+    def across_blocks(
+        self, totals: Array, carry: Array, reverse: bool = False
+    ) -> tuple[Array, Array]:
+        return affine_scan(*optimization_barrier((self.across, totals)), carry, reverse)
 
-    carries = nothing[None]
-    if len(segments.time) > 1:
-        _, carries = jax.lax.scan(lambda c, part: (forward(c, part)[3], c), nothing, segments)
-    rank, zero = len(nothing), jnp.zeros(())
-    totals = nothing, zero, zero, jnp.zeros((len(model.u), 2 * rank + 2))
-    (_, logs, slope, table), by_own = jax.lax.scan(
-        backward, totals, (carries, segments, model.own), reverse=True
-    )
-    by_diagonal = None if model.diagonal is None else table[:, -1]
-    by_u, by_v = table[:, :rank], table[:, rank : 2 * rank]
-    return logs, Factors(table[:, -2], by_u, by_v, slope / decay, by_diagonal, by_own)
+
+def _by_type(tiles: Tiles, *columns: list[Array]) -> Array:
+    """Sum each lane's values, shape (blocks,) or (blocks, rank), by type."""
+    lanes = [
+        jnp.column_stack([column[b][tiles.places[b]].sum(axis=1) for column in columns])
+        for b in range(BLOCK)
+    ]
+    return sum_by_type(tiles, jnp.stack(lanes))
+
+
+def factor_sums(model: Factors, data: Data) -> tuple[Array, Factors]:
+    """The sum and its gradient."""
+    decay, (n_types, rank), lanes = model.decay, model.u.shape, range(BLOCK)
+    baseline = _with_blank(model.baseline, 1.0)
+    diagonal = None if model.diagonal is None else _with_blank(model.diagonal)
+
+    def carry_over(carry: Array, slots: Slots) -> tuple[Array, Array]:
+        part = _Segment(model, slots)
+        return part.across_blocks(part.forward(part.empty)[1], carry)[1], carry
+
+    def add(later: tuple[Array, ...], inputs: Any) -> tuple[tuple[Array, ...], Array | None]:
+        (adjoint, logs, slope, read, fed), (carry, slots, targets, sources, own) = later, inputs
+        part, target = _Segment(model, slots), slots.target
+        heads, _ = part.across_blocks(part.forward(part.empty)[1], carry)
+        states, _ = part.forward(heads)
+        excited = optimization_barrier([(part.u[target[b]] * states[b]).sum(axis=1) for b in lanes])
+        if diagonal is not None:
+            excited = [excited[b] + diagonal[target[b]] * own[b] for b in lanes]
+        rates = [baseline[target[b]] + decay * excited[b] for b in lanes]
+        scales = [jnp.where(target[b] < n_types, decay / rates[b], 0.0) for b in lanes]
+        scales = optimization_barrier(scales)
+        tails, adjoint = part.across_blocks(part.backward(part.empty, scales)[2], adjoint, True)
+        felt, pulls, _ = part.backward(tails, scales)
+        states, _ = part.forward(heads, after=scales)
+        faded = reduce(jnp.add, (part.steps[b][:, None] * states[b] * pulls[b] for b in lanes))
+        scaled = [scales[b][:, None] * states[b] for b in lanes]
+        if slots.weight is not None:
+            felt = [slots.weight[b][:, None] * felt[b] for b in lanes]
+        # Spare places of a tile point at the last block, which is blank but feels what follows.
+        felt = [jnp.where(slots.source[b][:, None] < n_types, felt[b], 0.0) for b in lanes]
+        scaled, felt, faded = optimization_barrier((scaled, felt, faded))
+        alone = [] if diagonal is None else [[scales[b] * own[b] for b in lanes]]
+        totals = (
+            adjoint,
+            logs + reduce(jnp.add, map(jnp.log, rates)).sum(),
+            slope + reduce(jnp.add, map(mul, scales, excited)).sum() - faded.sum(),
+            read + _by_type(targets, scaled, scales, *alone),
+            fed + _by_type(sources, felt),
+        )
+        return totals, None if diagonal is None else jnp.stack(scales) * diagonal[target]
+
+    carries, zero = jnp.zeros((1, rank)), jnp.zeros(())
+    if len(data.slots.time) > 1:
+        _, carries = jax.lax.scan(carry_over, carries[0], data.slots)
+    read = jnp.zeros((n_types, rank + 1 + (diagonal is not None)))
+    totals = jnp.zeros(rank), zero, zero, read, jnp.zeros_like(model.v)
+    inputs = carries, data.slots, data.targets, data.sources, model.own
+    (_, logs, slope, read, by_v), by_own = jax.lax.scan(add, totals, inputs, reverse=True)
+    by_diagonal = None if diagonal is None else read[:, -1]
+    by_u, by_baseline = read[:, :rank], read[:, rank] / decay
+    return logs, Factors(by_baseline, by_u, by_v, slope / decay, by_diagonal, by_own)

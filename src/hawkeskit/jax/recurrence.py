@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.lax import optimization_barrier
 from jax.typing import ArrayLike
 
 from hawkeskit.errors import InputError
@@ -46,12 +47,14 @@ def affine_scan(
     if len(factors) == 1:
         state, final = carry[None], product[0] * carry + total[0]
     else:
-        state, final = affine_scan(product[:, 0], total, carry, reverse)
-    states = {}
-    for b in steps:
-        states[b], state = state, factors[:, b] * state + terms[:, b]
-    stacked = jnp.stack([states[b] for b in range(size)], axis=1)
-    return stacked.reshape(-1, terms.shape[2])[:count], final
+        summaries = optimization_barrier((product[:, 0], total))
+        state, final = optimization_barrier(affine_scan(*summaries, carry, reverse))
+    # Selecting, where stacking would do, lets XLA make this one kernel.
+    place, states = jnp.arange(size)[:, None], jnp.repeat(state[:, None], size, axis=1)
+    for b in steps[:-1]:
+        stepped = factors[:, None, b] * states + terms[:, None, b]
+        states = jnp.where(place < b if reverse else place > b, stepped, states)
+    return states.reshape(-1, terms.shape[2])[:count], final
 
 
 def scan(times: ArrayLike, jumps: ArrayLike, decay: ArrayLike) -> Array:

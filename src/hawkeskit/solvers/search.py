@@ -105,7 +105,7 @@ def _warmed(
 
     theta = np.outer(events.counts, np.full(events.n_types + 1, 0.7 / len(events)))
     theta[:, 0] = 0.3 * events.counts / events.duration
-    ascent = Ascent(slopes, theta, log_decay, limits or (log_decay, log_decay)).run(20, 0)
+    ascent = Ascent(slopes, theta, log_decay, limits or (log_decay, log_decay)).run(25, 0)
     theta = ascent.theta
     # Entries on their way to zero are put there, which keeps the Newton steps narrow.
     explained = theta[:, 1:] * np.maximum(events.counts, 1)
