@@ -31,7 +31,7 @@ def fit(
     rank: int | None = None,
     symmetric: bool = False,
     diagonal: bool = False,
-    tolerance: float = 2e-5,
+    tolerance: float | None = None,
     engine: Literal["numba", "jax"] = "numba",
     ties: TieRule = "auto",
     tick: Any = None,
@@ -54,7 +54,8 @@ def fit(
     symmetric, diagonal
         With `rank`: hold u = v; add each type's own self-excitation.
     tolerance
-        With `rank`: stop once 20 steps gain less than this, in nats an event.
+        With `rank`: stop once 20 steps gain less than this, in nats an event. By default
+        2e-5, or 0.001 nats for each parameter beyond 50,000 if that is more.
     engine
         "jax" makes the passes over the events in JAX, on a GPU if it has one.
     ties
@@ -75,7 +76,8 @@ def fit(
         raise InputError(f"kernel is {kernel!r}. Give a kernel, such as hk.Exponential(2.0).")
     _require_fittable(events)
     structure = _structure(events, rank, symmetric, diagonal)
-    seed, tolerance = whole("seed", seed, least=0), positive("tolerance", tolerance)
+    seed = whole("seed", seed, least=0)
+    tolerance = None if tolerance is None else positive("tolerance", tolerance)
     step = None if tick is None else positive("tick", events.clock.span("tick", tick))
     device = _device_engine(engine)
     with job(threads, progress):

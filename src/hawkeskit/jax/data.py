@@ -9,9 +9,10 @@ from jax import Array
 
 from hawkeskit.arrays import Ints, whole
 from hawkeskit.data.events import Events
-from hawkeskit.jax.recurrence import BLOCK, FAR, foldings, require_float64
-from hawkeskit.jax.tiles import Tiles, stable_order, sum_by_type, tile
+from hawkeskit.jax.recurrence import FAR, foldings, require_float64
+from hawkeskit.jax.tiles import Tiles, stable_order, tile, tiles_for
 
+BLOCK = 8
 _PADDING = 128
 
 
@@ -44,10 +45,10 @@ class Slots(NamedTuple):
 
 
 class Tails(NamedTuple):
-    """For the integral, in tiles: each event's weight, the time from it to its window's start
+    """For the integral, in tiles of these types: each event's weight, the time from it to its window's start
     (None with no history), and the time for which it then excites."""
 
-    tiles: Tiles
+    types: Array
     weight: Array | None
     unseen: Array | None
     seen: Array
@@ -62,27 +63,27 @@ class OwnPast(NamedTuple):
 
 
 class Data(NamedTuple):
-    """A pytree of events, from `prepare`."""
+    """A pytree of events, from `prepare`. `sources` is None where it would equal `targets`."""
 
     slots: Slots
     targets: Tiles
-    sources: Tiles
+    sources: Tiles | None
     tails: Tails
     own: OwnPast | None
     duration: Array
 
     @property
     def n_types(self) -> int:
-        return self.targets.last.shape[-1]
+        return self.targets.merges[-1].shape[1] - 1
 
 
-def exposure(tails: Tails, decay: Array) -> Array:
-    """The kernel's mass inside the windows, summed over the events of each type."""
-    tiles, weight, unseen, seen = tails
+def triggered(tails: Tails, decay: Array, offspring: Array) -> Array:
+    """The integral of all excitation, given each type's mean number of children."""
+    types, weight, unseen, seen = tails
     mass = -jnp.expm1(-foldings(decay, seen))
     mass = mass if unseen is None else mass * jnp.exp(-foldings(decay, unseen))
     mass = mass if weight is None else mass * weight
-    return sum_by_type(tiles, mass.sum(axis=-1, keepdims=True))[:, 0]
+    return mass.sum(axis=1) @ jnp.append(offspring, 0.0)[types]
 
 
 def _window(events: Events) -> tuple[Any, Any]:
@@ -111,7 +112,7 @@ def lay_out(events: Events, rank: int | None, segment: int | None) -> tuple[Any,
     n_types = events.n_types
     if segment is None:
         room = 1 << (20 if jax.default_backend() == "cpu" else 27)
-        segment = max(room // (max(rank, 8) if rank else max(64, n_types // 16)), 64 * n_types)
+        segment = max(room // (max(rank, 8) if rank else max(64, n_types // 10)), 64 * n_types)
     readers, givers = _slot_events(events)
     pieces = max(1, round(readers.size / whole("segment", segment)))
     share = -(-readers.size // pieces)
@@ -137,22 +138,24 @@ def lay_out(events: Events, rank: int | None, segment: int | None) -> tuple[Any,
     slots = Slots(
         shaped(events.times[at]),
         shaped(events.sequences[at]) if events.n_sequences > 1 else None,
-        shaped(np.where(givers < 0, blank, events.types[adding]), blank),
-        shaped(np.where(readers < 0, blank, scored[reading]), blank),
+        shaped(np.where(givers < 0, blank, events.types[adding]), blank).view(np.uint32),
+        shaped(np.where(readers < 0, blank, scored[reading]), blank).view(np.uint32),
         None if events.weights is None else shaped(events.weights[adding]),
     )
     return slots, shaped(readers.astype(np.int32), 0)
 
 
 def _tails(events: Events) -> Tails:
-    tiles = tile(np.append(events.types, np.int32(events.n_types))[None, None], events.n_types, 512)
-    places, (start, end) = np.asarray(tiles.places[0]), _window(events)
+    places, types = tile(
+        np.append(events.types, np.int32(events.n_types))[None], events.n_types, 512
+    )
+    start, end = _window(events)
 
     def tiled(values: Any) -> Array:
-        return jnp.asarray(np.append(values, 0.0)[places])
+        return jnp.asarray(np.append(values, 0.0)[places[0]])
 
     return Tails(
-        jax.tree.map(lambda field: field[0], tiles)._replace(places=None),
+        jnp.asarray(types[0]),
         None if events.weights is None else tiled(events.weights),
         tiled(np.maximum(start - events.times, 0.0)) if len(events) < events.times.size else None,
         tiled(end - np.maximum(events.times, start)),
@@ -184,12 +187,12 @@ def prepare(
         one = {"times": events.starts[:1] - 1 - abs(events.start), "types": np.zeros(1, np.int32)}
         events = events.replaced(None, **one, weights=np.zeros(1), bounds=bounds)
     slots, readers = lay_out(events, rank, segment)
-    targets = tile(slots.target, events.n_types)
+    targets = tiles_for(slots.target, events.n_types)
     alike = np.array_equal(slots.target, slots.source)
     return Data(
         jax.device_put(slots),
         targets,
-        targets if alike else tile(slots.source, events.n_types),
+        None if alike else tiles_for(slots.source, events.n_types),
         _tails(events),
         _own_past(events, readers) if diagonal else None,
         jnp.asarray(events.duration),

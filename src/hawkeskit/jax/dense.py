@@ -35,7 +35,7 @@ class Past:
         part = slots.in_order()
         self.part, self.decay, self.n_types = part, decay, carry.shape[1]
         self.size = size = block_length(self.n_types)
-        events = jnp.arange(len(part.time), dtype=jnp.int32)
+        events = jnp.arange(len(part.time), dtype=jnp.uint32)
         blocks, last = len(events) // size, len(events) - 1
         x = foldings(decay, part.delay(events, jnp.minimum((events // size + 1) * size, last)))
         trace = jnp.exp(-x) * (1.0 if part.weight is None else part.weight)
@@ -61,7 +61,7 @@ class Past:
         # Each caller works the pairs out anew: sharing them would write them all to memory.
         decay, _ = optimization_barrier((self.decay, after))
         block = events // self.size
-        others = block[..., None] * self.size + jnp.arange(self.size, dtype=jnp.int32)
+        others = block[..., None] * self.size + jnp.arange(self.size, dtype=jnp.uint32)
         earlier = others < events[..., None]
         x = jnp.where(earlier, foldings(decay, part.delay(others, events[..., None])), 1000.0)
         trace = jnp.exp(-x) * (1.0 if part.weight is None else part.weight[others])
@@ -76,10 +76,17 @@ class Past:
             (states @ branching.T).at[block, target].get(mode="fill", fill_value=0.0)
             for states in self.states
         ]
-        pairs = padded[target[:, None], sources] * trace
+        pairs = padded.ravel()[target[:, None] * len(padded) + sources] * trace
+        # One reduction for all moments, or XLA writes the pairs to memory to share them.
+        near = jax.lax.reduce(
+            [pairs * x**p for p in range(len(reads))],
+            [0.0] * len(reads),
+            lambda a, b: jax.tree.map(jnp.add, a, b),
+            (1,),
+        )
         return [
             jnp.exp(-since) * sum(comb(p, k) * since ** (p - k) * reads[k] for k in range(p + 1))
-            + (pairs * x**p).sum(axis=1)
+            + near[p]
             for p in range(len(reads))
         ]
 

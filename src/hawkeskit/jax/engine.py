@@ -17,7 +17,7 @@ from hawkeskit.engines.lowrank import BASELINE, DIAGONAL, FactorSums
 from hawkeskit.jax.data import Data, Slots, lay_out, prepare
 from hawkeskit.jax.dense import Matrix, Past, intensities
 from hawkeskit.jax.likelihood import factor_logs
-from hawkeskit.jax.tiles import Tiles, tile
+from hawkeskit.jax.tiles import tile
 
 
 @partial(jax.jit, static_argnames="diagonal")
@@ -78,18 +78,19 @@ def _gradient_pass(model: Matrix, segments: Slots) -> tuple[tuple[Array, ...], t
     return tuple(sums), rows
 
 
-@jax.jit
+@partial(jax.jit, static_argnames="n_types")
 def _gram_pass(
     decay: Array,
-    segments: tuple[Slots, Tiles],
+    segments: tuple[Slots, Array, Array],
     rows: tuple[Array, ...],
     low: Array,
     chosen: Array,
     width: Array,
+    n_types: int,
 ) -> Array:
     """Gram matrices of the targets from `low` on. Each tile of events is one matrix product."""
     count, size = chosen.shape
-    n_types, (*_, n_tiles, length) = segments[1].last.shape[1], segments[1].places.shape
+    _, n_tiles, length = segments[1].shape
     group = max(1, min(n_tiles, _room() // 16 // (size * max(size, length))))
     columns = jnp.arange(size)
     sources = jnp.where((columns > 0) & (columns < width[:, None]), chosen - 1, n_types + 1)
@@ -97,14 +98,14 @@ def _gram_pass(
     places = places.at[jnp.arange(count)[:, None], sources].set(columns, mode="drop")
 
     def add_segment(gram: Array, inputs: Any) -> tuple[Array, None]:
-        (slots, tiled), (carry, inverse, slope) = inputs
+        (slots, tiled, owners), (carry, inverse, slope) = inputs
         past = Past(slots, decay, carry)
-        begin, stop = jnp.searchsorted(tiled.types, jnp.array([low, low + count]))
+        begin, stop = jnp.searchsorted(owners, jnp.array([low, low + count]))
 
         def add_group(step: Array, gram: Array) -> Array:
             tiles = begin + step * group + jnp.arange(group)
-            events = tiled.places[0, tiles]
-            owner = jnp.where(tiles < stop, tiled.types[tiles] - low, count)
+            events = tiled[tiles].astype(jnp.uint32)
+            owner = jnp.where(tiles < stop, owners[tiles] - low, count)
             block, since, others, trace, _ = past.view(events)
             z = (
                 past.states[0]
@@ -147,11 +148,12 @@ class DenseEngine:
         count = events.n_types
         with jax.enable_x64():
             slots, _ = lay_out(events, None, None)
-            targets = slots.target.swapaxes(1, 2).reshape(len(slots.target), 1, -1)
+            targets = slots.target.swapaxes(1, 2).reshape(len(slots.target), -1)
             slots, model = jax.device_put(
                 (slots, Matrix(np.ones(count), np.eye(count), np.ones(())))
             )
-            return slots, tile(targets, count, 512), _gradient_pass.lower(model, slots).compile()
+            tiles = jax.device_put(tile(targets, count, 512))
+            return slots, tiles, _gradient_pass.lower(model, slots).compile()
 
     def __call__(
         self, theta: Floats, decay: float, columns: Columns | None, learn_decay: bool
@@ -176,7 +178,9 @@ class DenseEngine:
         def launch(low: int) -> Array:
             with jax.enable_x64():
                 wanted = chosen[low : low + count], width[low : low + count]
-                return _to_host(_gram_pass(model.decay, (slots, tiles), rows, low, *wanted))
+                return _to_host(
+                    _gram_pass(model.decay, (slots, *tiles), rows, low, *wanted, n_types)
+                )
 
         coming = launch(0)
         for low in range(0, n_types, count):

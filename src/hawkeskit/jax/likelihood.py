@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from hawkeskit.errors import InputError, listing
-from hawkeskit.jax.data import Data, exposure
+from hawkeskit.jax.data import Data, triggered
 from hawkeskit.jax.dense import Matrix, matrix_sums
 from hawkeskit.jax.lowrank import Factors, factor_sums, own_states
 from hawkeskit.jax.recurrence import require_float64
@@ -98,4 +98,4 @@ def _log_likelihood(params: dict[str, Array], data: Data) -> Array:
     else:
         logs = _matrix_logs(Matrix(baseline, params["branching"], decay), data)
         offspring = params["branching"].sum(axis=0)
-    return logs - baseline.sum() * data.duration - offspring @ exposure(data.tails, decay)
+    return logs - baseline.sum() * data.duration - triggered(data.tails, decay, offspring)

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import optimization_barrier
 
-from hawkeskit.jax.data import Data, OwnPast, Slots
-from hawkeskit.jax.recurrence import BLOCK, affine_scan, foldings
+from hawkeskit.jax.data import BLOCK, Data, OwnPast, Slots
+from hawkeskit.jax.recurrence import affine_scan, foldings
 from hawkeskit.jax.tiles import Tiles, sum_by_type
 
 
@@ -49,15 +49,15 @@ class _Segment:
         self.steps = [foldings(model.decay, gap) for gap in gaps]
         self.factors = optimization_barrier([jnp.exp(-step) for step in self.steps])
         self.across = reduce(mul, self.factors)
-        self.empty = jnp.zeros((len(opening), model.u.shape[1]))
+        self.empty = jnp.zeros(model.u.shape[1])
 
     def forward(self, state: Array, after: Any = ()) -> tuple[list[Array], Array]:
         """From the state before each block: those that its slots read, and the one it leaves."""
-        v, state, _ = optimization_barrier((self.v, state, after))
+        v, source, state, _ = optimization_barrier((self.v, self.slots.source, state, after))
         states = []
         for b in range(BLOCK):
             states.append(self.factors[b][:, None] * state)
-            added = v[self.slots.source[b]]
+            added = v[source[b]]
             weight = 1.0 if self.slots.weight is None else self.slots.weight[b][:, None]
             state = states[b] + weight * added
         return states, state
@@ -66,11 +66,11 @@ class _Segment:
         self, adjoint: Array, scales: list[Array]
     ) -> tuple[list[Array], list[Array], Array]:
         """The gradient in the state after each slot, before it, and before the whole block."""
-        u, adjoint = optimization_barrier((self.u, adjoint))
+        u, target, adjoint = optimization_barrier((self.u, self.slots.target, adjoint))
         after, before = [], []
         for b in reversed(range(BLOCK)):
             after.append(adjoint)
-            before.append(adjoint + scales[b][:, None] * u[self.slots.target[b]])
+            before.append(adjoint + scales[b][:, None] * u[target[b]])
             adjoint = self.factors[b][:, None] * before[-1]
         return after[::-1], before[::-1], adjoint
 
@@ -82,10 +82,11 @@ class _Segment:
 
 def _by_type(tiles: Tiles, *columns: list[Array]) -> Array:
     """Sum each lane's values, shape (blocks,) or (blocks, rank), by type."""
-    lanes = [
-        jnp.column_stack([column[b][tiles.places[b]].sum(axis=1) for column in columns])
-        for b in range(BLOCK)
-    ]
+    lanes: list[Array] = []
+    for b in range(BLOCK):
+        # A lane at a time, so that what is gathered stays in the cache.
+        values, lanes = optimization_barrier(([column[b] for column in columns], lanes))
+        lanes.append(jnp.column_stack([value[tiles.places[b]].sum(axis=1) for value in values]))
     return sum_by_type(tiles, jnp.stack(lanes))
 
 
@@ -100,7 +101,7 @@ def factor_sums(model: Factors, data: Data) -> tuple[Array, Factors]:
         return part.across_blocks(part.forward(part.empty)[1], carry)[1], carry
 
     def add(later: tuple[Array, ...], inputs: Any) -> tuple[tuple[Array, ...], Array | None]:
-        (adjoint, logs, slope, read, fed), (carry, slots, targets, sources, own) = later, inputs
+        (adjoint, logs, slope, table), (carry, slots, targets, sources, own) = later, inputs
         part, target = _Segment(model, slots), slots.target
         heads, _ = part.across_blocks(part.forward(part.empty)[1], carry)
         states, _ = part.forward(heads)
@@ -109,7 +110,8 @@ def factor_sums(model: Factors, data: Data) -> tuple[Array, Factors]:
             excited = [excited[b] + diagonal[target[b]] * own[b] for b in lanes]
         rates = [baseline[target[b]] + decay * excited[b] for b in lanes]
         scales = [jnp.where(target[b] < n_types, decay / rates[b], 0.0) for b in lanes]
-        scales = optimization_barrier(scales)
+        by_block = reduce(jnp.add, map(jnp.log, rates)), reduce(jnp.add, map(mul, scales, excited))
+        scales, (scored, triggered) = optimization_barrier((scales, by_block))
         tails, adjoint = part.across_blocks(part.backward(part.empty, scales)[2], adjoint, True)
         felt, pulls, _ = part.backward(tails, scales)
         states, _ = part.forward(heads, after=scales)
@@ -118,25 +120,33 @@ def factor_sums(model: Factors, data: Data) -> tuple[Array, Factors]:
         if slots.weight is not None:
             felt = [slots.weight[b][:, None] * felt[b] for b in lanes]
         # Spare places of a tile point at the last block, which is blank but feels what follows.
-        felt = [jnp.where(slots.source[b][:, None] < n_types, felt[b], 0.0) for b in lanes]
+        real = jnp.arange(len(tails))[:, None] < len(tails) - 1
+        felt = [jnp.where(real, felt[b], 0.0) for b in lanes]
         scaled, felt, faded = optimization_barrier((scaled, felt, faded))
-        alone = [] if diagonal is None else [[scales[b] * own[b] for b in lanes]]
+        read = [scaled, scales] + ([] if diagonal is None else [list(jnp.stack(scales) * own)])
+        if sources is None:
+            more = _by_type(targets, felt, *read)
+        else:
+            more = jnp.hstack([_by_type(sources, felt), _by_type(targets, *read)])
         totals = (
             adjoint,
-            logs + reduce(jnp.add, map(jnp.log, rates)).sum(),
-            slope + reduce(jnp.add, map(mul, scales, excited)).sum() - faded.sum(),
-            read + _by_type(targets, scaled, scales, *alone),
-            fed + _by_type(sources, felt),
+            logs + scored.sum(),
+            slope + triggered.sum() - faded.sum(),
+            table + more,
         )
         return totals, None if diagonal is None else jnp.stack(scales) * diagonal[target]
 
     carries, zero = jnp.zeros((1, rank)), jnp.zeros(())
     if len(data.slots.time) > 1:
         _, carries = jax.lax.scan(carry_over, carries[0], data.slots)
-    read = jnp.zeros((n_types, rank + 1 + (diagonal is not None)))
-    totals = jnp.zeros(rank), zero, zero, read, jnp.zeros_like(model.v)
+    totals = (
+        jnp.zeros(rank),
+        zero,
+        zero,
+        jnp.zeros((n_types, 2 * rank + 1 + (diagonal is not None))),
+    )
     inputs = carries, data.slots, data.targets, data.sources, model.own
-    (_, logs, slope, read, by_v), by_own = jax.lax.scan(add, totals, inputs, reverse=True)
-    by_diagonal = None if diagonal is None else read[:, -1]
-    by_u, by_baseline = read[:, :rank], read[:, rank] / decay
+    (_, logs, slope, table), by_own = jax.lax.scan(add, totals, inputs, reverse=True)
+    by_diagonal = None if diagonal is None else table[:, -1]
+    by_v, by_u, by_baseline = table[:, :rank], table[:, rank : 2 * rank], table[:, 2 * rank] / decay
     return logs, Factors(by_baseline, by_u, by_v, slope / decay, by_diagonal, by_own)

@@ -8,7 +8,8 @@ from jax.typing import ArrayLike
 
 from hawkeskit.errors import InputError
 
-BLOCK = 8
+_STEPS = 4
+_DIRECT = 64
 # The delay between sequences: long enough to fade anything, and finite so that 0 * it is 0.
 FAR = 1e250
 
@@ -26,6 +27,15 @@ def foldings(decay: Array, delay: Array) -> Array:
     return jnp.minimum(decay * delay, 1000.0)
 
 
+def _direct_scan(factors: Array, terms: Array, carry: Array, way: int) -> tuple[Array, Array]:
+    """A few steps as one matrix product, which spares a GPU many tiny kernels."""
+    edge = jnp.arange(len(factors) + 1)
+    between = (edge[:, None, None] > edge[:-1]) & (edge[:-1] >= edge[:, None])
+    reach = jnp.tril(jnp.where(between, factors[::way], 1.0).prod(axis=2))
+    states = reach @ jnp.concatenate([carry[None], terms[::way]])
+    return states[:-1][::way], states[-1]
+
+
 def affine_scan(
     factors: Array, terms: Array, carry: Array, reverse: bool = False
 ) -> tuple[Array, Array]:
@@ -34,27 +44,22 @@ def affine_scan(
     Steps join associatively. So each block is summed up as one step, the same scan runs over
     those summaries, and every block then unrolls from its own first state.
     """
-    count = len(factors)
-    size = min(BLOCK, count)
-    if spare := -count % size:
-        factors = jnp.pad(factors, (0, spare), constant_values=1.0)
-        terms = jnp.pad(terms, ((0, spare), (0, 0)))
-    factors, terms = factors.reshape(-1, size, 1), terms.reshape(-1, size, terms.shape[1])
-    steps = range(size)[::-1] if reverse else range(size)
-    product, total = factors[:, steps[0]], terms[:, steps[0]]
+    count, width = terms.shape
+    if count <= _DIRECT:
+        return _direct_scan(factors, terms, carry, -1 if reverse else 1)
+    factors = jnp.pad(factors, (0, -count % _STEPS), constant_values=1.0).reshape(-1, _STEPS, 1)
+    terms = jnp.pad(terms, ((0, -count % _STEPS), (0, 0))).reshape(-1, _STEPS, width)
+    steps = range(_STEPS)[::-1] if reverse else range(_STEPS)
+    across, total = factors[:, steps[0]], terms[:, steps[0]]
     for b in steps[1:]:
-        product, total = product * factors[:, b], factors[:, b] * total + terms[:, b]
-    if len(factors) == 1:
-        state, final = carry[None], product[0] * carry + total[0]
-    else:
-        summaries = optimization_barrier((product[:, 0], total))
-        state, final = optimization_barrier(affine_scan(*summaries, carry, reverse))
-    # Selecting, where stacking would do, lets XLA make this one kernel.
-    place, states = jnp.arange(size)[:, None], jnp.repeat(state[:, None], size, axis=1)
-    for b in steps[:-1]:
-        stepped = factors[:, None, b] * states + terms[:, None, b]
-        states = jnp.where(place < b if reverse else place > b, stepped, states)
-    return states.reshape(-1, terms.shape[2])[:count], final
+        across, total = across * factors[:, b], factors[:, b] * total + terms[:, b]
+    # Without barriers XLA would fuse the levels, and repeat each one's work in the next.
+    summaries = optimization_barrier((across[:, 0], total))
+    state, final = optimization_barrier(affine_scan(*summaries, carry, reverse))
+    states = {}
+    for b in steps:
+        states[b], state = state, factors[:, b] * state + terms[:, b]
+    return jnp.stack([states[b] for b in range(_STEPS)], axis=1).reshape(-1, width)[:count], final
 
 
 def scan(times: ArrayLike, jumps: ArrayLike, decay: ArrayLike) -> Array:

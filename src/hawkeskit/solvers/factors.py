@@ -121,14 +121,16 @@ def _tidied(theta: Floats, objective: FactorObjective) -> Floats:
 
 
 def fit_factors(
-    objective: FactorObjective, decay: float | None, seed: int, tolerance: float
+    objective: FactorObjective, decay: float | None, seed: int, tolerance: float | None
 ) -> Solution:
     """A local maximum. `tolerance` is in nats an event, over 20 steps."""
     events, rank = objective.events, objective.structure.rank
-    rng, enough = np.random.default_rng(seed), tolerance * len(events)
+    rng, size = np.random.default_rng(seed), objective.structure.n_parameters(events.n_types)
+    # Past 50,000 parameters, the last gains are a long crawl that only fits noise.
+    enough = tolerance * len(events) if tolerance else max(2e-5 * len(events), (size - 5e4) / 1000)
     limits = decay_range(events) if decay is None else (float(np.log(decay)),) * 2
     # Fitting noise alone is worth about half a nat a parameter.
-    margin = objective.structure.n_parameters(events.n_types) / 2
+    margin = size / 2
     scales = _promising(objective, limits, margin / rank) if decay is None else [limits[0]]
 
     def report(ascent: Ascent) -> None:

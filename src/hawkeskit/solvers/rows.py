@@ -23,15 +23,19 @@ def _combine(x: NDArray[np.float32], weights: Floats, out: Floats) -> None:
 
 
 @helper
-def _maximise(x: NDArray[np.float32], cost: Floats, theta: Floats, tolerance: float) -> float:
-    """Maximise sum(log(theta @ x)) - theta @ cost over theta >= 0, in place."""
+def _maximise(x: NDArray[np.float32], cost: Floats, theta: Floats, slack: float) -> float:
+    """Maximise sum(log(theta @ x)) - theta @ cost over theta >= 0, in place.
+
+    Returns the gain over Poisson, to within about 0.02 nats plus the share `slack` of it.
+    """
     size, count = x.shape
+    poisson = count * (np.log(count / cost[0]) - 1)
     inverse, change = np.empty(count), np.empty(count)
     gradient, direction, index = np.empty(size), np.empty(size), np.empty(size, np.int32)
     chosen, lowest, step = np.empty(size), np.empty(size), np.empty(size)
     for _ in range(40):
         _combine(x, theta, inverse)
-        value, product = 0.0, 1.0
+        value, product = -poisson, 1.0
         for n in range(count):
             value, product = add_log(value, product, inverse[n])
         value += np.log(product)
@@ -65,14 +69,14 @@ def _maximise(x: NDArray[np.float32], cost: Floats, theta: Floats, tolerance: fl
             fall = max(fall, -change[n] * inverse[n])
         for j in range(size):
             theta[j] = max(0.0, theta[j] + 0.8 / fall * direction[j])
-        if gain < tolerance:
+        if gain < 0.02 + slack * (10 + abs(value)):
             return value + gain
     return value
 
 
 @kernel
 def fit_rows(
-    rows: NDArray[np.float32], costs: Floats, tolerance: float, thetas: Floats, gains: Floats
+    rows: NDArray[np.float32], costs: Floats, slack: float, thetas: Floats, gains: Floats
 ) -> None:
     """Fit each decay of `rows`, shape (events, types, decays), starting from its neighbour's fit.
 
@@ -93,4 +97,4 @@ def fit_rows(
             if g + 1 < decays and costs[g, j] > 0:
                 thetas[g, j] = 0.9 * thetas[g + 1, j] * costs[g + 1, j] / costs[g, j]
         thetas[g, 0] += 0.1 * rate if g + 1 < decays else rate
-        gains[g] = _maximise(x, costs[g], thetas[g], tolerance) - count * (np.log(rate) - 1)
+        gains[g] = _maximise(x, costs[g], thetas[g], slack)

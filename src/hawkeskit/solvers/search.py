@@ -57,7 +57,7 @@ def _profile(objective: Objective, grid: Floats) -> Profile:
     events, effort = objective.events, 1.0
     while (sample := plan_sample(events.counts, effort)) is not None:
         announce(f"Searching {grid.size} time scales")
-        profile = survey(events, np.exp(grid), sample, 0.02 if sample.complete else 0.5)
+        profile = survey(events, np.exp(grid), sample)
         if (
             sample.complete
             or grid.size == 1
@@ -134,7 +134,7 @@ def fit_dense(objective: Objective, decay: float | None) -> Solution:
         profile = _profile(objective, grid)
         return _climb(objective, profile, (_start(events, profile, 0), grid[0]), None)
     slow, fast = decay_range(events)
-    spacing = np.log(2 if events.n_types <= 32 else 3)
+    spacing = np.log(2 if events.n_types <= 32 else 3 if events.n_types <= 300 else 4)
     grid = np.linspace(slow, fast, int(np.ceil((fast - slow) / spacing - 1e-6)) + 1)
     fits: list[Solution] = []
 

@@ -47,7 +47,9 @@ class Profile(NamedTuple):
 def plan_sample(counts: Ints, effort: float) -> Sample | None:
     """A sample that grows with `effort`, or None where its rows would take too much memory."""
     width, total = counts.size + 1, counts.sum()
-    rows = effort * np.maximum(max(256, 3 * width), counts * max(4096 / total, 1 / 512))
+    rows = effort * np.maximum(
+        max(256, min(3 * width, width + 800)), counts * max(4096 / total, 1 / 512)
+    )
     shares = np.where(rows < 0.7 * counts, rows / np.maximum(counts, 1), 1.0)
     if effort > 1 and (shares * counts).max() * width > _TASK_BYTES / 2:
         return None
@@ -62,7 +64,7 @@ def plan_sample(counts: Ints, effort: float) -> Sample | None:
     return Sample(shares, weights)
 
 
-def survey(events: Events, decays: Floats, sample: Sample, tolerance: float) -> Profile:
+def survey(events: Events, decays: Floats, sample: Sample) -> Profile:
     """Fit the sample at each of the ascending decays."""
     stream, totals, n_types = stream_of(events), total_weights(events), events.n_types
     reads = thin(stream, sample.shares, int((sample.shares * events.counts).sum()) + 64 * n_types)
@@ -72,6 +74,8 @@ def survey(events: Events, decays: Floats, sample: Sample, tolerance: float) -> 
     shares = sizes[fitted] / events.counts[fitted]
     gains = np.zeros((fitted.size, decays.size))
     thetas = np.zeros((fitted.size, decays.size, n_types + 1))
+
+    slack = 0.0 if sample.complete else 0.05
 
     def run(task: tuple[Ints, slice]) -> None:
         batch, lanes = task
@@ -87,9 +91,7 @@ def survey(events: Events, decays: Floats, sample: Sample, tolerance: float) -> 
         low = 0
         for k in batch:
             high = low + sizes[fitted[k]]
-            fit_rows(
-                rows[low:high], costs * shares[k], tolerance, thetas[k, lanes], gains[k, lanes]
-            )
+            fit_rows(rows[low:high], costs * shares[k], slack, thetas[k, lanes], gains[k, lanes])
             low = high
 
     lanes = int(np.clip(8 * _TASK_BYTES // (4 * n_types * sizes.max()), 1, _LANES))
