@@ -5,7 +5,7 @@ import os
 import platform
 from importlib import import_module
 
-DEFAULT = ["fit", "scale", "lowrank"]
+DEFAULT = ["fit", "scale", "lowrank", "simulate", "explorer"]
 SUITES = [*DEFAULT, "gpu"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

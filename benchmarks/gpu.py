@@ -13,7 +13,7 @@ def value_and_gradient(model, events):
     """The compiled work, and the bytes that it needs on the device, its data included."""
     params = hj.parameters(model)
     params.pop("diagonal", None)
-    data = hj.prepare(events, model.rank, diagonal=False)
+    data = hj.prepare(events, model.rank, diagonal=False, links=False)
     compiled = jax.jit(jax.value_and_grad(hj.log_likelihood)).lower(params, data).compile()
     memory = compiled.memory_analysis()
     size = memory.argument_size_in_bytes + memory.temp_size_in_bytes + memory.output_size_in_bytes

@@ -62,6 +62,29 @@ def tick_fit_given(arrays, end, decay):
     return work, lambda fit: (fit.baseline, fit.adjacency, decay)
 
 
+def hawkes_rs_simulate(baseline, branching, decay, end):
+    from hawkes import multivariate, univariate
+
+    if len(baseline) == 1:
+        model = univariate.Parameters(baseline[0], branching[0, 0], decay)
+        return lambda: univariate.simulate(model, end, 1), len
+    model = multivariate.Parameters(baseline, branching, decay)
+    return lambda: multivariate.simulate(model, end, 1), lambda arrays: sum(map(len, arrays))
+
+
+def tick_simulate(baseline, branching, decay, end):
+    from tick.hawkes import SimuHawkesExpKernels
+
+    def work():
+        options = {"baseline": baseline, "end_time": end, "seed": 1, "verbose": False}
+        run = SimuHawkesExpKernels(branching, decay, force_simulation=True, **options)
+        run.threshold_negative_intensity(bool((branching < 0).any()))
+        run.simulate()
+        return run
+
+    return work, lambda run: run.n_total_jumps
+
+
 if __name__ == "__main__":
     with contextlib.redirect_stdout(sys.stderr):
         work, read = globals()[sys.argv[1]](**pickle.load(sys.stdin.buffer))

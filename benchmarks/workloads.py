@@ -16,6 +16,8 @@ def dense_model(n_types):
 
 
 def end_for(model, count):
+    if not model.process.linear:
+        return count / len(model.simulate(end=1e5, seed=0)) * 1e5
     return count / model.stationary_rates.sum()
 
 
@@ -40,3 +42,11 @@ def low_rank_model(n_types, rank, symmetric=False, concentration=0.3):
     scale = np.sqrt(0.7 / np.abs(np.linalg.eigvals(v.T @ u)).max())
     baseline = rng.uniform(0.5, 1.5, n_types) / n_types
     return hk.Hawkes(baseline, kernel=hk.Exponential(DECAY), u=u * scale, v=v * scale)
+
+
+def relu_model(n_types):
+    """The dense model with a third of its links, and type 0's own, turned to inhibition."""
+    model = dense_model(n_types)
+    signs = np.where(np.random.default_rng(1).random((n_types, n_types)) < 1 / 3, -1, 1)
+    signs[0, 0] = -1
+    return hk.Hawkes(model.baseline, signs * model.branching, model.kernel, link="relu")

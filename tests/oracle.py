@@ -1,7 +1,11 @@
 """The definition of the model, in quadratic time. Every fast path is tested against it."""
 
+from itertools import pairwise
+
 import numpy as np
+from scipy.integrate import quad
 from scipy.optimize import minimize
+from scipy.special import expit
 
 
 def sequences(events):
@@ -65,3 +69,41 @@ def best_at(events, decay):
         start = np.full(x.shape[1], np.sqrt(len(x) / x.shape[1]))
         total -= minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-13).fun
     return total
+
+
+def link_function(link):
+    size = link.size
+    return {
+        "relu": lambda x: np.maximum(x, 0),
+        "softplus": lambda x: size * np.logaddexp(0, x / size),
+        "exp": lambda x: size * np.exp(x / size),
+        "sigmoid": lambda x: size * expit(4 * x / size - 2),
+    }[link.name]
+
+
+def under_link(events, model):
+    """The sum of log intensities, and each sequence's integrals by adaptive quadrature."""
+    link, decay, logs, integrals = link_function(model.link), model.kernel.decay, 0.0, []
+    for times, types, weights, start, end in sequences(events):
+        scored = times >= start
+        past = traces(times, types, weights, times[scored], decay, events.n_types)
+        drives = (model.baseline + past @ model.branching.T)[np.arange(len(past)), types[scored]]
+        with np.errstate(divide="ignore"):  # the wider float keeps a tiny rate from rounding to 0
+            logs += float(np.log(link(drives.astype(np.longdouble))).sum())
+        integrals.append(np.zeros(events.n_types))
+        for a, b in pairwise(np.unique([start, *times[scored], end])):
+            trace = np.exp(-decay * (a - times[times <= a])) * weights[times <= a]
+            for i, height in enumerate(model.jump[:, types[times <= a]] @ trace):
+                rest = model.baseline[i]
+                corner = [np.log(-height / rest)] if height * rest < 0 else []
+                cuts = np.unique(
+                    np.clip([0, *corner, *range(1, 45, 4), np.inf], 0, decay * (b - a))
+                )
+                for low, high in pairwise(cuts):
+                    part = quad(_rate, low, high, (link, rest, height), epsabs=1e-15, epsrel=1e-11)
+                    integrals[-1][i] += part[0] / decay
+    return logs, np.array(integrals)
+
+
+def _rate(x, link, rest, height):
+    return link(rest + height * np.exp(-x))

@@ -74,3 +74,12 @@ def knotty_events(n_types, count=600, seed=0):
         weights=rng.uniform(0, 2, count),
         labels=range(n_types),
     )
+
+
+def signed_model(n_types, link, seed=0):
+    """Self-inhibition, and links of both signs."""
+    rng = np.random.default_rng(seed)
+    matrix = rng.choice([-0.6, 0.5], (n_types, n_types)) * rng.uniform(0.5, 1, (n_types, n_types))
+    matrix[0, -1], matrix[-1, 0] = 0.5, -0.6
+    np.fill_diagonal(matrix, -0.5)
+    return hk.Hawkes(rng.uniform(0.8, 1.5, n_types), matrix, hk.Exponential(2.0), link=link)

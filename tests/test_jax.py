@@ -7,7 +7,7 @@ import numpy as np
 import oracle
 import pytest
 from pytest import approx
-from samples import about, knotty_events, low_rank_model, random_model
+from samples import about, knotty_events, low_rank_model, random_model, signed_model
 
 import hawkeskit as hk
 import hawkeskit.jax as hj
@@ -110,3 +110,25 @@ def test_without_jax_the_message_says_how_to_install():
     assert (
         "InputError: JAX is not installed" in done.stderr and 'pip install ".[jax]"' in done.stderr
     )
+
+
+@pytest.mark.usefixtures("float64")
+def test_relu_equals_the_numba_engine_and_its_differences():
+    model = signed_model(3, "relu")
+    drawn = model.simulate(end=40, paths=3, seed=1)
+    times, types = np.append(drawn.times, drawn.times[:9]), np.append(drawn.types, drawn.types[:9])
+    runs, weights = np.append(drawn.sequences, [0] * 9), np.where(times > drawn.times[8], 1, 0.4)
+    starts = {0: 0, 1: 10, 2: -3, 3: 0}
+    events = hk.Events(times, types, sequence=runs, start=starts, end=41, weights=weights * 0.9)
+    params, data = hj.parameters(model), hj.prepare(events, segment=100)
+    value, gradient = jax.value_and_grad(hj.log_likelihood)(params, data, "relu")
+
+    def by_numba(h):
+        kernel = hk.Exponential(2 + h)
+        return hk.Hawkes(
+            model.baseline + h, model.branching + h, kernel, link="relu"
+        ).log_likelihood(events)
+
+    assert np.isfinite(value) and float(value) == approx(by_numba(0), rel=1e-10)
+    total = sum(float(part.sum()) for part in gradient.values())
+    assert total == approx((by_numba(1e-6) - by_numba(-1e-6)) / 2e-6, rel=1e-5)

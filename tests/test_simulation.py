@@ -1,7 +1,9 @@
+import math
+
 import numpy as np
 import pytest
 from pytest import approx
-from samples import about, random_model
+from samples import about, random_model, signed_model
 from scipy import stats
 
 import hawkeskit as hk
@@ -69,3 +71,87 @@ def test_explosion_is_an_error_but_a_short_unstable_run_is_not():
         random_model(1).simulate(end=1e18)
     with pytest.raises(hk.ExplosionError, match="max_events"):
         random_model(1).simulate(end=1000, max_events=100)
+
+
+@pytest.mark.parametrize("options", [{"link": "relu"}, {"method": "field"}, {"link": abs}])
+def test_every_method_takes_paths_and_a_history(events_b, options):
+    model = hk.Hawkes(0.5, 0.5, hk.Exponential(2), link=options.get("link", "linear"))
+    history = hk.Events([4.9], end=5)
+    method, paths = options.get("method", "auto"), 4000 if options.get("link") is abs else 30_000
+    events = model.simulate(end=6, history=history, paths=paths, seed=1, method=method)
+    quiet = np.exp(-0.5 - 0.5 * np.exp(-0.2) * (1 - np.exp(-2)))
+    assert (np.diff(events.bounds) == 0).mean() == approx(quiet, abs=2 / np.sqrt(paths))
+    assert events.times.min() > 5
+
+
+def test_on_a_field_raising_a_parameter_only_adds_events():
+    model = random_model(3, radius=0.5)
+    baseline, branching = model.baseline + np.eye(3)[0], model.branching + 0.2 * np.eye(3)[::-1]
+    models = [(model.baseline, model.branching), (baseline, model.branching), (baseline, branching)]
+    runs = [hk.Hawkes(*m, model.kernel).simulate(3000, seed=7, method="field") for m in models]
+    fewest, more, most = (set(zip(run.times, run.types, strict=True)) for run in runs)
+    assert fewest < more < most
+    assert_follows(model, runs[0])
+
+
+def test_functions_give_the_events_of_the_compiled_method():
+    model = signed_model(3, hk.Softplus(0.3))
+    expected = model.simulate(end=150, seed=3, method="field")
+    bump = hk.Kernel(lambda s: 2 * math.exp(-2 * s), envelope=lambda s: 3 * math.exp(-s))
+    own = hk.Hawkes(
+        model.baseline,
+        model.branching,
+        [[bump, hk.Exponential(2), bump]] * 3,
+        link=lambda x: 0.3 * math.log1p(math.exp(x / 0.3)),
+    )
+    assert own.simulate(end=150, seed=3).times.tolist() == expected.times.tolist()
+    assert own.intensity(expected, [7, 90]) == approx(model.intensity(expected, [7, 90]))
+    with pytest.raises(hk.InputError, match="cannot be saved"):
+        own.to_dict()
+
+
+def test_a_delayed_box_and_a_dead_time():
+    box = hk.Kernel(lambda s: 1.0 if s > 1 else 0.0, support=2)
+    model = hk.Hawkes([1, 0], [[0, 0], [0.8, 0]], [[None, None], [box, None]])
+    events = model.simulate(end=2000, seed=1, parents=True)
+    children = np.flatnonzero(events.types == 1)
+    delays = events.times[children] - events.times[events.parents[children]]
+    assert stats.kstest(delays - 1, "uniform").pvalue > 1e-3 and set(
+        events.parents[events.types == 0]
+    ) == {-1}
+    assert events.counts / 2000 == approx(model.stationary_rates, rel=0.1)
+    dead = hk.Kernel(lambda s: -5.0, support=0.5)
+    gaps = np.diff(hk.Hawkes(2, kernel=dead, link="relu").simulate(end=1500, seed=1).times)
+    assert stats.kstest(2 * (gaps - 0.5), "expon").pvalue > 1e-3
+    with pytest.raises(hk.InputError, match="needs a link"):
+        hk.Hawkes(2, kernel=dead).simulate(end=100, seed=1)
+
+
+def test_bounds_that_are_too_low_are_errors():
+    with pytest.raises(hk.InputError, match="beyond its bound"):
+        hk.Kernel(lambda s: s * np.exp(-s), envelope=lambda s: np.exp(-s))
+    with pytest.raises(hk.InputError, match="envelope rises"):
+        hk.Kernel(lambda s: s * np.exp(-s), envelope=lambda s: s * np.exp(-s))
+    with pytest.raises(hk.InputError, match="envelope or a finite support"):
+        hk.Kernel(np.sin)
+    spike = hk.Kernel(lambda s: 0.1 + 9 * (abs(s - 0.70012) < 8e-5), support=1)
+    with pytest.raises(hk.InputError, match="beyond its bound"):
+        hk.Hawkes(200, kernel=spike).simulate(end=50, seed=1)
+    with pytest.raises(hk.InputError, match="must not decrease"):
+        hk.Hawkes(1, 0.5, hk.Exponential(1), link=lambda x: 1 / x).simulate(end=50, seed=1)
+
+
+@pytest.mark.parametrize(
+    ("branching", "link", "method", "cause"),
+    [
+        (1.2, "relu", "auto", r"radius is 1\.2"),
+        (1.2, "linear", "field", r"radius is 1\.2"),
+        (1.2, abs, "auto", r"radius is 1\.2"),
+        (0.6, "exp", "auto", "link is steep"),
+        (0.6, "exp", "field", "link is steep"),
+        (0.6, math.exp, "auto", "link is steep"),
+    ],
+)
+def test_every_method_ends_an_explosion(branching, link, method, cause):
+    with pytest.raises(hk.ExplosionError, match=cause):
+        hk.Hawkes(0.5, branching, hk.Exponential(2), link=link).simulate(1e6, seed=1, method=method)

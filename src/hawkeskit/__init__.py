@@ -10,7 +10,10 @@ if TYPE_CHECKING:
     from hawkeskit.fitting.fit import fit
     from hawkeskit.fitting.result import Fit
     from hawkeskit.model import Hawkes, load
+    from hawkeskit.explorer.page import Explorer, explore
+    from hawkeskit.parts.custom import Kernel
     from hawkeskit.parts.kernels import Exponential
+    from hawkeskit.parts.links import Exp, Sigmoid, Softplus
     from hawkeskit.reading.read import read_events
     from hawkeskit.reading.write import write_events
 
@@ -21,6 +24,12 @@ __all__ = [
     "ExplosionError",
     "Exponential",
     "Fit",
+    "Exp",
+    "Explorer",
+    "Kernel",
+    "Sigmoid",
+    "Softplus",
+    "explore",
     "Hawkes",
     "InputError",
     "fit",
@@ -32,9 +41,15 @@ __all__ = [
 # Names load on first use, so that `--help` waits for neither Numba nor Polars.
 _HOMES = {
     "Events": "data.events",
+    "Exp": "parts.links",
+    "Explorer": "explorer.page",
     "Exponential": "parts.kernels",
     "Fit": "fitting.result",
     "Hawkes": "model",
+    "Kernel": "parts.custom",
+    "Sigmoid": "parts.links",
+    "Softplus": "parts.links",
+    "explore": "explorer.page",
     "fit": "fitting.fit",
     "load": "model",
     "read_events": "reading.read",

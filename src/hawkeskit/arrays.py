@@ -1,5 +1,6 @@
 """Array types, and the checks that turn users' numbers into arrays."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -50,3 +51,23 @@ def whole(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise InputError(f"{name} is {value!r}. It must be a whole number, {least} or more.")
     return int(value)
+
+
+def elementwise(function: Callable[[Any], Any]) -> Callable[[Floats], Floats]:
+    """A user's function of a number as a function of an array, whichever it was written for."""
+    if not callable(function):
+        raise InputError(f"{function!r} is not a function.")
+    try:
+        with np.errstate(all="ignore"):
+            takes_arrays = np.shape(function(np.array([0.25, 0.5]))) == (2,)
+    except (TypeError, ValueError):
+        takes_arrays = False
+    each = function if takes_arrays else np.vectorize(function, otypes=[np.float64])
+    return lambda values: np.asarray(each(values), dtype=np.float64)
+
+
+def grown(column: Array, used: int, room: int) -> Array:
+    """A longer array that begins with the part in use."""
+    longer = np.empty(room, column.dtype)
+    longer[:used] = column[:used]
+    return longer

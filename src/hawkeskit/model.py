@@ -1,35 +1,32 @@
 """A Hawkes process with known parameters."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hawkeskit import storage
-from hawkeskit.arrays import Floats, checked, whole
+from hawkeskit.analysis import intensity
+from hawkeskit.arrays import Floats
 from hawkeskit.data.clock import Clock, stated_clock
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import Labels, as_labels, recode
-from hawkeskit.engines.scan import exposure, states_at
-from hawkeskit.engines.stream import stream_of, total_weights
 from hawkeskit.errors import InputError
 from hawkeskit.files import PathLike
 from hawkeskit.parts.excitation import Dense
-from hawkeskit.parts.kernels import Exponential
+from hawkeskit.parts.links import Link, LinkLike
 from hawkeskit.parts.lowrank import LowRank
-from hawkeskit.simulation.cluster import simulate_clusters
-from hawkeskit.simulation.ordering import as_events
-from hawkeskit.simulation.request import Budget, History, Request
+from hawkeskit.parts.process import Process, build_process
+from hawkeskit.simulation.methods import Method, Seed, history_until, simulate
 from hawkeskit.work import job
 
 
 class Hawkes:
     """A multivariate Hawkes process. Immutable.
 
-    The intensity of type i is `baseline[i]` plus, for every earlier event of type j,
-    `branching[i, j] * kernel(delay)`.
+    The intensity of type i is the link of its drive: `baseline[i]` plus, for every earlier
+    event of type j, `branching[i, j] * kernel(delay)`.
 
     Parameters
     ----------
@@ -39,7 +36,12 @@ class Hawkes:
         The mean number of type-i events that one type-j event triggers directly, shape
         (types, types). Row = target, column = source.
     kernel
-        The density of the delay, such as `Exponential(2.0)`.
+        The density of the delay, such as `Exponential(2.0)`. For simulation also a `Kernel`,
+        or rows of kernels with one for each pair; the branching then defaults to 1.
+    link
+        "linear"; or, for signed baselines and branching, "relu", "softplus", "exp", "sigmoid",
+        or one of those with its setting, such as `Softplus(0.5)`. For simulation also any
+        non-decreasing function.
     jump
         In place of `branching`: the height of the bump, `branching * decay`.
     u, v, diagonal
@@ -51,19 +53,17 @@ class Hawkes:
         The time unit of the rates, and the date that time 0 stands for, with its time zone.
     """
 
-    baseline: Floats
-    excitation: Dense | LowRank
-    kernel: Exponential
+    process: Process
     labels: Labels
     clock: Clock
-    _decay: float
 
     def __init__(
         self,
         baseline: ArrayLike,
         branching: ArrayLike | None = None,
-        kernel: Exponential | None = None,
+        kernel: Any = None,
         *,
+        link: LinkLike = "linear",
         jump: ArrayLike | None = None,
         u: ArrayLike | None = None,
         v: ArrayLike | None = None,
@@ -73,29 +73,12 @@ class Hawkes:
         origin: Any = None,
         zone: str | None = None,
     ) -> None:
-        rates = checked("baseline", baseline)
-        if rates.ndim != 1 or not rates.size:
-            raise InputError(f"baseline has shape {rates.shape}. Give one rate for each type.")
-        if not isinstance(kernel, Exponential) or kernel.decay is None:
-            raise InputError(f"kernel is {kernel!r}. Give one with a decay, as Exponential(2.0).")
-        forms = sum(form is not None for form in (branching, jump, u))
-        if forms != 1 or (u is None and (v is not None or diagonal is not None)):
-            raise InputError("Give exactly one of branching, jump, and the factors u and v.")
-        if jump is not None:
-            branching = Dense("jump", jump, rates.size).matrix / kernel.decay
-        names = tuple(range(rates.size)) if labels is None else as_labels(labels)
-        if len(names) != rates.size:
-            raise InputError(f"labels has {len(names)} values, but baseline has {rates.size}.")
-        self.__dict__.update(
-            baseline=rates,
-            excitation=Dense("branching", branching, rates.size)
-            if u is None
-            else LowRank(u, v, diagonal, rates.size),
-            kernel=kernel,
-            labels=names,
-            clock=stated_clock(unit, origin, zone),
-            _decay=kernel.decay,
-        )
+        process = build_process(baseline, branching, jump, (u, v, diagonal), kernel, link)
+        count = process.baseline.size
+        names = tuple(range(count)) if labels is None else as_labels(labels)
+        if len(names) != count:
+            raise InputError(f"labels has {len(names)} values, but baseline has {count}.")
+        self.__dict__.update(process=process, labels=names, clock=stated_clock(unit, origin, zone))
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("A model is immutable. Build a new Hawkes instead.")
@@ -105,17 +88,35 @@ class Hawkes:
 
     def __repr__(self) -> str:
         rank = "" if self.rank is None else f", rank {self.rank}"
-        return f"Hawkes({self.n_types:,} types{rank}, {self.kernel})"
+        link = "" if self.process.linear else f", {self.link.name} link"
+        kernel = self.kernel if self.process.exponential else "kernels as functions"
+        return f"Hawkes({self.n_types:,} types{rank}, {kernel}{link})"
 
     def _fields(self) -> dict[str, Any]:
         """The arguments that build this model."""
         clock = {"unit": self.unit, "origin": self.origin, "zone": self.clock.zone}
         parts = {"baseline": self.baseline, **self.excitation.fields(), "kernel": self.kernel}
-        return {"labels": list(self.labels), **clock, **parts}
+        return {"labels": list(self.labels), **clock, **parts, "link": self.link}
 
     @property
     def n_types(self) -> int:
         return len(self.labels)
+
+    @property
+    def baseline(self) -> Floats:
+        return self.process.baseline
+
+    @property
+    def excitation(self) -> Dense | LowRank:
+        return self.process.excitation
+
+    @property
+    def kernel(self) -> Any:
+        return self.process.kernel
+
+    @property
+    def link(self) -> Link:
+        return self.process.link
 
     @property
     def unit(self) -> str | None:
@@ -159,22 +160,27 @@ class Hawkes:
     @property
     def jump(self) -> Floats:
         """The rise in intensity that an event causes: `branching * decay`."""
-        return self.branching * self._decay
+        return self.branching * self.process.decay
 
-    @cached_property
+    @property
     def spectral_radius(self) -> float:
-        """The growth of a cascade from one generation to the next. Below 1, the model is stable."""
-        return self.excitation.spectral_radius()
+        """The growth of a cascade per generation, from the positive part of the branching.
+
+        Below 1, a linear, ReLU or softplus model is stable.
+        """
+        return self.process.spectral_radius
 
     @property
     def stationary_rates(self) -> Floats:
-        """The long-run mean rate of each type."""
+        """The long-run mean rate of each type, for a linear model."""
+        if not self.process.linear:
+            raise InputError("Under a link the mean rates have no closed form. Simulate for them.")
         if self.spectral_radius >= 1:
             raise InputError(
                 f"The spectral radius is {self.spectral_radius:.4g}, not below 1, "
                 "so the rates grow without bound."
             )
-        return self.excitation.total_effect(self.baseline)
+        return self.process.offspring.total_effect(self.baseline)
 
     def _matched(self, events: Events) -> Events:
         """The events with this model's type codes."""
@@ -193,13 +199,8 @@ class Hawkes:
 
     def log_likelihood(self, events: Events) -> float:
         """The exact log-likelihood in nats, of the events as given and in their time unit."""
-        events = self._matched(events)
-        stream = stream_of(events)
         with job():
-            logs = self.excitation.sum_of_logs(stream, self.baseline, self._decay)
-            mass = exposure(stream, self._decay, total_weights(events))[0]
-        triggered = self.excitation.apply(mass).sum()
-        return float(logs - self.baseline.sum() * events.duration - triggered)
+            return intensity.log_likelihood(self.process, self._matched(events))
 
     def intensity(self, events: Events, at: Any = None, *, sequence: Any = None) -> Floats:
         """The rate of each type just before each time, shape (times, types).
@@ -208,30 +209,29 @@ class Hawkes:
         `sequence` names one where there are several.
         """
         events = self._matched(events)
-        run, times = events.locate(at, sequence)
-        states = _states(events, self._decay, run, times)
-        return self.baseline + self._decay * self.excitation.apply(states)
+        with job():
+            return intensity.intensity(self.process, events, *events.locate(at, sequence))
 
     def integrated_intensity(
         self, events: Events, at: Any = None, *, sequence: Any = None
     ) -> Floats:
         """The integral of `intensity` from the window's start to each time: the expected counts."""
         events = self._matched(events)
-        run, times = events.locate(at, sequence)
-        times = np.append(times, events.starts[run])
-        spent = _states(events, 0.0, run, times) - _states(events, self._decay, run, times)
-        elapsed = times[:-1, None] - times[-1]
-        return self.baseline * elapsed + self.excitation.apply(spent[:-1] - spent[-1])
+        with job():
+            return intensity.integrated_intensity(
+                self.process, events, *events.locate(at, sequence)
+            )
 
     def simulate(
         self,
         end: Any,
         *,
         start: Any = None,
-        seed: int | np.random.Generator | None = None,
+        seed: Seed = None,
         history: Events | None = None,
         paths: int = 1,
         parents: bool = False,
+        method: Method = "auto",
         max_events: int | None = None,
     ) -> Events:
         """Draw events exactly.
@@ -250,9 +250,12 @@ class Hawkes:
             The number of independent runs, returned as sequences.
         parents
             Whether to record which event triggered each one, in `events.parents`.
+        method
+            "auto" is the fastest exact one. "field" thins a Poisson field that the seed fixes,
+            so that without inhibition, raising any parameter but the decay only adds events.
         max_events
-            The budget, past which `ExplosionError` is raised. By default what fits in memory,
-            or ten million if the model is unstable.
+            The budget, past which `ExplosionError` is raised. By default what fits in memory
+            if the model is sure to be stable, and otherwise about a second's worth.
         """
         past = None if history is None else self._matched(history)
         clock = self.clock if past is None else past.clock
@@ -260,15 +263,21 @@ class Hawkes:
         last = clock.one("end", end, after=first)
         if last < first:
             raise InputError(f"end={clock.show(last)} is before the start, {clock.show(first)}.")
-        limit = None if max_events is None else whole("max_events", max_events)
-        budget = Budget(limit, lambda: self.spectral_radius)
-        request = Request(first, last, whole("paths", paths), _past(past, first), budget, parents)
-        random = seed is None or isinstance(seed, np.random.Generator)
-        rng = np.random.default_rng(seed if random else whole("seed", seed, least=0))
+        options: Any = {"paths": paths, "method": method, "parents": parents, "seed": seed}
         with job():
-            routes = self.excitation.routes()
-            draws = simulate_clusters(rng, request, self.baseline, routes, self._decay)
-        return as_events(draws, request, self.labels, clock)
+            known = history_until(past, first)
+            draws = simulate(self.process, (first, last), known, max_events=max_events, **options)
+        return Events.from_fields(
+            times=draws.times,
+            types=draws.types,
+            parents=draws.parents,
+            labels=self.labels,
+            sequence_labels=tuple(range(paths)),
+            bounds=np.append(0, np.cumsum(draws.sizes)),
+            starts=np.full(paths, first),
+            ends=np.full(paths, last),
+            clock=clock,
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """What `save` writes, as plain values."""
@@ -290,22 +299,3 @@ def load(path: PathLike) -> Hawkes:
     except InputError as error:
         remedy = "Correct the file or save the model again."
         raise InputError(f"Cannot load the model {path}: {error} {remedy}") from None
-
-
-def _states(events: Events, decay: float, run: int, times: Floats) -> Floats:
-    order = np.argsort(times, kind="stable")
-    ordered, states = np.empty((2, times.size, events.n_types))
-    with job():
-        states_at(stream_of(events), decay, run, times[order], ordered)
-    states[order] = ordered
-    return states
-
-
-def _past(events: Events | None, start: float) -> History:
-    if events is None:
-        return History(np.empty(0), np.empty(0, np.int32), np.empty(0))
-    if events.n_sequences > 1:
-        raise InputError(f"history has {events.n_sequences} sequences. Give one.")
-    count = int(np.searchsorted(events.times, start, "right"))
-    weights = np.ones(count) if events.weights is None else events.weights[:count]
-    return History(events.times[:count], events.types[:count], weights)

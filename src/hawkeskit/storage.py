@@ -9,20 +9,25 @@ import numpy as np
 from hawkeskit.errors import InputError, listing
 from hawkeskit.files import PathLike, atomic_write
 from hawkeskit.parts.kernels import Exponential
+from hawkeskit.parts.links import NAMED, FunctionLink, Link
 
 FORMAT = 1
 _REQUIRED = ("labels", "baseline", "kernel")
-_OPTIONAL = ("branching", "u", "v", "diagonal", "unit", "origin", "zone")
+_OPTIONAL = ("branching", "u", "v", "diagonal", "link", "unit", "origin", "zone")
 
 
 def encode(fields: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `Hawkes` as plain JSON values."""
+    if not isinstance(fields["kernel"], Exponential) or isinstance(fields["link"], FunctionLink):
+        raise InputError("A model that holds Python functions cannot be saved. Keep its code.")
     return {"format": FORMAT} | {name: _plain(value) for name, value in fields.items()}
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Exponential):
         return {"type": "exponential", "decay": value.decay}
+    if isinstance(value, Link):
+        return {"type": value.name, **vars(value)}
     if isinstance(value, np.datetime64):
         return str(value)
     return value.tolist() if isinstance(value, np.ndarray) else value
@@ -53,4 +58,17 @@ def read(path: PathLike) -> dict[str, Any]:
         raise InputError('the field "labels" must be a list of text or whole numbers.')
     if not isinstance(kernel, dict) or kernel.get("type") != "exponential":
         raise InputError('the field "kernel" must hold "type": "exponential" and a "decay".')
-    return saved | {"kernel": Exponential(kernel.get("decay"))}
+    return saved | {"kernel": Exponential(kernel.get("decay")), "link": _link(saved.get("link"))}
+
+
+def _link(saved: Any) -> Link:
+    try:
+        settings = dict({"type": "linear"} if saved is None else saved)
+        link = NAMED[settings.pop("type")](**settings)
+    except (KeyError, TypeError, ValueError):
+        link = None
+    if link is None or link != link.settled(None):
+        raise InputError(
+            f'the field "link" must hold a "type" of {", ".join(NAMED)}, and its setting.'
+        )
+    return link

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import hawkeskit as hk
-from hawkeskit.cli import fit, simulate
+from hawkeskit.cli import explore, fit, simulate
 
-_COMMANDS = {"fit": fit, "simulate": simulate}
+_COMMANDS = {"fit": fit, "simulate": simulate, "explore": explore}
 
 
 def _parser() -> argparse.ArgumentParser:

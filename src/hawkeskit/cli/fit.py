@@ -11,7 +11,7 @@ EXAMPLES = """examples:
   hawkeskit fit orders.csv --time time --type type -o model.json
   hawkeskit fit quakes.csv --time time --unit d --where "mag >= 2.5"
   hawkeskit fit trades.parquet --time ts --time-unit ms --unit s --type venue,side
-  hawkeskit fit spikes.csv --type neuron --sequence trial --start 0 --end 13
+  hawkeskit fit spikes.csv --type neuron --sequence trial --start 0 --end 13 --link relu
   hawkeskit fit messages.txt --time 3 --type 1 --rank 8 --diagonal --json
 """
 
@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_fitting(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("fitting")
     group.add_argument("--decay", type=float, help="hold the decay fixed (default: learned)")
+    options.add_link(group)
     group.add_argument("--rank", type=int, help="fit branching = u @ v.T with this many factors")
     group.add_argument("--symmetric", action="store_true", help="with --rank: hold u = v")
     group.add_argument("--diagonal", action="store_true", help="with --rank: add self-excitation")
@@ -52,7 +53,7 @@ def fit_options(arguments: argparse.Namespace) -> dict[str, Any]:
     plain = {
         name: value for name in names.split() if (value := getattr(arguments, name)) is not None
     }
-    return plain | {"kernel": hk.Exponential(arguments.decay)}
+    return plain | {"kernel": hk.Exponential(arguments.decay), "link": options.link(arguments)}
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -58,6 +58,28 @@ def read(path: str, arguments: argparse.Namespace, **overrides: Any) -> "hk.Even
     return hk.read_events(sys.stdin.buffer if path == "-" else path, **(given | overrides))
 
 
+def add_link(group: argparse._ArgumentGroup) -> None:
+    names = ["linear", "relu", "softplus", "exp", "sigmoid"]
+    group.add_argument(
+        "--link", choices=names, help="all but linear, the default, allow inhibition"
+    )
+    group.add_argument(
+        "--link-scale",
+        type=float,
+        metavar="RATE",
+        help="softplus's or exp's scale, sigmoid's ceiling",
+    )
+
+
+def link(arguments: argparse.Namespace) -> Any:
+    if arguments.link_scale is None:
+        return arguments.link or "linear"
+    kinds = {"softplus": hk.Softplus, "exp": hk.Exp, "sigmoid": hk.Sigmoid}
+    if arguments.link not in kinds:
+        raise hk.InputError("--link-scale needs --link softplus, exp or sigmoid.")
+    return kinds[arguments.link](arguments.link_scale)
+
+
 def check_output(output: str | None, *inputs: str | None) -> None:
     """Refuse a bad output path now, rather than after the work."""
     if output is None:

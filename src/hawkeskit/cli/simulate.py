@@ -13,6 +13,7 @@ EXAMPLES = """examples:
   hawkeskit simulate model.json --end 60 --paths 100 --parents -o paths.parquet
   hawkeskit simulate --baseline 0.5 --branching 0.6 --decay 2 --end 1000
   hawkeskit simulate --baseline 0.5,0.2 --branching "0,0;0.6,0" --decay 2 --end 1000
+  hawkeskit simulate --baseline 1 --branching=-2 --decay 1 --link relu --end 1000
 """
 
 
@@ -34,6 +35,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, help="the same seed gives the same events")
     parser.add_argument("--paths", type=int, default=1, help="independent runs (default: 1)")
     parser.add_argument("--parents", action="store_true", help="add the row, from 0, of each cause")
+    parser.add_argument(
+        "--method",
+        choices=["auto", "field"],
+        default="auto",
+        help="field: thin a fixed Poisson field",
+    )
     parser.add_argument("--max-events", type=int, metavar="N", help="fail past this many events")
     parser.add_argument(
         "-o", "--output", metavar="FILE", help=".csv, .csv.gz, .jsonl or .parquet (default: stdout)"
@@ -43,22 +50,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--branching", type=_rows, help="a row for each target, as '0,0;0.6,0'")
     group.add_argument("--decay", type=float)
     group.add_argument("--labels", type=lambda text: text.split(","), help="as buy,sell")
+    options.add_link(group)
 
 
 def _model(arguments: argparse.Namespace) -> "hk.Hawkes":
     parts = [arguments.baseline, arguments.branching, arguments.decay]
-    if arguments.model and all(part is None for part in [*parts, arguments.labels]):
+    if arguments.model and all(part is None for part in [*parts, arguments.labels, arguments.link]):
         return hk.load(arguments.model)
     if arguments.model or None in parts:
         raise hk.InputError("Give either a model file, or --baseline, --branching and --decay.")
-    return hk.Hawkes(parts[0], parts[1], hk.Exponential(parts[2]), labels=arguments.labels)
+    kernel, link = hk.Exponential(parts[2]), options.link(arguments)
+    return hk.Hawkes(parts[0], parts[1], kernel, link=link, labels=arguments.labels)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from hawkeskit.reading.write import write_events, write_text
 
     options.check_output(arguments.output, arguments.model)
-    names = ("start", "seed", "paths", "parents", "max_events")
+    names = ("start", "seed", "paths", "parents", "method", "max_events")
     events = _model(arguments).simulate(arguments.end, **{n: getattr(arguments, n) for n in names})
     if arguments.output:
         write_events(events, arguments.output)

@@ -188,6 +188,12 @@ class Events:
             return self
         return self.replaced(types=np.zeros(self.times.size, np.int32), labels=(0,))
 
+    def sequence(self, run: int) -> tuple[Floats, Ints, Floats]:
+        """The times, types and weights of the sequence with this code, history included."""
+        rows = slice(self.bounds[run], self.bounds[run + 1])
+        weights = np.ones(rows.stop - rows.start) if self.weights is None else self.weights[rows]
+        return self.times[rows], self.types[rows], weights
+
     def locate(self, at: Any, sequence: Any) -> tuple[int, Floats]:
         """A sequence's code from its label, and times in it: `at`, or those of its events."""
         run = 0 if sequence is None else positions(self.sequence_labels).get(str(sequence), -1)

@@ -4,7 +4,7 @@ A target's parameters are a row of `theta`: its baseline, then its branching fro
 Its intensity is `theta[i] @ x`, where x is 1 followed by `decay * state[0]`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +41,11 @@ class Sums(NamedTuple):
     delay: Floats
     bend: Floats
     gram: Floats
+
+    @staticmethod
+    def zeros(targets: int, sources: int, size: int) -> "Sums":
+        shapes = (targets, sources + 1), (targets, sources), targets, (targets, size, size)
+        return Sums(np.zeros(targets), *(np.zeros(shape) for shape in shapes))
 
 
 @helper
@@ -95,7 +100,7 @@ def _chunk_sums(
                     bent += theta[i, j + 1] * state[2, j]
             intensity = theta[i, 0] + decay * excited
             logs[b], products[b] = add_log(logs[b], products[b], intensity)
-            if level.shape[1] == 0:
+            if delay.shape[1] == 0:
                 continue
             inverse = 1 / intensity
             scale = decay * inverse
@@ -163,14 +168,10 @@ def dense_sums(
     ns_per_event = 2 + (n_types * moments / 3 + widest + widest**2 / 50) / len(batches)
     edges = chunk_edges(stream, ns_per_event, least=8 * n_types * (_BUFFERED if gradient else 1))
     states = carries(stream, decay, edges, moments, n_types)
-    chunks = edges.size - 1
 
-    def run(task: tuple[range, int]) -> Sums:
-        batch, c = task
-        count, kept = len(batch), n_types if gradient else 0
+    def run(batch: range, c: int) -> Sums:
         size = (int(wanted.width[batch.start : batch.stop].max()) + 4) // 4 * 4 if columns else 0
-        shapes = count, (count, kept + gradient), (count, kept), count, (count, size, size)
-        sums = Sums(*(np.zeros(shape) for shape in shapes))
+        sums = Sums.zeros(len(batch), n_types * gradient, size)
         low, high = edges[c], edges[c + 1]
         if n_types > 1:
             state = states[c].copy()
@@ -184,11 +185,17 @@ def dense_sums(
             sums.gram[0, _TRIANGLE[0], _TRIANGLE[1]] = out[5:]
         return sums
 
-    tasks = [(batch, c) for batch in batches for c in range(chunks)]
-    results = in_order(run, tasks, ns_per_event * stream.times.size)
+    return summed(run, batches, range(edges.size - 1), ns_per_event * stream.times.size)
+
+
+def summed(
+    run: Callable[[range, int], Sums], batches: list[range], chunks: range, cost_ns: float
+) -> Iterator[tuple[range, Sums]]:
+    """Each batch's sums over the chunks, worked out on threads and added in order."""
+    results = in_order(lambda task: run(*task), [(b, c) for b in batches for c in chunks], cost_ns)
     for batch in batches:
         total = next(results)
-        for _ in range(chunks - 1):
+        for _ in chunks[1:]:
             for whole, part in zip(total, next(results), strict=True):
                 whole += part
         yield batch, total

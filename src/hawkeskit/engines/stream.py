@@ -61,8 +61,12 @@ def chunk_edges(stream: Stream, ns_per_event: float, least: int = 1) -> Ints:
     count = 2 * round(total / size / 2)
     if count < 2:
         return np.array([0, total])
-    edges = np.arange(count + 1) * total // count
-    for at in range(1, count):
+    return between_instants(stream, np.arange(count + 1) * total // count)
+
+
+def between_instants(stream: Stream, edges: Ints) -> Ints:
+    """Move each inner edge back to the first of the events tied with it."""
+    for at in range(1, edges.size - 1):
         low = stream.bounds[np.searchsorted(stream.bounds, edges[at], "right") - 1]
         edges[at] = low + np.searchsorted(stream.times[low : edges[at]], stream.times[edges[at]])
     return np.unique(edges)

@@ -14,11 +14,14 @@ from hawkeskit.fitting.ties import TieRule, settle_ties
 from hawkeskit.model import Hawkes
 from hawkeskit.parts.kernels import Exponential
 from hawkeskit.solvers.factors import FactorObjective, Structure, fit_factors, split
+from hawkeskit.parts.links import NAMED, FunctionLink, Linear, Link, LinkLike, as_link
+from hawkeskit.solvers.linked import fit_linked
 from hawkeskit.solvers.objective import LinearObjective
 from hawkeskit.solvers.search import fit_dense
 from hawkeskit.work import job, memory_bytes
 
 MAX_DENSE_TYPES = 5000
+MAX_LINK_TYPES = 1000
 MAX_RANK = 512
 # The solver holds about this many bytes for each entry of the matrix.
 _BYTES_PER_ENTRY = 200
@@ -28,6 +31,7 @@ def fit(
     events: Events,
     *,
     kernel: Exponential | None = None,
+    link: LinkLike = "linear",
     rank: int | None = None,
     symmetric: bool = False,
     diagonal: bool = False,
@@ -48,6 +52,9 @@ def fit(
     kernel
         `Exponential(decay)` holds the decay fixed. By default it is learned, as the best
         over all time scales from the least gap to the longest sequence.
+    link
+        "relu", "softplus", "exp" or "sigmoid" allow inhibition. A link's scale or ceiling is
+        set from the events' rates unless it is given, as in `Softplus(0.5)`.
     rank
         Fit `branching = u @ v.T` with this many non-negative factors, for thousands of types.
         The optimum is then a local one, and `seed` chooses the start.
@@ -76,6 +83,7 @@ def fit(
         raise InputError(f"kernel is {kernel!r}. Give a kernel, such as hk.Exponential(2.0).")
     _require_fittable(events)
     structure = _structure(events, rank, symmetric, diagonal)
+    link = _fittable_link(link, events, rank, engine)
     seed = whole("seed", seed, least=0)
     tolerance = None if tolerance is None else positive("tolerance", tolerance)
     step = None if tick is None else positive("tick", events.clock.span("tick", tick))
@@ -83,8 +91,11 @@ def fit(
     with job(threads, progress):
         used, tie_record = settle_ties(events, ties, step, seed)
         if structure is None:
-            objective = LinearObjective(used, device and device.DenseEngine(used))
-            solution = fit_dense(objective, kernel.decay)
+            if isinstance(link, Linear):
+                objective = LinearObjective(used, device and device.DenseEngine(used))
+                solution = fit_dense(objective, kernel.decay)
+            else:
+                solution = fit_linked(used, link, kernel.decay)
             parts: dict[str, Any] = {
                 "baseline": solution.theta[:, 0],
                 "branching": solution.theta[:, 1:],
@@ -100,6 +111,7 @@ def fit(
     model = Hawkes(
         **parts,
         kernel=Exponential(kernel.decay or math.exp(solution.log_decay)),
+        link=link,
         labels=used.labels,
         unit=used.unit,
         origin=used.origin,
@@ -118,6 +130,22 @@ def fit(
         ties=tie_record,
         decay_learned=kernel.decay is None,
     )
+
+
+def _fittable_link(given: LinkLike, events: Events, rank: int | None, engine: str) -> Link:
+    link = as_link(given)
+    if isinstance(link, FunctionLink):
+        raise InputError(f"A link that is a function cannot be fitted. Use {', '.join(NAMED)}.")
+    if not isinstance(link, Linear):
+        if rank is not None or engine == "jax":
+            other = "engine='jax'" if rank is None else "a rank"
+            raise InputError(f"The {link.name} link does not combine with {other}. Drop one.")
+        if events.n_types > MAX_LINK_TYPES:
+            raise InputError(
+                f"A fit under a link takes at most {MAX_LINK_TYPES} types, not {events.n_types:,}. "
+                "Pool rare types with min_count (--min-count)."
+            )
+    return link.settled(events.counts / events.duration)
 
 
 def _device_engine(engine: str) -> Any:

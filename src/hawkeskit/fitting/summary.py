@@ -72,7 +72,8 @@ def summarise(fit: "Fit") -> Summary:
         "window": f"{events.clock.show(events.start)} to {events.clock.show(events.end)}",
         "decay": f"{decay:.5g} {per}{'' if fit.decay_learned else ' (given)'}",
         "half-life": length(math.log(2) / decay, model.unit),
-        "spectral radius": f"{radius:.4g} ({'stable' if radius < 1 else 'unstable'})",
+        **({} if model.process.linear else {"link": _link(model)}),
+        "spectral radius": f"{radius:.4g} ({_stability(model)})",
         "log-likelihood": f"{fit.log_likelihood:.3f}",
         "AIC, BIC": f"{fit.aic:.1f}, {fit.bic:.1f}",
         "converged": "yes" if fit.converged else "NO",
@@ -86,12 +87,25 @@ def summarise(fit: "Fit") -> Summary:
         "baseline": model.baseline[busiest],
         "mean rate": events.counts[busiest] / events.duration,
     }
-    tables = [Table(types, f"Baselines ({per})", _SHOWN), _links(model)]
+    before = "" if model.process.linear else ", before the link"
+    tables = [Table(types, f"Baselines ({per}{before})", _SHOWN), _links(model)]
     if model.rank is not None:
         tables.insert(1, _factors(model, events.counts))
     kinds = "1 type" if model.n_types == 1 else f"{model.n_types:,} types"
     heading = f"Hawkes fit to {len(events):,} events of {kinds}{runs}"
     return Summary(heading, facts, tables, notes_on(fit), model=model)
+
+
+def _link(model: Hawkes) -> str:
+    settings = [f"{name} {value:.4g}" for name, value in vars(model.link).items()]
+    return ", ".join([model.link.name, *settings])
+
+
+def _stability(model: Hawkes) -> str:
+    sure = model.spectral_radius == 0 or model.spectral_radius * model.link.growth < 1
+    if model.process.linear:
+        return "stable" if sure else "unstable"
+    return f"of the positive part; {'stable' if sure else 'may be unstable'}"
 
 
 def _factors(model: Hawkes, counts: Ints) -> Table:
@@ -117,6 +131,8 @@ def _links(model: Hawkes) -> Table:
         names = [str(label) for label in model.labels]
         columns = {f"from {name}": model.branching[:, j] for j, name in enumerate(names)}
         title = "Who excites whom (branching: events of the row that one of the column triggers)"
+        if not model.process.linear:
+            title = "Who excites whom (branching from the column to the row; negative inhibits)"
         return Table({"to": names, **columns}, title)
     targets, sources, branching = model.excitation.strongest(_SHOWN)
     links = {
@@ -146,7 +162,9 @@ def notes_on(fit: "Fit") -> list[str]:
             f"for {fit.n_parameters:,} parameters."
         )
     gain = fit.log_likelihood - poisson_value(events)
-    if not beats_chance(gain, fit.n_parameters - events.n_types - fit.decay_learned):
+    # A signed entry can fit noise in both directions.
+    entries = fit.n_parameters - events.n_types - fit.decay_learned
+    if not beats_chance(gain, entries * (1 if fit.model.process.linear else 2)):
         unknown = ", so the decay is unidentified" if fit.decay_learned else ""
         notes.append(f"The fit beats Poisson by {gain:.2f} nats, as chance alone could{unknown}.")
     elif fit.decay_learned and math.log(decay) < decay_range(events)[0]:
@@ -154,7 +172,7 @@ def notes_on(fit: "Fit") -> list[str]:
             "The excitation outlasts the window, so it may be a trend in the baseline. "
             "Its jumps are known better than its branching or decay."
         )
-    elif fit.model.spectral_radius >= 1:
+    elif fit.model.process.linear and fit.model.spectral_radius >= 1:
         notes.append("The fitted process is explosive. A changing baseline can look like this.")
     return notes
 

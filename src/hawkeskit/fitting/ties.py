@@ -7,6 +7,7 @@ import numpy as np
 from hawkeskit.arrays import Array, Floats
 from hawkeskit.data.assembly import time_order
 from hawkeskit.data.events import Events
+from hawkeskit.engines.hashing import combine
 from hawkeskit.engines.scan import states_at
 from hawkeskit.engines.stream import gap_statistics, stream_of
 from hawkeskit.errors import InputError
@@ -80,13 +81,6 @@ def _inner(events: Events, count: int) -> Array:
     return (events.bounds[1:-1] > 0) & (events.bounds[1:-1] < count)
 
 
-def _mix(bits: Array) -> Array:
-    """SplitMix64's finaliser: every bit of the input moves every bit of the output."""
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
-
-
 def _repeats(events: Events) -> Array:
     """Whether each event has the time, type and sequence of the one before."""
     same = (events.times[1:] == events.times[:-1]) & (events.types[1:] == events.types[:-1])
@@ -114,7 +108,7 @@ def spread(events: Events, tick: float, seed: int) -> Events:
         ticks = np.rint((given - events.times[events.bounds[run]]) / tick) % 2.0**62
         bits = np.full(rows.size, seed % 2**64, np.uint64)
         for field in (run, ticks, events.types[rows], rows - firsts):
-            bits = _mix(bits + np.uint64(0x9E3779B97F4A7C15) + _mix(field.astype(np.uint64)))
+            bits = combine(bits, field.astype(np.uint64))
         # History stays history, and nothing leaves the window.
         limit = np.where(given < events.starts[run], events.starts[run], ends[run])
         moved = given + bits / 2.0**64 * np.minimum(tick, limit - given)

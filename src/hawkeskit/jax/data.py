@@ -45,8 +45,8 @@ class Slots(NamedTuple):
 
 
 class Tails(NamedTuple):
-    """For the integral, in tiles of these types: each event's weight, the time from it to its window's start
-    (None with no history), and the time for which it then excites."""
+    """For the integral, in tiles of these types: each event's weight, the time from it to its
+    window's start (None with no history), and the time for which it then excites."""
 
     types: Array
     weight: Array | None
@@ -62,6 +62,15 @@ class OwnPast(NamedTuple):
     place: Array
 
 
+class Gaps(NamedTuple):
+    """For a link's integral: the time from each slot to its window's start, and from there to the
+    next slot or the window's end. `idle` is the time in windows before any event."""
+
+    unseen: Array
+    seen: Array
+    idle: Array
+
+
 class Data(NamedTuple):
     """A pytree of events, from `prepare`. `sources` is None where it would equal `targets`."""
 
@@ -70,6 +79,7 @@ class Data(NamedTuple):
     sources: Tiles | None
     tails: Tails
     own: OwnPast | None
+    gaps: Gaps | None
     duration: Array
 
     @property
@@ -107,8 +117,8 @@ def _slot_events(events: Events) -> tuple[Ints, Ints]:
     return readers, givers
 
 
-def lay_out(events: Events, rank: int | None, segment: int | None) -> tuple[Any, Ints]:
-    """`Slots` of NumPy arrays, and the event that each slot reads for."""
+def lay_out(events: Events, rank: int | None, segment: int | None) -> tuple[Any, Ints, Ints]:
+    """`Slots` of NumPy arrays, and the events that each slot reads for and adds, or -1."""
     n_types = events.n_types
     if segment is None:
         room = 1 << (20 if jax.default_backend() == "cpu" else 27)
@@ -142,7 +152,7 @@ def lay_out(events: Events, rank: int | None, segment: int | None) -> tuple[Any,
         shaped(np.where(readers < 0, blank, scored[reading]), blank).view(np.uint32),
         None if events.weights is None else shaped(events.weights[adding]),
     )
-    return slots, shaped(readers.astype(np.int32), 0)
+    return slots, shaped(readers.astype(np.int32), -1), shaped(givers.astype(np.int32), -1)
 
 
 def _tails(events: Events) -> Tails:
@@ -172,21 +182,36 @@ def _own_past(events: Events, readers: Ints) -> OwnPast:
     return OwnPast(*map(jnp.asarray, (gap, weight, place[readers])))
 
 
+def _gaps(events: Events, givers: Ints) -> Gaps:
+    times, (start, end), filled = events.times, _window(events), np.diff(events.bounds) > 0
+    following = np.append(times[1:], np.inf)
+    following[events.bounds[1:][filled] - 1] = np.inf
+    seen = np.maximum(np.minimum(following, end) - np.maximum(times, start), 0.0)
+    firsts = np.where(filled, times[np.minimum(events.bounds[:-1], times.size - 1)], events.ends)
+    columns = (np.append(column, 0.0)[givers] for column in (np.maximum(start - times, 0.0), seen))
+    return Gaps(*map(jnp.asarray, (*columns, np.maximum(firsts - events.starts, 0.0).sum())))
+
+
 def prepare(
-    events: Events, rank: int | None = None, *, diagonal: bool = True, segment: int | None = None
+    events: Events,
+    rank: int | None = None,
+    *,
+    diagonal: bool = True,
+    links: bool = True,
+    segment: int | None = None,
 ) -> Data:
     """Lay events out for `log_likelihood`, on JAX's default device.
 
     Working memory is that of one segment of events. Its length suits a model of this `rank`
-    (by default a dense one) unless `segment` gives it. Turning `diagonal` off saves a sort,
-    for models that have none.
+    (by default a dense one) unless `segment` gives it. Turning `diagonal` or `links` off
+    saves time and memory, for models that have none.
     """
     require_float64()
     if not events.times.size:  # one weightless event of history stands in
         bounds = np.minimum(np.arange(events.bounds.size), 1)
         one = {"times": events.starts[:1] - 1 - abs(events.start), "types": np.zeros(1, np.int32)}
         events = events.replaced(None, **one, weights=np.zeros(1), bounds=bounds)
-    slots, readers = lay_out(events, rank, segment)
+    slots, readers, givers = lay_out(events, rank, segment)
     targets = tiles_for(slots.target, events.n_types)
     alike = np.array_equal(slots.target, slots.source)
     return Data(
@@ -195,5 +220,6 @@ def prepare(
         None if alike else tiles_for(slots.source, events.n_types),
         _tails(events),
         _own_past(events, readers) if diagonal else None,
+        _gaps(events, givers) if links else None,
         jnp.asarray(events.duration),
     )

@@ -36,7 +36,7 @@ def _factor_pass(theta: Array, log_decay: Array, data: Data, diagonal: bool) -> 
 class FactorEngine:
     def __init__(self, events: Events, rank: int, diagonal: bool) -> None:
         with jax.enable_x64():
-            self._data, self._rank = prepare(events, rank, diagonal=diagonal), rank
+            self._data, self._rank = prepare(events, rank, diagonal=diagonal, links=False), rank
 
     def __call__(self, theta: Floats, decay: float, diagonal: bool) -> FactorSums:
         # A lower rank is padded with empty factors, which spares a second compilation.
@@ -55,7 +55,7 @@ class FactorEngine:
 def _gradient_pass(model: Matrix, segments: Slots) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
     """Sums by target; and each segment's carry, 1 / intensity and slope of log intensity."""
 
-    def add(before: tuple[Array, ...], slots: Slots) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+    def add(before: Any, slots: Slots) -> tuple[Any, tuple[Array, ...]]:
         carry, scalars, level, delay = before
         past = Past(slots, model.decay, carry)
         excited, delayed, bent = past.excitation(model.branching)
@@ -147,11 +147,10 @@ class DenseEngine:
     def _set_up(events: Events) -> tuple[Any, ...]:
         count = events.n_types
         with jax.enable_x64():
-            slots, _ = lay_out(events, None, None)
+            slots, _, _ = lay_out(events, None, None)
             targets = slots.target.swapaxes(1, 2).reshape(len(slots.target), -1)
-            slots, model = jax.device_put(
-                (slots, Matrix(np.ones(count), np.eye(count), np.ones(())))
-            )
+            slots = jax.device_put(slots)
+            model = Matrix(jnp.ones(count), jnp.eye(count), jnp.ones(()))
             tiles = jax.device_put(tile(targets, count, 512))
             return slots, tiles, _gradient_pass.lower(model, slots).compile()
 
@@ -188,5 +187,5 @@ class DenseEngine:
             gram, high = coming, min(low + count, n_types)
             if high < n_types:
                 coming = launch(high)
-            parts = [part[low:high] for part in whole]
-            yield range(low, high), Sums(*parts, np.asarray(gram)[: high - low])
+            logs, level, delay, bend = (part[low:high] for part in whole)
+            yield range(low, high), Sums(logs, level, delay, bend, np.asarray(gram)[: high - low])

@@ -12,6 +12,7 @@ from hawkeskit.jax.data import Data, triggered
 from hawkeskit.jax.dense import Matrix, matrix_sums
 from hawkeskit.jax.lowrank import Factors, factor_sums, own_states
 from hawkeskit.jax.recurrence import require_float64
+from hawkeskit.jax.relu import relu_log_likelihood
 from hawkeskit.model import Hawkes
 
 
@@ -27,18 +28,19 @@ def _with_own_gradient(sums: Callable[[Any, Data], Any]) -> Callable[[Any, Data]
     def _(primals: Any, tangents: Any) -> tuple[Array, Array]:
         value, gradient = sums(*primals)
         parts = jax.tree.map(lambda slope, move: (slope * move).sum(), gradient, tangents[0])
-        return value, sum(jax.tree.leaves(parts))
+        return value, jax.tree.reduce(jnp.add, parts)
 
     return total
 
 
 _matrix_logs, _factor_logs = _with_own_gradient(matrix_sums), _with_own_gradient(factor_sums)
+_relu = jax.jit(relu_log_likelihood)
 
 
 def parameters(model: Hawkes) -> dict[str, Array]:
     """A model's parameters, as `log_likelihood` takes them."""
     require_float64()
-    fields = {"baseline": model.baseline, "decay": model.kernel.decay, **model.excitation.fields()}
+    fields = {"baseline": model.baseline, "decay": model.process.decay, **model.excitation.fields()}
     return {name: jnp.asarray(value) for name, value in fields.items()}
 
 
@@ -70,7 +72,7 @@ def _checked(params: Mapping[str, Any], n_types: int) -> dict[str, Array]:
     return given
 
 
-def log_likelihood(params: Mapping[str, Any], data: Data) -> Array:
+def log_likelihood(params: Mapping[str, Any], data: Data, link: str = "linear") -> Array:
     """The exact log-likelihood, differentiable in `params` to any order.
 
     Parameters
@@ -82,11 +84,20 @@ def log_likelihood(params: Mapping[str, Any], data: Data) -> Array:
     data
         From `prepare`. Pass it as an argument of a jitted function: closed over, it is copied
         into the program, which makes compiling slow.
+    link
+        "linear", or "relu" for a dense matrix and baselines of any sign.
     """
     require_float64()
     if not isinstance(data, Data):
         raise InputError(f"data is {type(data).__name__}. Use hawkeskit.jax.prepare(events).")
-    return _log_likelihood(_checked(params, data.n_types), data)
+    given = _checked(params, data.n_types)
+    if link == "linear":
+        return _log_likelihood(given, data)
+    if link != "relu" or "u" in given or data.gaps is None:
+        raise InputError(
+            f"link is {link!r}. Use 'linear', or 'relu' with branching and prepare(links=True)."
+        )
+    return _relu(given["baseline"], given["branching"], given["decay"], data.slots, data.gaps)
 
 
 @jax.jit

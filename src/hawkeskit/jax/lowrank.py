@@ -77,7 +77,8 @@ class _Segment:
     def across_blocks(
         self, totals: Array, carry: Array, reverse: bool = False
     ) -> tuple[Array, Array]:
-        return affine_scan(*optimization_barrier((self.across, totals)), carry, reverse)
+        across, totals = optimization_barrier((self.across, totals))
+        return affine_scan(across, totals, carry, reverse)
 
 
 def _by_type(tiles: Tiles, *columns: list[Array]) -> Array:
@@ -100,7 +101,7 @@ def factor_sums(model: Factors, data: Data) -> tuple[Array, Factors]:
         part = _Segment(model, slots)
         return part.across_blocks(part.forward(part.empty)[1], carry)[1], carry
 
-    def add(later: tuple[Array, ...], inputs: Any) -> tuple[tuple[Array, ...], Array | None]:
+    def add(later: Any, inputs: Any) -> tuple[Any, Array | None]:
         (adjoint, logs, slope, table), (carry, slots, targets, sources, own) = later, inputs
         part, target = _Segment(model, slots), slots.target
         heads, _ = part.across_blocks(part.forward(part.empty)[1], carry)

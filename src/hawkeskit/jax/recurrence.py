@@ -54,8 +54,8 @@ def affine_scan(
     for b in steps[1:]:
         across, total = across * factors[:, b], factors[:, b] * total + terms[:, b]
     # Without barriers XLA would fuse the levels, and repeat each one's work in the next.
-    summaries = optimization_barrier((across[:, 0], total))
-    state, final = optimization_barrier(affine_scan(*summaries, carry, reverse))
+    across, total = optimization_barrier((across[:, 0], total))
+    state, final = optimization_barrier(affine_scan(across, total, carry, reverse))
     states = {}
     for b in steps:
         states[b], state = state, factors[:, b] * state + terms[:, b]

@@ -33,7 +33,7 @@ class Dense:
     """A branching matrix held whole: row = target, column = source."""
 
     def __init__(self, name: str, matrix: ArrayLike | None, n_types: int) -> None:
-        self.matrix = checked(name, matrix)
+        self.matrix = checked(name, matrix, signed=True)
         if n_types == 1 and self.matrix.size == 1:
             self.matrix = self.matrix.reshape(1, 1)
         if self.matrix.shape != (n_types, n_types):

@@ -1,17 +1,19 @@
 """Linear models as family trees: background events, their children, and theirs, at O(1) each."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Array, Floats
+from hawkeskit.arrays import Array, Floats, grown
+from hawkeskit.data.assembly import time_order
 from hawkeskit.engines.compiled import kernel
 from hawkeskit.simulation.alias import Alias, alias_tables, draw
 from hawkeskit.simulation.request import Draws, Request
-from hawkeskit.work import announce
+from hawkeskit.work import announce, in_order
 
 _BETWEEN_INTERRUPTS = 1 << 22
+_ROOTS_A_PART = 16_000
 
 
 class _Offspring(NamedTuple):
@@ -100,49 +102,104 @@ def _breed(
 
 
 def simulate_clusters(
-    rng: np.random.Generator,
-    request: Request,
-    baseline: Floats,
-    routes: tuple[Floats, Floats],
-    decay: float,
+    request: Request, baseline: Floats, routes: tuple[Floats, Floats], decay: float
 ) -> Draws:
     """`routes` is each source's mean children by channel, and each channel's weights on types."""
-    start, end, n_paths, history, budget, _ = request
+    start, end, history = request.start, request.end, request.history
     by_channel, by_type = routes
     mean = (by_channel if by_channel.size else by_type).sum(axis=1)
     offspring = _Offspring(mean, np.exp(-mean), alias_tables(by_channel), alias_tables(by_type))
     # The delay is memoryless, so the history acts as events at the start with less weight.
-    ancestors = history.weights * np.exp(-decay * (start - history.times)) * n_paths
-    first = int(np.argmax(ancestors > 0)) if ancestors.any() else ancestors.size
-    ancestors = ancestors[first:]
-    expected = baseline * ((end - start) * n_paths)
-    budget.require(expected.sum() - 10 * np.sqrt(expected.sum()))
-    background = rng.poisson(expected)
-    roots = int(background.sum())
-    count = ancestors.size + roots
-    kinds = np.repeat(np.arange(baseline.size, dtype=np.int32), background)
+    traces = history.weights * np.exp(-decay * (start - history.times)) * request.paths
+    ancestors = np.bincount(history.types, traces, baseline.size).astype(np.float64)
+    expected = float(baseline.sum() * (end - start) * request.paths)
+    request.budget.require(expected - 10 * np.sqrt(expected))
+    # Families are independent, so those founded in each stretch are grown and sorted apart.
+    edges = np.linspace(start, end, int(expected // max(_ROOTS_A_PART, baseline.size)) + 2)
+    seeds = np.random.SeedSequence(request.seed).spawn(edges.size - 1)
+
+    def grow(part: int) -> _Family:
+        rng = np.random.default_rng(seeds[part])
+        family = _found(rng, request, baseline, edges[part : part + 2], ancestors * (part == 0))
+        return _sorted(_grow(rng, request, offspring, decay, *family), request, None)
+
+    families, total = [], 0
+    announce("Simulating")
+    for family in in_order(grow, range(edges.size - 1)):
+        family.parents[family.parents >= 0] += total
+        families.append(family)
+        request.budget.require(total := total + family.times.size)
+    if len(families) > 1:
+        joined = _Family(*(np.concatenate(column) for column in zip(*families, strict=True)))
+        families = [_sorted(joined, request, "stable")]
+    times, types, parents, paths = families[0]
+    sizes = np.bincount(paths, minlength=request.paths) if request.paths > 1 else [total]
+    kinds = types if baseline.size > 1 else np.zeros(total, np.int32)
+    return Draws(times, kinds, np.asarray(sizes), parents if request.parents else None)
+
+
+def _found(
+    rng: np.random.Generator, request: Request, baseline: Floats, stretch: Floats, ancestors: Floats
+) -> tuple[_Family, Floats]:
+    """The stand-ins for the history and their weights, followed by the stretch's background."""
+    kinds, alive = np.arange(baseline.size, dtype=np.int32), ancestors > 0
+    background = np.repeat(kinds, rng.poisson(baseline * (np.ptp(stretch) * request.paths)))
+    count = int(alive.sum()) + background.size
     family = _Family(
-        np.concatenate([np.full(ancestors.size, start), rng.uniform(start, end, roots)]),
-        np.concatenate([history.types[first:], kinds]),
+        np.append(np.full(alive.sum(), request.start), rng.uniform(*stretch, background.size)),
+        np.append(kinds[alive], background),
         np.full(count if request.parents else 0, -1),
-        rng.integers(n_paths, size=count if n_paths > 1 else 0, dtype=np.int32),
+        rng.integers(request.paths, size=count if request.paths > 1 else 0, dtype=np.int32),
     )
-    parent, owed = -1, 0
+    return family, ancestors[alive]
+
+
+def _grow(
+    rng: np.random.Generator,
+    request: Request,
+    offspring: _Offspring,
+    decay: float,
+    family: _Family,
+    ancestors: Floats,
+) -> _Family:
+    """Every descendant, without the stand-ins. With one type, `types` comes back empty."""
+    parent, count, owed, skip = -1, family.times.size, 0, ancestors.size
     while owed or parent + 1 < count:
         if count + owed >= family.times.size:
-            room = min(4 * (count + owed), ancestors.size + budget.limit + 1)
-            family = _Family(*(_grown(column, count, room) for column in family))
+            room = min(4 * (count + owed), skip + request.budget.limit + 1)
+            family = _Family(*(grown(c, count, room) if c.size else c for c in family))
         parent, count, owed = _breed(
-            rng, offspring, decay, end, ancestors, n_paths, family, parent, count, owed
+            rng,
+            offspring,
+            decay,
+            request.end,
+            ancestors,
+            request.paths,
+            family,
+            parent,
+            count,
+            owed,
         )
-        budget.require(count + owed - ancestors.size)
-        announce(f"Simulating: {count:,} events", parent / count)
-    times, types, parents, paths = (column[ancestors.size : count] for column in family)
-    parents = np.where(parents < ancestors.size, -1 - (parents >= 0), parents - ancestors.size)
-    return Draws(times, types, paths if n_paths > 1 else None, parents if request.parents else None)
+        request.budget.require(count + owed - skip)
+    times, types, parents, paths = (column[skip:count] for column in family)
+    parents = np.where(parents < skip, -1 - (parents >= 0), parents - skip)
+    return _Family(times, types if offspring.mean.size > 1 else types[:0], parents, paths)
 
 
-def _grown(column: Array, used: int, room: int) -> Array:
-    grown = np.empty(room if column.size else 0, column.dtype)
-    grown[:used] = column[:used]
-    return grown
+def _sorted(family: _Family, request: Request, kind: Literal["stable"] | None) -> _Family:
+    """In order of path and time. The stable sort is the quick one for joining sorted runs."""
+    times, types, parents, paths = family
+    if not (types.size or parents.size or paths.size):
+        times.sort(kind=kind)
+        return family
+    # One sort on a joint key orders all but the closest pairs, which are put right after.
+    key = times + paths * (2 * (request.end - request.start)) if paths.size else times
+    order = np.argsort(key, kind=kind)
+    if paths.size and (again := time_order(times[order], paths[order], paths[order])) is not None:
+        order = order[again]
+    times, types, parents, paths = (c[order] if c.size else c for c in family)
+    if parents.size:
+        place = np.empty_like(order)
+        place[order] = np.arange(order.size)
+        parents = np.where(parents < 0, parents, place[np.maximum(parents, 0)])
+    return _Family(times, types, parents, paths)

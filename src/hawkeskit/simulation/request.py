@@ -7,7 +7,6 @@ from hawkeskit.arrays import Floats, Ints
 from hawkeskit.errors import ExplosionError
 from hawkeskit.work import memory_bytes
 
-_UNSTABLE_BUDGET = 10_000_000
 _BYTES_PER_EVENT = 64
 
 
@@ -22,48 +21,57 @@ class History(NamedTuple):
 class Budget:
     """How many events a simulation may make.
 
-    By default, as many as fit in memory if the model is stable, and few enough to fail
-    quickly if it is not.
+    By default, as many as fit in memory if the model is sure to be stable, and otherwise
+    `quick`, which the method makes in about a second. `growth` is the link's slope.
     """
 
-    def __init__(self, max_events: int | None, radius: Callable[[], float]) -> None:
-        self._given, self._radius = max_events, radius
-        self.limit = max_events or _UNSTABLE_BUDGET
+    def __init__(
+        self, max_events: int | None, quick: int, radius: Callable[[], float], growth: float
+    ) -> None:
+        self._given, self._radius, self._growth = max_events, radius, growth
+        self.limit = max_events or quick
 
     def require(self, count: float) -> None:
-        """Raise unless this many events are allowed."""
+        """Raise unless this many events are allowed. Infinity stands for a runaway intensity."""
         if count <= self.limit:
             return
         radius = self._radius()
-        if self._given is None and radius < 1:
+        stable = radius == 0 or radius * self._growth < 1
+        if self._given is None and stable:
             self.limit = memory_bytes() // _BYTES_PER_EVENT
             if count <= self.limit:
                 return
-        if radius >= 1:
-            cause = f"The model is explosive: its spectral radius is {radius:.4g}, not below 1."
-            remedy = "Lower the branching, shorten the window, or raise max_events."
-        else:
+        if stable:
             cause = f"The window holds too many events, at spectral radius {radius:.4g}."
-            remedy = "Shorten the window or raise max_events."
-        raise ExplosionError(f"{cause} The simulation passes {self.limit:,} events. {remedy}")
+        elif radius >= 1:
+            cause = f"The model is explosive: its spectral radius is {radius:.4g}, not below 1."
+        else:
+            cause = f"The link is steep enough to explode at spectral radius {radius:.4g}."
+        if count == float("inf"):
+            raise ExplosionError(f"{cause} The intensity runs away. Lower the excitation.")
+        raise ExplosionError(
+            f"{cause} The simulation passes {self.limit:,} events. "
+            "Lower the excitation, shorten the window, or raise max_events."
+        )
 
 
 class Request(NamedTuple):
     start: float
     end: float
     paths: int
+    seed: int
     history: History
     budget: Budget
     parents: bool
 
 
 class Draws(NamedTuple):
-    """Simulated events, in any order. `paths` is None for one path.
+    """Simulated events in order of path and time, with the number in each path.
 
     `parents` holds an index into these events, -1 for the background and -2 for the history.
     """
 
     times: Floats
     types: Ints
-    paths: Ints | None
+    sizes: Ints
     parents: Ints | None = None

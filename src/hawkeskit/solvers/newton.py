@@ -28,16 +28,24 @@ class Solution(NamedTuple):
 class _Point(NamedTuple):
     """An evaluated point. `step + shift * response` is the best move for a shift of log(decay)."""
 
-    theta: Floats
     log_decay: float
+    cost: Floats
+    theta: Floats
     values: Floats
     gradient: Floats
-    cost: Floats
     step: Floats
     response: Floats
     gains: Floats
-    slope: float
-    curvature: float
+    slopes: Floats
+    curvatures: Floats
+
+    @property
+    def slope(self) -> float:
+        return float(self.slopes.sum())
+
+    @property
+    def curvature(self) -> float:
+        return float(self.curvatures.sum())
 
 
 def _columns(
@@ -86,8 +94,8 @@ def _evaluate(
         tasks = [(local, b) for b in range(len(local.targets))]
         width = local.curvature.shape[1]
         list(in_order(solve, tasks, len(tasks) * width**3 / 5 if width > 150 else 0))
-    totals = float(slopes.sum()), float(curvatures.sum())
-    return _Point(theta, log_decay, values, gradient, local.cost, step, response, gains, *totals)
+    by_target = theta, values, gradient, step, response, gains, slopes, curvatures
+    return _Point(log_decay, local.cost, *by_target)
 
 
 def _decay_step(point: _Point, limits: tuple[float, float], reach: float) -> float:
@@ -106,6 +114,7 @@ def maximise(
     limits: tuple[float, float] | None,
     tolerance: float,
     rival: float = -np.inf,
+    max_passes: int | None = None,
 ) -> Solution:
     """Climb from a start until under `tolerance` nats are left.
 
@@ -115,17 +124,18 @@ def maximise(
     learn = limits is not None
     point = _evaluate(objective, theta, log_decay, learn, None)
     lengths, reach = np.ones((len(theta), 1)), _LONGEST_DECAY_STEP
-    for passes in range(1, _MAX_PASSES + 1):
+    max_passes = max_passes or _MAX_PASSES
+    for passes in range(1, max_passes + 1):
         value, inner = float(point.values.sum()), float(point.gains.sum())
         shift = _decay_step(point, limits, _LONGEST_DECAY_STEP) if limits else 0.0
         outer = shift * (point.slope - shift * point.curvature / 2)
         left = inner + outer
         hopeless = passes > 1 and abs(shift) < 0.2 and value + 3 * left + 1 < rival
-        if left < tolerance or hopeless or passes == _MAX_PASSES or lengths.max() < 1e-12:
+        if left < tolerance or hopeless or passes == max_passes or value == -np.inf:
             break
         announce(f"Fitting: pass {passes + 1}, about {left:.2g} nats to gain")
         # Far from the optimum at this decay, the profile's slope means little.
-        settled = inner < max(1.0, 0.01 * objective.events.counts.sum())
+        settled = inner < max(1.0, 0.01 * len(objective.events)) and lengths.min() > 0.2
         shift = _decay_step(point, limits, reach) if limits and settled else 0.0
         trial = point.theta + lengths * (point.step + shift * point.response)
         if not objective.signed:
@@ -134,10 +144,23 @@ def maximise(
             cautious = (point.gains > 0.1) | (abs(shift) > 0.05)
             trial[:, 0] = np.maximum(trial[:, 0], 0.1 * cautious * point.theta[:, 0])
         after = _evaluate(objective, trial, point.log_decay + shift, learn, point)
-        if after.values.sum() >= value - 1e-14 * np.abs(point.values).sum() - 1e-9:
+        with np.errstate(invalid="ignore"):
+            worse = ~(after.values >= point.values - 1e-14 * np.abs(point.values) - 1e-10)
+        if shift == 0 or after.values.sum() >= value - 1e-14 * np.abs(point.values).sum() - 1e-9:
+            # At one decay the targets are independent, so each keeps its better point.
+            worse &= shift == 0
+            for new, old in zip(after[2:], point[2:], strict=True):
+                new[worse] = old[worse]
             point, reach = after, min(max(2 * reach, 0.01), _LONGEST_DECAY_STEP)
-            lengths[:] = 1.0
+            lengths[:, 0] = np.where(worse, lengths[:, 0] / 3, np.minimum(3 * lengths[:, 0], 1))
         else:
             reach = abs(shift) / 3
-            lengths[after.values < point.values] /= 2 if abs(shift) < 0.1 else 1
-    return Solution(point.theta, point.log_decay, value, left, bool(left < tolerance), passes)
+            lengths[worse] /= 2 if abs(shift) < 0.1 else 1
+    return Solution(
+        point.theta,
+        point.log_decay,
+        value,
+        left,
+        bool(left < tolerance and value > -np.inf),
+        passes,
+    )

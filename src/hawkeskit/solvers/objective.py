@@ -1,4 +1,4 @@
-"""The log-likelihood of a dense linear model, with its derivatives, from an engine's sums."""
+"""The log-likelihood of a dense model, with its derivatives, from an engine's sums."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
@@ -8,8 +8,10 @@ import numpy as np
 from hawkeskit.arrays import Floats
 from hawkeskit.data.events import Events
 from hawkeskit.engines.dense import Columns, Sums, dense_sums
+from hawkeskit.engines.gaps import GapEngine
 from hawkeskit.engines.scan import exposure
 from hawkeskit.engines.stream import stream_of, total_weights
+from hawkeskit.parts.links import Link
 
 DenseEngine = Callable[[Floats, float, Columns | None, bool], Iterator[tuple[range, Sums]]]
 
@@ -59,25 +61,65 @@ class LinearObjective:
         self, theta: Floats, log_decay: float, columns: Columns | None, learn_decay: bool
     ) -> Iterator[Local]:
         decay = float(np.exp(log_decay))
-        mass, mass_slope, mass_bend = exposure(self._stream, decay, self._totals)
-        cost = np.concatenate([[self.events.duration], mass])
+        mass = exposure(self._stream, decay, self._totals)
+        cost = np.concatenate([[self.events.duration], mass[0]])
         for batch, sums in self._engine(theta, decay, columns, learn_decay):
-            rows = slice(batch.start, batch.stop)
-            value = sums.logs - (theta[rows] * cost).sum(axis=1)
-            slope = np.zeros((len(batch), int(learn_decay)))
-            coupling = np.zeros((len(batch), int(learn_decay), sums.gram.shape[1]))
-            if learn_decay:
-                branching, level = theta[rows, 1:], sums.level[:, 1:]
-                cross = np.zeros_like(sums.level)
-                cross[:, 1:] = level - sums.delay - mass_slope
-                slope[:, 0] = (branching * cross[:, 1:]).sum(axis=1)
-            if learn_decay and columns is not None:
-                bend = sums.bend + (branching * (level - 3 * sums.delay - mass_bend)).sum(axis=1)
-                for b, width in enumerate(columns.width[rows]):
-                    coupling[b, 0] = sums.gram[b, width]
-                    coupling[b, 0, :width] -= cross[b, columns.chosen[batch[b], :width]]
-                    coupling[b, 0, width] -= bend[b]
-            yield Local(batch, value, sums.level - cost, slope, sums.gram, coupling, cost)
+            yield _chain(batch, sums, theta, columns, learn_decay, cost, mass)
+
+
+class LinkObjective:
+    """Under a link the parameters are signed, and the engine's sums include the integral."""
+
+    signed = True
+
+    def __init__(self, events: Events, link: Link, sample: int = 0) -> None:
+        self.events = events
+        self._engine = GapEngine(stream_of(events), events.n_types, link.code, link.size, sample)
+
+    def __call__(
+        self, theta: Floats, log_decay: float, columns: Columns | None, learn_decay: bool
+    ) -> Iterator[Local]:
+        decay, size = float(np.exp(log_decay)), theta.shape[1]
+        rates = np.maximum(self.events.counts, 1) / self.events.duration
+        units = np.append(1.0, np.full(size - 1, decay))
+        for batch, sums in self._engine(theta, decay, True):
+            # Where the link is straight nothing curves the likelihood, so limit each step
+            # to about what would reach the next bend.
+            reach = rates[batch, None] / units + np.abs(theta[batch])
+            diagonal = np.einsum("baa->ba", sums.gram[:, :size, :size])
+            with np.errstate(invalid="ignore", over="ignore"):  # at an impossible point
+                np.maximum(diagonal, np.abs(sums.level) / (2 * reach), out=diagonal)
+                nothing = np.zeros(size), np.zeros((3, 1))
+                local = _chain(batch, sums, theta, columns, learn_decay, *nothing)
+            yield local
+
+
+def _chain(
+    batch: range,
+    sums: Sums,
+    theta: Floats,
+    columns: Columns | None,
+    learn_decay: bool,
+    cost: Floats,
+    mass: Floats,
+) -> Local:
+    """From the state's moments to derivatives in log(decay). `mass` is as `exposure` gives it."""
+    rows = slice(batch.start, batch.stop)
+    value = sums.logs - (theta[rows] * cost).sum(axis=1)
+    slope = np.zeros((len(batch), int(learn_decay)))
+    coupling = np.zeros((len(batch), int(learn_decay), sums.gram.shape[1]))
+    if learn_decay:
+        branching, level = theta[rows, 1:], sums.level[:, 1:]
+        cross = np.zeros_like(sums.level)
+        cross[:, 1:] = level - sums.delay - mass[1]
+        slope[:, 0] = (branching * cross[:, 1:]).sum(axis=1)
+    if learn_decay and columns is not None:
+        bend = sums.bend + (branching * (level - 3 * sums.delay - mass[2])).sum(axis=1)
+        for b, width in enumerate(columns.width[rows]):
+            coupling[b, 0] = sums.gram[b, width]
+            coupling[b, 0, :width] -= cross[b, columns.chosen[batch[b], :width]]
+            coupling[b, 0, width] -= bend[b]
+    return Local(batch, value, sums.level - cost, slope, sums.gram, coupling, cost)
 
 
 def first_order(objective: Objective, theta: Floats, log_decay: float, learn_decay: bool) -> Local:

@@ -31,11 +31,11 @@ def beats_chance(gain: float, parameters: int) -> bool:
     return bool(gain > 0.3 * parameters + 2 * np.sqrt(parameters) + 3.5)
 
 
-def _tolerance(events: Events) -> float:
+def tolerance_for(events: Events) -> float:
     return min(1e-7 * events.n_types**2 + 1e-14 * events.times.size, 2e-3)
 
 
-def _start(events: Events, profile: Profile, g: int) -> Floats:
+def start_at(events: Events, profile: Profile, g: int) -> Floats:
     theta = np.zeros((events.n_types, events.n_types + 1))
     theta[:, 0] = events.counts / events.duration
     theta[profile.fitted] = profile.thetas[g]
@@ -52,7 +52,7 @@ def _exact_profile(objective: Objective, grid: Floats) -> Profile:
     return Profile(gain, gain, [fit.theta for fit in fits], np.arange(events.n_types))
 
 
-def _profile(objective: Objective, grid: Floats) -> Profile:
+def linear_profile(objective: Objective, grid: Floats) -> Profile:
     """Survey ever larger samples, until the best gain stands clear of the sampling noise."""
     events, effort = objective.events, 1.0
     while (sample := plan_sample(events.counts, effort)) is not None:
@@ -68,7 +68,7 @@ def _profile(objective: Objective, grid: Floats) -> Profile:
     return _exact_profile(objective, grid)
 
 
-def _peaks(profile: Profile) -> list[int]:
+def likely_peaks(profile: Profile) -> list[int]:
     """The local maxima that might turn out highest, best first."""
     gain = np.concatenate([[-np.inf], profile.gain, [-np.inf]])
     peaks = np.flatnonzero((gain[1:-1] > gain[:-2]) & (gain[1:-1] >= gain[2:]))
@@ -79,13 +79,13 @@ def _peaks(profile: Profile) -> list[int]:
 
 def _between(events: Events, profile: Profile, grid: Floats, g: int) -> tuple[Floats, float]:
     """A start at the top of the parabola through a peak and its neighbours."""
-    theta = _start(events, profile, g)
+    theta = start_at(events, profile, g)
     if not 0 < g < grid.size - 1:
         return theta, grid[g]
     before, here, after = profile.gain[g - 1 : g + 2]
     offset = (after - before) / (2 * (2 * here - before - after))
     other = g + (1 if offset > 0 else -1)
-    theta += abs(offset) * (_start(events, profile, other) - theta)
+    theta += abs(offset) * (start_at(events, profile, other) - theta)
     return theta, grid[g] + abs(offset) * (grid[other] - grid[g])
 
 
@@ -123,24 +123,24 @@ def _climb(
     events = objective.events
     if profile.fitted.size < 0.5 * np.count_nonzero(events.counts):
         start = _warmed(objective, start[1], limits)
-    return maximise(objective, *start, limits, _tolerance(events), rival)
+    return maximise(objective, *start, limits, tolerance_for(events), rival)
 
 
 def fit_dense(objective: Objective, decay: float | None) -> Solution:
     """The maximum over baselines, branching and, unless it is given, the decay."""
-    events, tolerance = objective.events, _tolerance(objective.events)
+    events, tolerance = objective.events, tolerance_for(objective.events)
     if decay is not None:
         grid = np.log([decay])
-        profile = _profile(objective, grid)
-        return _climb(objective, profile, (_start(events, profile, 0), grid[0]), None)
+        profile = linear_profile(objective, grid)
+        return _climb(objective, profile, (start_at(events, profile, 0), grid[0]), None)
     slow, fast = decay_range(events)
     spacing = np.log(2 if events.n_types <= 32 else 3 if events.n_types <= 300 else 4)
     grid = np.linspace(slow, fast, int(np.ceil((fast - slow) / spacing - 1e-6)) + 1)
     fits: list[Solution] = []
 
     def climb(grid: Floats) -> Profile:
-        profile = _profile(objective, grid)
-        for g in _peaks(profile):
+        profile = linear_profile(objective, grid)
+        for g in likely_peaks(profile):
             rival = max((fit.value for fit in fits), default=-np.inf)
             start = _between(events, profile, grid, g)
             fits.append(_climb(objective, profile, start, (slow, fast), rival))

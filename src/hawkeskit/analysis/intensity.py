@@ -1,0 +1,64 @@
+"""A model's intensity, its integral and its log-likelihood, on events in the model's codes."""
+
+import numpy as np
+
+from hawkeskit.arrays import Floats
+from hawkeskit.data.events import Events
+from hawkeskit.engines.gaps import GapEngine
+from hawkeskit.engines.links import gap_integrals
+from hawkeskit.engines.scan import exposure, states_at
+from hawkeskit.engines.stream import stream_of, total_weights
+from hawkeskit.parts.process import Process
+
+
+def log_likelihood(process: Process, events: Events) -> float:
+    stream, decay, link = stream_of(events), process.decay, process.named_link
+    if not process.linear:
+        theta = np.ascontiguousarray(np.column_stack([process.baseline, process.excitation.matrix]))
+        batches = GapEngine(stream, events.n_types, link.code, link.size)(theta, decay, False)
+        return sum(float(sums.logs.sum()) for _, sums in batches)
+    logs = process.excitation.sum_of_logs(stream, process.baseline, decay)
+    triggered = process.excitation.apply(exposure(stream, decay, total_weights(events))[0]).sum()
+    return float(logs - process.baseline.sum() * events.duration - triggered)
+
+
+def states(events: Events, decay: float, run: int, times: Floats) -> Floats:
+    """Each type's decayed weight just before each time, in any order."""
+    order = np.argsort(times, kind="stable")
+    ordered, out = np.empty((2, times.size, events.n_types))
+    states_at(stream_of(events), decay, run, times[order], ordered)
+    out[order] = ordered
+    return out
+
+
+def intensity(process: Process, events: Events, run: int, times: Floats) -> Floats:
+    if process.exponential:
+        past = states(events, process.decay, run, times)
+        return process.link(process.baseline + process.decay * process.excitation.apply(past))
+    own, types, weights = events.sequence(run)
+    drives = np.tile(process.baseline, (times.size, 1))
+    for drive, now in zip(drives, times, strict=True):
+        near = slice(*np.searchsorted(own, [now - process.pairs.reach, now]))
+        drive += process.pairs.excitation(now - own[near], types[near], weights[near])
+    return process.link(drives)
+
+
+def integrated_intensity(process: Process, events: Events, run: int, times: Floats) -> Floats:
+    times, decay, link = np.append(times, events.starts[run]), process.decay, process.named_link
+    if process.linear:
+        spent = states(events, 0.0, run, times) - states(events, decay, run, times)
+        elapsed = times[:-1, None] - times[-1]
+        return process.baseline * elapsed + process.excitation.apply(spent[:-1] - spent[-1])
+    own, types, weights = events.sequence(run)
+    inside = (own >= times.min()) & (own <= times.max())
+    edges = np.union1d(own[inside], times)
+    after = states(events, decay, run, edges)
+    np.add.at(after, (np.searchsorted(edges, own[inside]), types[inside]), weights[inside])
+    heights = np.ascontiguousarray(decay * process.excitation.apply(after).T)
+    totals, gaps = np.zeros(after.shape), np.diff(edges)
+    for i, baseline in enumerate(process.baseline):
+        totals[1:, i] = gap_integrals(
+            link.code, link.size, baseline, decay, heights[i], gaps
+        ).cumsum()
+    totals = totals[np.searchsorted(edges, times)]
+    return totals[:-1] - totals[-1]

@@ -1,0 +1,212 @@
+"""Links, and their integrals over a gap in which the drive is `baseline + height * exp(-x)`.
+
+x counts e-foldings from the start of the gap. A gap's share of the log-likelihood and of its
+derivatives is held in eleven sums over x, with e = exp(-x):
+
+    VALUE, then the first derivative in the drive times 1, e, e x, e x^2,
+    then minus the second derivative times 1, e, e x, e^2, e^2 x, e^2 x^2.
+"""
+
+import math
+
+import numpy as np
+
+from hawkeskit.arrays import Floats
+from hawkeskit.engines.compiled import HORIZON, fade, helper, inline, kernel
+
+LINEAR, RELU, SOFTPLUS, EXP, SIGMOID = range(5)
+VALUE, P, PE, PEX, PEXX, Q, QE, QEX, QEE, QEEX, QEEXX = range(11)
+SUMS = 11
+
+# Gauss-Legendre nodes and weights on [0, 1]: three points, then six.
+_RULES = np.hstack([np.array(np.polynomial.legendre.leggauss(n)) for n in (3, 6)])
+_NODES, _WEIGHTS = (_RULES[0] + 1) / 2, _RULES[1] / 2
+
+
+@inline
+def _argument(link: int, scale: float, drive: float) -> float:
+    return 4 * drive / scale - 2 if link == SIGMOID else drive / scale
+
+
+@inline
+def evaluate(link: int, scale: float, drive: float) -> tuple[float, float, float]:
+    """The intensity, its slope in the drive, and the curvature that its integral brings.
+
+    The sigmoid is not convex, so its curvature is the expected one, which is never negative.
+    """
+    if link <= RELU:
+        on = 1.0 if drive > 0 or link == LINEAR else 0.0
+        return on * drive, on, 0.0
+    a = _argument(link, scale, drive)
+    if link == EXP:
+        slope = math.exp(a)
+        return scale * slope, slope, slope / scale
+    small = fade(abs(a))
+    upper = 1 / (1 + small)
+    rise, rest = (upper, small * upper) if a > 0 else (small * upper, upper)
+    if link == SOFTPLUS:
+        return scale * (max(a, 0.0) + math.log1p(small)), rise, rise * rest / scale
+    return scale * rise, 4 * rise * rest, 16 * rise * rest * rest / scale
+
+
+@inline
+def _add(sums: Floats, n: int, x: float, e: float, first: float, second: float) -> None:
+    sums[P, n] += first
+    sums[PE, n] += first * e
+    sums[PEX, n] += first * e * x
+    sums[PEXX, n] += first * e * x * x
+    sums[Q, n] += second
+    sums[QE, n] += second * e
+    sums[QEX, n] += second * e * x
+    sums[QEE, n] += second * e * e
+    sums[QEEX, n] += second * e * e * x
+    sums[QEEXX, n] += second * e * e * x * x
+
+
+@helper
+def add_event(
+    link: int, scale: float, drive: float, x: float, e: float, sums: Floats, n: int
+) -> None:
+    """Add the log intensity of an event at x."""
+    a = _argument(link, scale, drive)
+    if link > RELU and (link == EXP or a < -40):
+        value, first, second = math.log(scale) + a, (4 if link == SIGMOID else 1) / scale, 0.0
+    else:
+        rate, slope, bend = evaluate(link, scale, drive)
+        value, first = np.log(rate), slope / rate
+        second = 0.0 if link == SIGMOID else max(first * first - bend / rate, 0.0)
+    sums[VALUE, n] += value
+    _add(sums, n, x, e, first, second)
+
+
+@inline
+def _subtract_straight(
+    sums: Floats,
+    n: int,
+    rate: float,
+    slope: float,
+    height: float,
+    a: float,
+    ea: float,
+    b: float,
+    eb: float,
+) -> None:
+    """Take off the integral over [a, b] of `rate + slope * height * e`."""
+    mass = ea - eb if b - a > 1e-3 else -ea * math.expm1(a - b)
+    sums[VALUE, n] -= rate * (b - a) + slope * height * mass
+    sums[P, n] -= slope * (b - a)
+    b = min(b, HORIZON)
+    sums[PE, n] -= slope * mass
+    sums[PEX, n] -= slope * (mass + a * ea - b * eb)
+    sums[PEXX, n] -= slope * (2 * mass + a * (a + 2) * ea - b * (b + 2) * eb)
+
+
+@helper
+def subtract_integrals(
+    link: int,
+    scale: float,
+    baseline: float,
+    decay: float,
+    heights: Floats,
+    lengths: Floats,
+    factors: Floats,
+    count: int,
+    sums: Floats,
+) -> None:
+    """Set each gap's sums to minus its integral. `factors` is exp(-lengths), in e-foldings."""
+    for k in range(SUMS):
+        for n in range(count):
+            sums[k, n] = 0.0
+    for n in range(count):
+        height, end, last = heights[n], lengths[n], factors[n]
+        if link > RELU:
+            _subtract_smooth(link, scale, baseline, height, end, last, sums, n)
+            continue
+        opens, closes = baseline + height > 0, baseline + height * last > 0
+        if opens == closes or baseline == 0:
+            if opens:
+                _subtract_straight(sums, n, baseline, 1.0, height, 0.0, 1.0, end, last)
+            continue
+        # The drive crosses zero here, and moving the crossing is what curves the integral.
+        e = -baseline / height
+        x = min(-math.log(e), end)
+        _add(sums, n, x, e, 0.0, 1 / abs(baseline))
+        if opens:
+            _subtract_straight(sums, n, baseline, 1.0, height, 0.0, 1.0, x, e)
+        else:
+            _subtract_straight(sums, n, baseline, 1.0, height, x, e, end, last)
+    for k in range(SUMS):
+        for n in range(count):
+            sums[k, n] *= 1 / decay
+
+
+@helper
+def _subtract_smooth(
+    link: int,
+    scale: float,
+    baseline: float,
+    height: float,
+    end: float,
+    last: float,
+    sums: Floats,
+    n: int,
+) -> None:
+    """Gauss panels that are short wherever the link bends, then a closed form for the flat tail.
+
+    Across a panel the link's argument moves by at most 2, or by 40% of its distance from where
+    the link bends or matters. Six points then err by under 1e-9.
+    """
+    rest = _argument(link, scale, baseline)
+    swing = _argument(link, scale, baseline + height) - rest
+    top = rest + max(swing, swing * last)
+    if not abs(swing) + abs(rest) < 1e300 or (link == EXP and top > 700):
+        sums[VALUE, n] = -np.inf
+        return
+    x, e = 0.0, 1.0
+    while x < end and abs(swing) * e > 1e-5:
+        size, a = abs(swing) * e, rest + swing * e
+        far = top - a - 25 if link == EXP else max(a, min(top, 0.0) - a - 25)
+        width = min(end - x, max(2.0, 0.4 * far) / size, 1.0 if size > 0.05 else 2.5)
+        low, high = (0, 3) if width * (1 + size) < 0.2 else (3, 9)
+        for k in range(low, high):
+            at, weight = x + width * _NODES[k], width * _WEIGHTS[k]
+            faded = fade(at)
+            rate, slope, bend = evaluate(link, scale, baseline + height * faded)
+            sums[VALUE, n] -= weight * rate
+            _add(sums, n, at, faded, -weight * slope, weight * bend)
+        x = end if width == end - x else x + width
+        e = fade(x)
+    if x < end:
+        rate, slope, bend = evaluate(link, scale, baseline)
+        _subtract_straight(sums, n, rate, slope, height, x, e, end, last)
+        sums[P, n] -= (0.0 if link == SIGMOID else bend) * height * (e - last)
+        sums[Q, n] += bend * (end - x)
+        sums[QE, n] += bend * (e - last)
+        sums[QEE, n] += bend * (e * e - last * last) / 2
+
+
+@kernel
+def apply_link(link: int, scale: float, drives: Floats) -> None:
+    """Turn drives into intensities, in place."""
+    for n in range(drives.size):
+        drives[n] = evaluate(link, scale, drives[n])[0]
+
+
+@kernel
+def gap_integrals(
+    link: int, scale: float, baseline: float, decay: float, heights: Floats, gaps: Floats
+) -> Floats:
+    """The integral of one type's intensity over each gap."""
+    lengths, factors, sums = np.empty(256), np.empty(256), np.empty((SUMS, 256))
+    out = np.empty(gaps.size)
+    for low in range(0, gaps.size, 256):
+        count = min(256, gaps.size - low)
+        for n in range(count):
+            lengths[n] = decay * gaps[low + n]
+            factors[n] = fade(lengths[n])
+        subtract_integrals(
+            link, scale, baseline, decay, heights[low:], lengths, factors, count, sums
+        )
+        for n in range(count):
+            out[low + n] = -sums[VALUE, n]
+    return out

@@ -1,0 +1,1 @@
+"""The interactive explorer: one HTML page with no server and no network."""

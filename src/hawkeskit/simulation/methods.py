@@ -1,0 +1,99 @@
+"""The fastest exact method for each model."""
+
+from typing import Literal
+
+import numpy as np
+
+from hawkeskit.arrays import Ints, whole
+from hawkeskit.data.events import Events
+from hawkeskit.errors import InputError
+from hawkeskit.parts.links import FunctionLink
+from hawkeskit.parts.process import Process
+from hawkeskit.simulation.cluster import simulate_clusters
+from hawkeskit.simulation.general import simulate_general
+from hawkeskit.simulation.request import Budget, Draws, History, Request
+from hawkeskit.simulation.thinning import simulate_thinning
+
+Method = Literal["auto", "field"]
+Seed = int | np.random.Generator | None
+
+_MAX_FIELD_TYPES = 2000
+_MAX_PATHS = 100_000_000
+
+
+def seed_number(seed: Seed) -> int:
+    if seed is None or isinstance(seed, np.random.Generator):
+        return int(np.random.default_rng(seed).integers(2**63))
+    return whole("seed", seed, least=0) % 2**64
+
+
+def history_until(events: Events | None, start: float) -> History:
+    if events is None:
+        return History(np.empty(0), np.empty(0, np.int32), np.empty(0))
+    if events.n_sequences > 1:
+        raise InputError(f"history has {events.n_sequences} sequences. Give one.")
+    count = int(np.searchsorted(events.times, start, "right"))
+    return History(*(column[:count] for column in events.sequence(0)))  # type: ignore[arg-type]
+
+
+def simulate(
+    process: Process,
+    window: tuple[float, float],
+    history: History,
+    *,
+    seed: Seed,
+    paths: int = 1,
+    method: Method = "auto",
+    parents: bool = False,
+    max_events: int | None = None,
+) -> Draws:
+    n_types, link = process.baseline.size, process.link
+    if method not in ("auto", "field"):
+        raise InputError(f"method is {method!r}. Use 'auto' or 'field'.")
+    if whole("paths", paths) > _MAX_PATHS:
+        raise InputError(f"paths is {paths:,}. The limit is {_MAX_PATHS:,}.")
+    if parents and not process.linear:
+        raise InputError("Under a link an event has no single cause, so there are no parents.")
+    if method == "field" and n_types > _MAX_FIELD_TYPES:
+        raise InputError(f"The field takes at most {_MAX_FIELD_TYPES:,} types. Use method='auto'.")
+    compiled = process.exponential and not isinstance(link, FunctionLink)
+    clusters = compiled and process.linear and method == "auto"
+    # The events that each method makes in about a second.
+    work = (150 if method == "field" else 1) * n_types
+    quick = 10**7 if clusters else min(10**7, 3 * 10**8 // work) if compiled else 5000
+    limit = None if max_events is None else whole("max_events", max_events)
+    budget = Budget(limit, quick, lambda: process.spectral_radius, link.growth)
+    request = Request(*window, int(paths), seed_number(seed), history, budget, parents)
+    if clusters:
+        return simulate_clusters(
+            request, process.baseline, process.excitation.routes(), process.decay
+        )
+    if compiled:
+        parts = process.baseline, process.excitation.matrix, process.decay, link
+        draws = simulate_thinning(request, *parts, method == "field")
+    else:
+        pairs = process.pairs
+        draws = simulate_general(request, process.baseline, pairs.excitation, pairs.reach, link)
+    return draws._replace(parents=_draw_parents(process, request, draws)) if parents else draws
+
+
+def _draw_parents(process: Process, request: Request, draws: Draws) -> Ints:
+    """Given the events of a linear model, each one's cause is in proportion to what it adds."""
+    parents, past = np.empty(draws.times.size, np.int64), request.history
+    uniforms = np.random.default_rng(request.seed).random(parents.size)
+    for low, size in zip(np.cumsum(draws.sizes) - draws.sizes, draws.sizes, strict=True):
+        own = draws.times[low : low + size], draws.types[low : low + size], np.ones(size)
+        times, types, weights = (np.append(a, b) for a, b in zip(past, own, strict=True))
+        for n in range(past.times.size, times.size):
+            near = slice(np.searchsorted(times, times[n] - process.pairs.reach), n)
+            shares = (
+                process.pairs.shares(types[n], times[n] - times[near], types[near]) * weights[near]
+            )
+            if (shares < 0).any():
+                raise InputError("A kernel has negative values, so there are no parents.")
+            levels = np.cumsum(np.append(process.baseline[types[n]], shares))
+            at = low + n - past.times.size
+            pick = int(np.searchsorted(levels, uniforms[at] * levels[-1], "right"))
+            parent = near.start + pick - 1 - past.times.size
+            parents[at] = -1 if pick == 0 else -2 if parent < 0 else low + parent
+    return parents
