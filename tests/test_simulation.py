@@ -73,7 +73,9 @@ def test_explosion_is_an_error_but_a_short_unstable_run_is_not():
         random_model(1).simulate(end=1000, max_events=100)
 
 
-@pytest.mark.parametrize("options", [{"link": "relu"}, {"method": "field"}, {"link": abs}])
+@pytest.mark.parametrize(
+    "options", [{"link": hk.Softplus(1e-3)}, {"method": "field"}, {"link": abs}]
+)
 def test_every_method_takes_paths_and_a_history(events_b, options):
     model = hk.Hawkes(0.5, 0.5, hk.Exponential(2), link=options.get("link", "linear"))
     history = hk.Events([4.9], end=5)
@@ -144,7 +146,7 @@ def test_bounds_that_are_too_low_are_errors():
 @pytest.mark.parametrize(
     ("branching", "link", "method", "cause"),
     [
-        (1.2, "relu", "auto", r"radius is 1\.2"),
+        (1.2, "softplus", "auto", r"radius is 1\.2"),
         (1.2, "linear", "field", r"radius is 1\.2"),
         (1.2, abs, "auto", r"radius is 1\.2"),
         (0.6, "exp", "auto", "link is steep"),

@@ -7,10 +7,10 @@ from hawkeskit.errors import ConvergenceWarning, ExplosionError, InputError
 
 if TYPE_CHECKING:
     from hawkeskit.data.events import Events
+    from hawkeskit.explorer.page import Explorer, explore
     from hawkeskit.fitting.fit import fit
     from hawkeskit.fitting.result import Fit
     from hawkeskit.model import Hawkes, load
-    from hawkeskit.explorer.page import Explorer, explore
     from hawkeskit.parts.custom import Kernel
     from hawkeskit.parts.kernels import Exponential
     from hawkeskit.parts.links import Exp, Sigmoid, Softplus
@@ -21,17 +21,17 @@ __version__ = "0.1.0"
 __all__ = [
     "ConvergenceWarning",
     "Events",
+    "Exp",
+    "Explorer",
     "ExplosionError",
     "Exponential",
     "Fit",
-    "Exp",
-    "Explorer",
+    "Hawkes",
+    "InputError",
     "Kernel",
     "Sigmoid",
     "Softplus",
     "explore",
-    "Hawkes",
-    "InputError",
     "fit",
     "load",
     "read_events",

@@ -27,7 +27,7 @@ class _Block(NamedTuple):
     """`states[p, j, n]` opens gap n, and events `closers[0, n]:closers[1, n]` close it."""
 
     states: Floats
-    lengths: Floats
+    gaps: Floats
     closers: Ints
 
 
@@ -37,23 +37,23 @@ def _add_block(
     block: _Block,
     count: int,
     link: int,
-    scale: float,
+    scales: Floats,
     decay: float,
     theta: Floats,
     first_target: int,
     out: Sums,
 ) -> None:
-    states, lengths, closers = block
+    states, gaps, closers = block
+    links.describe_gaps(gaps, count)
     n_types, last = states.shape[1], states.shape[1] + 1
     sums, heights = np.empty((links.SUMS, _BLOCK + 8)), np.empty((3, _BLOCK + 8))
-    factors, mixed, curved = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK, np.int64)
+    mixed, curved = np.empty(_BLOCK), np.empty(_BLOCK, np.int64)
     columns = column_block(n_types + 1, _BLOCK)
     # The events that close the gaps, as a list for each target.
     latest, size = np.empty(n_types, np.int64), 0
     for j in range(n_types):
         latest[j] = -1
     for n in range(count):
-        factors[n] = fade(lengths[n])
         size += closers[1, n] - closers[0, n]
     chain, size = np.empty((size, 2), np.int64), 0
     for n in range(count):
@@ -61,20 +61,22 @@ def _add_block(
             chain[size, 0], chain[size, 1], latest[types[event]] = n, latest[types[event]], size
             size += 1
     for b in range(out.logs.size):
-        i = first_target + b
+        i, scale = first_target + b, scales[first_target + b]
         for p in range(3):
             for n in range(count):
                 heights[p, n] = 0.0
-            for j in range(n_types):
-                jump = decay * theta[i, j + 1]
+            # Two sources at a time halve the traffic through `heights`.
+            for j in range(0, n_types, 2):
+                other = min(j + 1, n_types - 1)
+                one, two = decay * theta[i, j + 1], decay * theta[i, other + 1] * (other > j)
                 for n in range(count):
-                    heights[p, n] += jump * states[p, j, n]
+                    heights[p, n] += one * states[p, j, n] + two * states[p, other, n]
         baseline, h, h1, h2 = theta[i, 0], heights[0], heights[1], heights[2]
-        links.subtract_integrals(link, scale, baseline, decay, h, lengths, factors, count, sums)
+        links.subtract_integrals(link, scale, baseline, decay, h, gaps, count, sums)
         k = latest[i]
         while k >= 0:
             n, k = chain[k, 0], chain[k, 1]
-            x, e = min(lengths[n], HORIZON), factors[n]
+            x, e = min(gaps[0, n], HORIZON), gaps[1, n]
             links.add_event(link, scale, baseline + h[n] * e, x, e, sums, n)
         value = level = bend = 0.0
         for n in range(count):
@@ -126,17 +128,17 @@ def _chunk_sums(
     high: int,
     state: Floats,
     link: int,
-    scale: float,
+    scales: Floats,
     decay: float,
     theta: Floats,
     first_target: int,
     out: Sums,
 ) -> None:
-    """Add the gaps that follow the instants of events [low, high), and those that open sequences."""
+    """Add the gaps that follow events [low, high), and those that open their sequences."""
     times, types, bounds, n_types = stream.times, stream.types, stream.bounds, state.shape[1]
-    states, lengths = np.empty((3, n_types, _BLOCK + 8)), np.empty(_BLOCK)
+    states, gaps = np.empty((3, n_types, _BLOCK + 8)), np.empty((5, _BLOCK + 8))
     closers = np.empty((2, _BLOCK), np.int64)
-    block, count = _Block(states, lengths, closers), 0
+    block, count = _Block(states, gaps, closers), 0
     # Empty sequences belong to the chunk that holds the event before them.
     sequence = sequence_of(bounds, low) if low else 0
     event, opening = low, low == bounds[sequence]
@@ -160,29 +162,28 @@ def _chunk_sums(
             for p in range(3):
                 for j in range(n_types):
                     states[p, j, count] = state[p, j]
-            lengths[count], closers[0, count], closers[1, count] = (
+            gaps[0, count], closers[0, count], closers[1, count] = (
                 decay * (until - now),
                 event,
                 closer,
             )
             count += 1
             if count == _BLOCK:
-                _add_block(types, block, count, link, scale, decay, theta, first_target, out)
+                _add_block(types, block, count, link, scales, decay, theta, first_target, out)
                 count = 0
         opening = event == stop
         x = HORIZON if opening else min(decay * (until - now), HORIZON)
         age(state, x, fade(x))
         sequence += opening
-    _add_block(types, block, count, link, scale, decay, theta, first_target, out)
+    _add_block(types, block, count, link, scales, decay, theta, first_target, out)
 
 
 class GapEngine:
     """Passes over all events, or over `sample` of them in stretches spread evenly."""
 
-    def __init__(
-        self, stream: Stream, n_types: int, link: int, scale: float, sample: int = 0
-    ) -> None:
-        self._stream, self._link, self._scale = stream, link, scale
+    def __init__(self, stream: Stream, link: int, scales: Floats, sample: int = 0) -> None:
+        """`scales` holds the link's setting for each target."""
+        self._stream, self._link, self._scales, n_types = stream, link, scales, scales.size
         each = n_types * (6 if link == links.RELU else 80)
         self._batches = target_batches(np.full(n_types, n_types + 2), 1 << 20, n_types)
         self._ns_per_event = (20 + each + n_types**2 / 4) / len(self._batches)
@@ -205,7 +206,7 @@ class GapEngine:
 
         def run(batch: range, c: int) -> Sums:
             sums, state = Sums.zeros(len(batch), n_types, size), states[c].copy()
-            model = self._link, self._scale, decay, theta
+            model = self._link, self._scales, decay, theta
             _chunk_sums(self._stream, edges[c], edges[c + 1], state, *model, batch.start, sums)
             return sums
 

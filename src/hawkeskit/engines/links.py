@@ -63,13 +63,24 @@ def _add(sums: Floats, n: int, x: float, e: float, first: float, second: float) 
     sums[QEEXX, n] += second * e * e * x * x
 
 
-@helper
+@inline
 def add_event(
     link: int, scale: float, drive: float, x: float, e: float, sums: Floats, n: int
 ) -> None:
-    """Add the log intensity of an event at x."""
+    """Add the log intensity of an event at x.
+
+    For ReLU, `scale` is a floor below which the logarithm goes on as a parabola. That keeps a
+    solver's trial points finite, and changes nothing where every event is above it.
+    """
     a = _argument(link, scale, drive)
-    if link > RELU and (link == EXP or a < -40):
+    if link == RELU and drive < scale:
+        value, first, second = (
+            np.log(scale) - (1 - a) * (3 - a) / 2,
+            (2 - a) / scale,
+            1 / (scale * scale),
+        )
+        value = value if scale > 0 else -np.inf
+    elif link > RELU and (link == EXP or a < -40):
         value, first, second = math.log(scale) + a, (4 if link == SIGMOID else 1) / scale, 0.0
     else:
         rate, slope, bend = evaluate(link, scale, drive)
@@ -77,6 +88,14 @@ def add_event(
         second = 0.0 if link == SIGMOID else max(first * first - bend / rate, 0.0)
     sums[VALUE, n] += value
     _add(sums, n, x, e, first, second)
+
+
+@inline
+def _masses(a: float, ea: float, b: float, eb: float) -> tuple[float, float, float]:
+    """The integrals of e, e x and e x^2 over [a, b], where e falls from `ea` to `eb`."""
+    w, b = b - a, min(b, HORIZON)
+    mass = ea - eb if w > 1e-3 else ea * w * (1 - w / 2 * (1 - w / 3 * (1 - w / 4 * (1 - w / 5))))
+    return mass, mass + a * ea - b * eb, 2 * mass + a * (a + 2) * ea - b * (b + 2) * eb
 
 
 @inline
@@ -92,13 +111,21 @@ def _subtract_straight(
     eb: float,
 ) -> None:
     """Take off the integral over [a, b] of `rate + slope * height * e`."""
-    mass = ea - eb if b - a > 1e-3 else -ea * math.expm1(a - b)
+    mass, first, second = _masses(a, ea, b, eb)
     sums[VALUE, n] -= rate * (b - a) + slope * height * mass
     sums[P, n] -= slope * (b - a)
-    b = min(b, HORIZON)
     sums[PE, n] -= slope * mass
-    sums[PEX, n] -= slope * (mass + a * ea - b * eb)
-    sums[PEXX, n] -= slope * (2 * mass + a * (a + 2) * ea - b * (b + 2) * eb)
+    sums[PEX, n] -= slope * first
+    sums[PEXX, n] -= slope * second
+
+
+@helper
+def describe_gaps(gaps: Floats, count: int) -> None:
+    """From each gap's e-foldings in row 0, fill in its last e and its three masses."""
+    for n in range(count):
+        gaps[1, n] = fade(gaps[0, n])
+    for n in range(count):
+        gaps[2, n], gaps[3, n], gaps[4, n] = _masses(0.0, 1.0, gaps[0, n], gaps[1, n])
 
 
 @helper
@@ -108,36 +135,44 @@ def subtract_integrals(
     baseline: float,
     decay: float,
     heights: Floats,
-    lengths: Floats,
-    factors: Floats,
+    gaps: Floats,
     count: int,
     sums: Floats,
 ) -> None:
-    """Set each gap's sums to minus its integral. `factors` is exp(-lengths), in e-foldings."""
-    for k in range(SUMS):
+    """Set each gap's sums to minus its integral over time."""
+    unit = 1 / decay
+    for k in range(VALUE if link > RELU else Q, SUMS):
         for n in range(count):
             sums[k, n] = 0.0
-    for n in range(count):
-        height, end, last = heights[n], lengths[n], factors[n]
-        if link > RELU:
-            _subtract_smooth(link, scale, baseline, height, end, last, sums, n)
-            continue
-        opens, closes = baseline + height > 0, baseline + height * last > 0
-        if opens == closes or baseline == 0:
-            if opens:
-                _subtract_straight(sums, n, baseline, 1.0, height, 0.0, 1.0, end, last)
-            continue
-        # The drive crosses zero here, and moving the crossing is what curves the integral.
-        e = -baseline / height
-        x = min(-math.log(e), end)
-        _add(sums, n, x, e, 0.0, 1 / abs(baseline))
-        if opens:
-            _subtract_straight(sums, n, baseline, 1.0, height, 0.0, 1.0, x, e)
-        else:
-            _subtract_straight(sums, n, baseline, 1.0, height, x, e, end, last)
-    for k in range(SUMS):
+    if link > RELU:
         for n in range(count):
-            sums[k, n] *= 1 / decay
+            _subtract_smooth(link, scale, baseline, heights[n], gaps[0, n], gaps[1, n], sums, n)
+        for k in range(SUMS):
+            for n in range(count):
+                sums[k, n] *= unit
+        return
+    # Most gaps lie wholly above or below zero, which needs no branch.
+    for n in range(count):
+        opens, closes = baseline + heights[n] > 0, baseline + heights[n] * gaps[1, n] > 0
+        sums[P, n] = -unit if opens & (closes | (baseline == 0)) else 0.0
+    for k in range(3):
+        for n in range(count):
+            sums[PE + k, n] = sums[P, n] * gaps[2 + k, n]
+    for n in range(count):
+        sums[P, n] *= gaps[0, n]
+        sums[VALUE, n] = baseline * sums[P, n] + heights[n] * sums[PE, n]
+    crossings, found = np.empty(count + 1, np.uint32), 0
+    for n in range(count if baseline != 0 else 0):
+        crossings[found] = n
+        found += (baseline + heights[n] > 0) != (baseline + heights[n] * gaps[1, n] > 0)
+    for k in range(found):
+        # The drive crosses zero here, and moving the crossing is what curves the integral.
+        n = crossings[k]
+        e = -baseline / heights[n]
+        x = min(-math.log(e), gaps[0, n])
+        _add(sums, n, x, e, 0.0, unit / abs(baseline))
+        a, ea, b, eb = (0.0, 1.0, x, e) if baseline < 0 else (x, e, gaps[0, n], gaps[1, n])
+        _subtract_straight(sums, n, baseline * unit, unit, heights[n], a, ea, b, eb)
 
 
 @helper
@@ -197,16 +232,13 @@ def gap_integrals(
     link: int, scale: float, baseline: float, decay: float, heights: Floats, gaps: Floats
 ) -> Floats:
     """The integral of one type's intensity over each gap."""
-    lengths, factors, sums = np.empty(256), np.empty(256), np.empty((SUMS, 256))
-    out = np.empty(gaps.size)
+    block, sums, out = np.empty((5, 256)), np.empty((SUMS, 256)), np.empty(gaps.size)
     for low in range(0, gaps.size, 256):
         count = min(256, gaps.size - low)
         for n in range(count):
-            lengths[n] = decay * gaps[low + n]
-            factors[n] = fade(lengths[n])
-        subtract_integrals(
-            link, scale, baseline, decay, heights[low:], lengths, factors, count, sums
-        )
+            block[0, n] = decay * gaps[low + n]
+        describe_gaps(block, count)
+        subtract_integrals(link, scale, baseline, decay, heights[low:], block, count, sums)
         for n in range(count):
             out[low + n] = -sums[VALUE, n]
     return out

@@ -25,7 +25,7 @@ function addSlider(parent, id, colour, logarithmic, place) {
   const row = make(byId(parent), "label", { className: "slider" });
   const [name, output] = [make(row, "span"), make(row, "output", { ariaHidden: "true" })];
   const input = make(row, "input", { type: "range", id });
-  input.style.accentColor = colour;
+  input.style.color = colour;
   input.addEventListener("input", () => {
     const [owner, key, [low, high]] = place();
     const value = input.valueAsNumber;
@@ -49,7 +49,7 @@ function addSlider(parent, id, colour, logarithmic, place) {
 function expectedRates(radius, stopped) {
   if (state.link === "linear") return radius < 1 ? stationaryRates(state) : null;
   if (stopped) return null;
-  const { events, end } = thin(state, fields.each, 50 * state.end, BUDGET);
+  const { events, end } = thin(state, fields.each, 50 * state.end, BUDGET / 2);
   return labels.map((_, i) => events.filter(({ type }) => type === i).length / end);
 }
 

@@ -60,9 +60,12 @@ export class Field {
   /** A function that gives the next point after a rising time, in the layers under a bound. */
   reader() {
     const next = [];
+    let [best, levels] = [{ time: -Infinity }, 0];
     return (time, bound) => {
-      let best = { time: Infinity };
-      for (let level = 0; this.layer(level).floor < bound; level++) {
+      const needed = bound > 0 ? Math.max(Math.ceil(Math.log2(bound / LOWEST_DEPTH)), 0) + 1 : 0;
+      if (needed === levels && best.time > time) return best;
+      [best, levels] = [{ time: Infinity }, needed];
+      for (let level = 0; level < levels; level++) {
         if (!(next[level]?.time > time)) next[level] = this.layer(level).after(time);
         if (next[level].time < best.time) best = next[level];
       }

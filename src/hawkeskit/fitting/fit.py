@@ -13,8 +13,8 @@ from hawkeskit.fitting.result import Fit
 from hawkeskit.fitting.ties import TieRule, settle_ties
 from hawkeskit.model import Hawkes
 from hawkeskit.parts.kernels import Exponential
-from hawkeskit.solvers.factors import FactorObjective, Structure, fit_factors, split
 from hawkeskit.parts.links import NAMED, FunctionLink, Linear, Link, LinkLike, as_link
+from hawkeskit.solvers.factors import FactorObjective, Structure, fit_factors, split
 from hawkeskit.solvers.linked import fit_linked
 from hawkeskit.solvers.objective import LinearObjective
 from hawkeskit.solvers.search import fit_dense

@@ -101,7 +101,9 @@ class PairKernels:
 
     def __init__(self, kernels: Any, branching: Floats) -> None:
         count = len(branching)
-        rows = [[kernels] * count] * count if isinstance(kernels, Kernel | Exponential) else kernels
+        rows: Any = (
+            [[kernels] * count] * count if isinstance(kernels, Kernel | Exponential) else kernels
+        )
         if len(rows) != count or any(np.shape(row) != (count,) for row in rows):
             raise InputError(f"kernel must be {count} rows of {count}, with a row for each target.")
         self._branching = branching
@@ -120,7 +122,7 @@ class PairKernels:
         """What these past events give each target now; or at most, from now on."""
         total = np.zeros(len(self._branching))
         for kernel, matrix in self._shared.items():
-            near = (delays <= kernel.reach) & matrix.any(axis=0)[types]
+            near = (delays <= kernel.reach) & (np.abs(matrix).sum(axis=0) > 0)[types]
             if near.any():
                 values = (kernel.bound if bound else kernel)(delays[near]) * weights[near]
                 by_source = np.bincount(types[near], values, len(total))

@@ -61,6 +61,10 @@ class ReLU(Link):
 
     name, code = "relu", loops.RELU
 
+    @property
+    def size(self) -> float:
+        return 0.0
+
 
 @dataclass(frozen=True)
 class Softplus(Link):

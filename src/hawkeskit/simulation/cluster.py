@@ -146,7 +146,10 @@ def _found(
     background = np.repeat(kinds, rng.poisson(baseline * (np.ptp(stretch) * request.paths)))
     count = int(alive.sum()) + background.size
     family = _Family(
-        np.append(np.full(alive.sum(), request.start), rng.uniform(*stretch, background.size)),
+        np.append(
+            np.full(alive.sum(), request.start),
+            rng.uniform(stretch[0], stretch[1], background.size),
+        ),
         np.append(kinds[alive], background),
         np.full(count if request.parents else 0, -1),
         rng.integers(request.paths, size=count if request.paths > 1 else 0, dtype=np.int32),

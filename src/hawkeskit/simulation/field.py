@@ -70,6 +70,6 @@ def next_point(
 
 def field_keys(seed: int, path: int, n_types: int) -> Array:
     return combine(
-        combine(np.full(n_types, seed, np.uint64), np.uint64([path])),
+        combine(np.full(n_types, seed, np.uint64), np.full(1, path, np.uint64)),
         np.arange(n_types, dtype=np.uint64),
     )

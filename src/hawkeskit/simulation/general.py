@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hawkeskit.arrays import Floats, Ints, grown
+from hawkeskit.arrays import Array, Floats, Ints, grown
 from hawkeskit.errors import InputError
 from hawkeskit.parts.links import Link
 from hawkeskit.simulation.field import field_keys, new_cursors, next_point
@@ -40,7 +40,8 @@ def _one_path(
     keys, cursors = field_keys(request.seed, path, baseline.size), new_cursors(baseline.size)
     now = request.start
     recent = np.searchsorted(request.history.times, now - reach)
-    times, types, weights = (column[recent:] for column in request.history)
+    known: list[Array] = [column[recent:] for column in request.history]
+    times, types, weights = known
     first = count = times.size
 
     def rates(bound: bool) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from hawkeskit.arrays import Ints, whole
 from hawkeskit.data.events import Events
 from hawkeskit.errors import InputError
-from hawkeskit.parts.links import FunctionLink
+from hawkeskit.parts.links import FunctionLink, ReLU
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.cluster import simulate_clusters
 from hawkeskit.simulation.general import simulate_general
@@ -57,7 +57,10 @@ def simulate(
     if method == "field" and n_types > _MAX_FIELD_TYPES:
         raise InputError(f"The field takes at most {_MAX_FIELD_TYPES:,} types. Use method='auto'.")
     compiled = process.exponential and not isinstance(link, FunctionLink)
-    clusters = compiled and process.linear and method == "auto"
+    straight = process.linear or (
+        isinstance(link, ReLU) and min(process.baseline.min(), process.excitation.matrix.min()) >= 0
+    )
+    clusters = compiled and straight and method == "auto"
     # The events that each method makes in about a second.
     work = (150 if method == "field" else 1) * n_types
     quick = 10**7 if clusters else min(10**7, 3 * 10**8 // work) if compiled else 5000

@@ -3,6 +3,8 @@
 Between events each drive moves straight towards its baseline, so the higher of the two bounds it.
 """
 
+from typing import Any
+
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints, grown
@@ -15,11 +17,20 @@ from hawkeskit.work import announce
 
 _DONE, _PAUSED, _RUNAWAY = range(3)
 _BETWEEN_INTERRUPTS = 1 << 24
+_AHEAD = 256
 
 
 @inline
 def _rate(link: int, scale: float, drive: float) -> float:
     return max(drive, 0.0) if link <= RELU else evaluate(link, scale, drive)[0]
+
+
+@inline
+def _bound(link: int, scale: float, baseline: Floats, heights: Floats) -> float:
+    total = 0.0
+    for i in range(baseline.size):
+        total += _rate(link, scale, baseline[i] + max(heights[i], 0.0))
+    return total
 
 
 @kernel
@@ -38,34 +49,47 @@ def _ogata(
     sizes: Ints,
     place: tuple[int, int, float],
 ) -> tuple[int, tuple[int, int, float]]:
-    """Fresh candidates at the total bound. `place` is the path, event count and time to go on from."""
+    """Fresh candidates at the total bound. `place` is the path, count and time to go on from."""
     (start, end), (path, count, now), n_types = window, place, baseline.size
-    bound = 0.0
-    for i in range(n_types):
-        bound += _rate(link, scale, baseline[i] + max(heights[i], 0.0))
+    # With only inhibition the bound never moves, so candidates need not wait for each other.
+    excites = False
+    for j in range(n_types):
+        for i in range(n_types):
+            excites |= jumps[j, i] > 0
+    bound = _bound(link, scale, baseline, heights)
+    waits, levels, factors, used = np.empty(_AHEAD), np.empty(_AHEAD), np.empty(_AHEAD), _AHEAD
     for _ in range(_BETWEEN_INTERRUPTS // n_types):
         if count == times.size:
             break
         if not bound * abs(now) < 1e15:
             return _RUNAWAY, (path, count, now)
-        wait = rng.standard_exponential() / bound
-        level, now = rng.random() * bound, now + wait
+        if used == _AHEAD:
+            for k in range(_AHEAD):
+                waits[k], levels[k] = rng.standard_exponential(), rng.random()
+            for k in range(0 if excites else _AHEAD):
+                factors[k] = fade(decay * (waits[k] / bound))
+            used = 0
+        wait, level, factor = waits[used] / bound, levels[used] * bound, factors[used]
+        now, used = now + wait, used + 1
         if not now <= end:
-            path, now, bound = path + 1, start, 0.0
+            path, now = path + 1, start
             if path == sizes.size:
                 return _DONE, (path, count, now)
             for i in range(n_types):
                 heights[i] = opening[i]
-                bound += _rate(link, scale, baseline[i] + max(heights[i], 0.0))
+            bound = _bound(link, scale, baseline, heights)
             continue
         # The row after the last type is empty, so a refused candidate needs no branch.
-        factor, kind, bound = fade(decay * wait), 0, 0.0
+        kind = 0
+        if excites:
+            factor = fade(decay * wait)
         for i in range(n_types):
             level -= _rate(link, scale, baseline[i] + heights[i] * factor)
             kind += level >= 0
         for i in range(n_types):
             heights[i] = flushed(heights[i] * factor + jumps[np.uint32(kind), i])
-            bound += _rate(link, scale, baseline[i] + max(heights[i], 0.0))
+        if excites:
+            bound = _bound(link, scale, baseline, heights)
         times[count], types[count] = now, kind
         count += kind < n_types
         sizes[path] += kind < n_types
@@ -134,7 +158,7 @@ def simulate_thinning(
             if status == _DONE:
                 path, now, heights, cursors[:] = path + 1, start, opening.copy(), -np.inf
         else:
-            state = opening, heights, (start, end), times, types, sizes, (path, count, now)
+            state: Any = opening, heights, (start, end), times, types, sizes, (path, count, now)
             status, (path, count, now) = _ogata(rng, *model, *state)
         request.budget.require(np.inf if status == _RUNAWAY else count)
         announce(

@@ -21,46 +21,96 @@ from hawkeskit.work import announce
 _SURVEY_PASSES = 8
 
 
-def _starts(events: Events, link: Link, linear: Floats) -> Floats:
+def _poisson(events: Events, link: Link) -> Floats:
+    theta = np.zeros((events.n_types, events.n_types + 1))
+    theta[:, 0] = link.inverse(np.maximum(events.counts, 1e-9) / events.duration)
+    return theta
+
+
+def _start(events: Events, link: Link, linear: Floats) -> Floats:
     """Near-linear links start from the linear fit, and the others from Poisson."""
     if isinstance(link, ReLU):
         return linear
-    start = np.zeros_like(linear)
-    start[:, 0] = link.inverse(np.maximum(events.counts, 1e-9) / events.duration)
+    start = _poisson(events, link)
     if isinstance(link, Softplus):
         start[:, 1:] = linear[:, 1:]
         start[:, 0] = link.inverse(np.maximum(linear[:, 0], 0.1 * link(start[:, 0])))
     return start
 
 
+def _sample_size(events: Events) -> int:
+    return max(16_000, 100 * events.n_types**2)
+
+
+def _promising(
+    events: Events, link: Link, limits: tuple[float, float]
+) -> list[tuple[Floats, float]]:
+    """Starts at the peaks of the profile of a sample."""
+    slow, fast = limits
+    grid = np.linspace(slow, fast, int(np.ceil((fast - slow) / np.log(4) - 1e-6)) + 1)
+    linear = linear_profile(LinearObjective(events), grid)
+    sample = LinkObjective(events, link, _sample_size(events), floor=1.0)
+    nothing = maximise(sample, _poisson(events, link), slow, None, np.inf).value
+    gains, thetas = np.zeros(grid.size), []
+    for g, log_decay in enumerate(grid):
+        announce(f"Searching {grid.size} time scales for inhibition", g / grid.size)
+        # A point that fails or crawls, as a hard dead time does, only scores low.
+        thetas.append(_start(events, link, start_at(events, linear, g)))
+        rough = 0.5 + 0.02 * gains.max()
+        found = maximise(sample, thetas[g], log_decay, None, rough, max_passes=_SURVEY_PASSES)
+        gains[g] = max(found.value - nothing + min(found.gain_left, rough), 0.0)
+    peaks = likely_peaks(Profile(gains, gains, thetas, linear.fitted))
+    return [(thetas[g], grid[g]) for g in peaks[:3]]
+
+
+def _climb(
+    events: Events,
+    link: Link,
+    start: tuple[Floats, float],
+    limits: tuple[float, float] | None,
+    rival: float,
+) -> Solution:
+    """Through growing samples and, for ReLU, falling floors, to the exact likelihood."""
+    passes, near = 0, start
+    for size in (len(events) // 64, len(events) // 8):
+        # A sample says little about a type that it hardly holds.
+        if size >= _sample_size(events) / 2:
+            rough = maximise(
+                LinkObjective(events, link, size, 3.0), *near, limits, 1.0, max_passes=15
+            )
+            seen = events.counts * size / len(events) >= 30 * (events.n_types + 1)
+            near = np.where(seen[:, None], rough.theta, start[0]), rough.log_decay
+    exact, tolerance = LinkObjective(events, link), tolerance_for(events)
+    relu = isinstance(link, ReLU)
+    for floor, enough in ((20.0, 3e-4 * len(events)), (2.0, 10.0)) if relu else ():
+        rough = maximise(LinkObjective(events, link, 0, floor), *near, limits, enough, rival)
+        near, passes = (rough.theta, rough.log_decay), passes + rough.passes
+    for floor in (0.2, 1e-2, 1e-4, 1e-7, 1e-10) if relu else ():
+        soft = maximise(LinkObjective(events, link, 0, floor), *near, limits, tolerance, rival)
+        near, passes = (soft.theta, soft.log_decay), passes + soft.passes
+        check = maximise(exact, *near, limits, tolerance, max_passes=1)
+        # The softened likelihood is never below the exact one, so its maximum bounds ours.
+        if check.value > soft.value - tolerance or soft.value < rival:
+            return soft._replace(value=check.value, passes=passes)
+        if check.value > soft.value - 1:
+            break
+    found = maximise(exact, *near, limits, tolerance, rival)
+    if found.value == -np.inf:
+        found = maximise(exact, *start, limits, tolerance, rival)
+    return found._replace(passes=passes + found.passes)
+
+
 def fit_linked(events: Events, link: Link, decay: float | None) -> Solution:
     """The maximum over signed baselines and branching and, unless it is given, the decay."""
-    objective, tolerance = LinkObjective(events, link), tolerance_for(events)
-    linear = fit_dense(LinearObjective(events), decay)
-    slow, fast = decay_range(events)
+    linear, (slow, fast) = fit_dense(LinearObjective(events), decay), decay_range(events)
     limits = None if decay else (min(slow, linear.log_decay), fast)
-    starts = [(_starts(events, link, linear.theta), linear.log_decay)]
-    if limits is not None:
-        grid = np.linspace(slow, fast, int(np.ceil((fast - slow) / np.log(4) - 1e-6)) + 1)
-        profile = linear_profile(LinearObjective(events), grid)
-        thetas = [_starts(events, link, start_at(events, profile, g)) for g in range(grid.size)]
-        sample = LinkObjective(events, link, max(16_000, 100 * events.n_types**2))
-        poisson = np.zeros_like(linear.theta)
-        poisson[:, 0] = link.inverse(np.maximum(events.counts, 1e-9) / events.duration)
-        floor = maximise(sample, poisson, slow, None, np.inf).value
-        gains = np.zeros(grid.size)
-        for g, log_decay in enumerate(grid):
-            announce(f"Searching {grid.size} time scales for inhibition", g / grid.size)
-            # A point that fails or crawls, as a hard dead time does, only scores low.
-            rough = 0.5 + 0.01 * gains.max()
-            found = maximise(sample, thetas[g], log_decay, None, rough, max_passes=_SURVEY_PASSES)
-            gains[g] = max(found.value - floor, 0.0)
-        for g in likely_peaks(Profile(gains, gains, thetas, profile.fitted))[:3]:
-            if abs(grid[g] - linear.log_decay) > np.log(3):
-                starts.append((thetas[g], grid[g]))
+    starts = [(_start(events, link, linear.theta), linear.log_decay)]
+    if decay is None:
+        others = _promising(events, link, (slow, fast))
+        starts += [start for start in others if abs(start[1] - linear.log_decay) > np.log(3)]
     fits: list[Solution] = []
     for start in starts:
         rival = max((fit.value for fit in fits), default=-np.inf)
-        fits.append(maximise(objective, *start, limits, tolerance, rival))
+        fits.append(_climb(events, link, start, limits, rival))
     best = max(fits, key=lambda fit: fit.value)
     return best._replace(passes=sum(fit.passes for fit in fits))

@@ -11,7 +11,7 @@ from hawkeskit.engines.dense import Columns, Sums, dense_sums
 from hawkeskit.engines.gaps import GapEngine
 from hawkeskit.engines.scan import exposure
 from hawkeskit.engines.stream import stream_of, total_weights
-from hawkeskit.parts.links import Link
+from hawkeskit.parts.links import Link, ReLU
 
 DenseEngine = Callable[[Floats, float, Columns | None, bool], Iterator[tuple[range, Sums]]]
 
@@ -72,9 +72,18 @@ class LinkObjective:
 
     signed = True
 
-    def __init__(self, events: Events, link: Link, sample: int = 0) -> None:
-        self.events = events
-        self._engine = GapEngine(stream_of(events), events.n_types, link.code, link.size, sample)
+    def __init__(self, events: Events, link: Link, sample: int = 0, floor: float = 0.0) -> None:
+        """With `sample`, about that many events are scored.
+
+        ReLU's logarithm is softened below `floor` times the least intensity to expect at an
+        event, which is about the mean rate over the root of the count.
+        """
+        self.events, counts = events, np.maximum(events.counts, 1)
+        scales = np.full(events.n_types, link.size)
+        if isinstance(link, ReLU):
+            share = min(sample / len(events) or 1.0, 1.0)
+            scales = counts / events.duration * np.minimum(floor / np.sqrt(counts * share), 0.3)
+        self._engine = GapEngine(stream_of(events), link.code, scales, sample)
 
     def __call__(
         self, theta: Floats, log_decay: float, columns: Columns | None, learn_decay: bool
