@@ -5,8 +5,8 @@ import os
 import platform
 from importlib import import_module
 
-DEFAULT = ["fit", "scale", "lowrank", "simulate", "explorer"]
-SUITES = [*DEFAULT, "gpu"]
+DEFAULT = ["fit", "scale", "lowrank", "simulate", "explorer", "answers"]
+SUITES = [*DEFAULT, "calibrate", "gpu"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")

@@ -14,6 +14,11 @@ ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("HAWKESKIT_DATA", ROOT.parent / "shared" / "data"))
 
 
+def order_book():
+    book = DATA / "lobster_amzn_2012-06-21.csv"
+    return book if book.exists() else ROOT / "examples" / "orders.csv"
+
+
 def run(limit):
     header("Work", "Time", "Peak memory beyond the input")
     for count in (1e6, 1e7):
@@ -24,8 +29,7 @@ def run(limit):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         row(f"fit, 10 types, {count:,.0f} events", seconds(time), f"{peak / count:.0f} B an event")
-    book = DATA / "lobster_amzn_2012-06-21.csv"
-    path = book if book.exists() else ROOT / "examples" / "orders.csv"
+    path = order_book()
     with tempfile.TemporaryDirectory() as folder:
         command = [
             sys.executable,

@@ -101,18 +101,14 @@ def test_very_many_types_never_form_the_matrix(tmp_path):
     assert peak < 40_000**2 / 4
 
 
-def floored_score(model, train, test):
-    fields = model.excitation.fields() | {"kernel": model.kernel, "labels": model.labels}
-    baseline = np.maximum(model.baseline, 0.5 / train.duration)
-    return hk.Hawkes(baseline, **fields).log_likelihood(test)
-
-
 def test_college_messages_held_out(data):
     train, test = hk.read_events(data / "CollegeMsg.txt", time=3, type=1).split(0.8)
     dense, factors = hk.fit(train), hk.fit(train, rank=8, diagonal=True)
     assert dense.converged and factors.converged
-    scores = [floored_score(fit.model, train, test) for fit in (dense, factors)]
-    assert scores[0] == approx(-167_900, abs=1500) and scores[1] > -160_000
+    scores = [fit.score(test) for fit in (dense, factors)]
+    assert scores[0].poisson_log_likelihood == approx(-261_895, abs=2)
+    assert scores[0].log_likelihood == approx(-167_900, abs=1500)
+    assert scores[1].log_likelihood > -160_000
 
 
 @pytest.mark.parametrize(

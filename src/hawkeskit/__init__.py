@@ -7,7 +7,7 @@ from hawkeskit.errors import ConvergenceWarning, ExplosionError, InputError
 
 if TYPE_CHECKING:
     from hawkeskit.data.events import Events
-    from hawkeskit.explorer.page import Explorer, explore
+    from hawkeskit.explorer.page import explore
     from hawkeskit.fitting.fit import fit
     from hawkeskit.fitting.result import Fit
     from hawkeskit.model import Hawkes, load
@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from hawkeskit.parts.links import Exp, Sigmoid, Softplus
     from hawkeskit.reading.read import read_events
     from hawkeskit.reading.write import write_events
+    from hawkeskit.report.page import make_report
 
 __version__ = "0.1.0"
 __all__ = [
     "ConvergenceWarning",
     "Events",
     "Exp",
-    "Explorer",
     "ExplosionError",
     "Exponential",
     "Fit",
@@ -34,6 +34,7 @@ __all__ = [
     "explore",
     "fit",
     "load",
+    "make_report",
     "read_events",
     "write_events",
 ]
@@ -42,7 +43,7 @@ __all__ = [
 _HOMES = {
     "Events": "data.events",
     "Exp": "parts.links",
-    "Explorer": "explorer.page",
+    "make_report": "report.page",
     "Exponential": "parts.kernels",
     "Fit": "fitting.result",
     "Hawkes": "model",

@@ -46,6 +46,13 @@ def positive(name: str, value: Any) -> float:
     return number
 
 
+def chance(name: str, value: Any) -> float:
+    """One number strictly between 0 and 1."""
+    if not isinstance(value, float | np.floating) or not 0 < value < 1:
+        raise InputError(f"{name} is {value!r}. It must lie between 0 and 1.")
+    return float(value)
+
+
 def whole(name: str, value: Any, least: int = 1) -> int:
     """One integer, no smaller than `least`."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:

@@ -8,7 +8,10 @@ from numpy.typing import ArrayLike
 
 from hawkeskit import storage
 from hawkeskit.analysis import intensity
-from hawkeskit.arrays import Floats
+from hawkeskit.analysis.attribution import Attribution, attribute
+from hawkeskit.analysis.check import Check, check
+from hawkeskit.analysis.forecast import Forecast, backtest, forecast
+from hawkeskit.arrays import Floats, positive
 from hawkeskit.data.clock import Clock, stated_clock
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import Labels, as_labels, recode
@@ -18,7 +21,8 @@ from hawkeskit.parts.excitation import Dense
 from hawkeskit.parts.links import Link, LinkLike
 from hawkeskit.parts.lowrank import LowRank
 from hawkeskit.parts.process import Process, build_process
-from hawkeskit.simulation.methods import Method, Seed, history_until, simulate
+from hawkeskit.simulation.methods import Method, Seed, as_events, history_until, simulate
+from hawkeskit.tables import Table
 from hawkeskit.work import job
 
 
@@ -173,17 +177,29 @@ class Hawkes:
     @property
     def stationary_rates(self) -> Floats:
         """The long-run mean rate of each type, for a linear model."""
+        return self._stable_offspring().total_effect(self.baseline)
+
+    @property
+    def total_influence(self) -> Floats:
+        """`[i, j]` is the mean number of type-i events that descend from one type-j event,
+        directly or through others. For a linear model."""
+        matrix, identity = self._stable_offspring().matrix, np.eye(self.n_types)
+        return np.linalg.solve(identity - matrix, matrix).astype(np.float64)
+
+    def _stable_offspring(self) -> Dense | LowRank:
         if not self.process.linear:
-            raise InputError("Under a link the mean rates have no closed form. Simulate for them.")
+            raise InputError(
+                "Under a link effects do not add up to a closed form. Simulate instead."
+            )
         if self.spectral_radius >= 1:
             raise InputError(
                 f"The spectral radius is {self.spectral_radius:.4g}, not below 1, "
                 "so the rates grow without bound."
             )
-        return self.process.offspring.total_effect(self.baseline)
+        return self.process.offspring
 
-    def _matched(self, events: Events) -> Events:
-        """The events with this model's type codes."""
+    def matched(self, events: Events) -> Events:
+        """The events with this model's labels, in its order."""
         if not isinstance(events, Events):
             raise InputError(f"Expected Events, not {type(events).__name__}. Use hk.Events(times).")
         if None not in (self.unit, events.unit) and self.unit != events.unit:
@@ -200,7 +216,7 @@ class Hawkes:
     def log_likelihood(self, events: Events) -> float:
         """The exact log-likelihood in nats, of the events as given and in their time unit."""
         with job():
-            return intensity.log_likelihood(self.process, self._matched(events))
+            return intensity.log_likelihood(self.process, self.matched(events))
 
     def intensity(self, events: Events, at: Any = None, *, sequence: Any = None) -> Floats:
         """The rate of each type just before each time, shape (times, types).
@@ -208,7 +224,7 @@ class Hawkes:
         `at` holds numbers or dates in any order, and by default the events' own times.
         `sequence` names one where there are several.
         """
-        events = self._matched(events)
+        events = self.matched(events)
         with job():
             return intensity.intensity(self.process, events, *events.locate(at, sequence))
 
@@ -216,7 +232,7 @@ class Hawkes:
         self, events: Events, at: Any = None, *, sequence: Any = None
     ) -> Floats:
         """The integral of `intensity` from the window's start to each time: the expected counts."""
-        events = self._matched(events)
+        events = self.matched(events)
         with job():
             return intensity.integrated_intensity(
                 self.process, events, *events.locate(at, sequence)
@@ -257,7 +273,7 @@ class Hawkes:
             The budget, past which `ExplosionError` is raised. By default what fits in memory
             if the model is sure to be stable, and otherwise about a second's worth.
         """
-        past = None if history is None else self._matched(history)
+        past = None if history is None else self.matched(history)
         clock = self.clock if past is None else past.clock
         first = (0.0 if past is None else past.end) if start is None else clock.one("start", start)
         last = clock.one("end", end, after=first)
@@ -267,17 +283,62 @@ class Hawkes:
         with job():
             known = history_until(past, first)
             draws = simulate(self.process, (first, last), known, max_events=max_events, **options)
-        return Events.from_fields(
-            times=draws.times,
-            types=draws.types,
-            parents=draws.parents,
-            labels=self.labels,
-            sequence_labels=tuple(range(paths)),
-            bounds=np.append(0, np.cumsum(draws.sizes)),
-            starts=np.full(paths, first),
-            ends=np.full(paths, last),
-            clock=clock,
-        )
+        return as_events(draws, (first, last), self.labels, clock)
+
+    def check(self, events: Events, level: float = 0.05) -> Check:
+        """Test whether the model describes the events, and name the likely cause if not."""
+        with job():
+            return check(self.process, self.matched(events), level)
+
+    def attribute(self, events: Events, top: int = 3) -> Attribution:
+        """Each event's chance of being background, and its `top` likeliest parents."""
+        with job():
+            return attribute(self.process, self.matched(events), top)
+
+    def forecast(
+        self,
+        events: Events,
+        horizon: Any,
+        *,
+        start: Any = None,
+        paths: int | None = None,
+        level: float = 0.9,
+        seed: Seed = None,
+        sequence: Any = None,
+    ) -> Forecast:
+        """What follows the events, over a span such as 1.0 or "7d".
+
+        It starts from the window's end, or from `start`, ignoring later events. `paths` is by
+        default 2,000, or fewer if they are long. `level` is that of the printed ranges.
+        `sequence` names one where there are several.
+        """
+        one, span = self._one_sequence(events, sequence, horizon)
+        first = one.end if start is None else one.clock.one("start", start)
+        with job():
+            return forecast(self.process, one, first, span, paths, level, seed)
+
+    def backtest(
+        self,
+        events: Events,
+        horizon: Any,
+        *,
+        windows: int = 20,
+        paths: int = 500,
+        level: float = 0.9,
+        seed: Seed = None,
+        sequence: Any = None,
+    ) -> Table:
+        """Forecast each of the last `windows` horizons from the events before it, beside what
+        happened. The model is not refitted, so for a fair test fit it to earlier events."""
+        one, span = self._one_sequence(events, sequence, horizon)
+        with job():
+            return backtest(self.process, one, span, windows, paths, level, seed)
+
+    def _one_sequence(self, events: Events, sequence: Any, horizon: Any) -> tuple[Events, float]:
+        events = self.matched(events)
+        run, _ = events.locate(0.0, sequence)
+        one = events if events.n_sequences == 1 else events.sequence_range(run, run + 1)
+        return one, positive("horizon", events.clock.span("horizon", horizon))
 
     def to_dict(self) -> dict[str, Any]:
         """What `save` writes, as plain values."""

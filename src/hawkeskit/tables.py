@@ -16,14 +16,29 @@ if TYPE_CHECKING:
 
 def cell(value: Any) -> str:
     """A value as short text, with no character that could drive a terminal."""
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
     if isinstance(value, float | np.floating):
+        if np.isnan(value):
+            return ""
         return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e9 else f"{value:.4g}"
-    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+    if isinstance(value, int | np.integer):
         return f"{value:,}"
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
 
 
-@dataclass(frozen=True, eq=False)
+def plain(value: Any) -> Any:
+    """A number, date or array of them as JSON can hold it."""
+    if isinstance(value, np.ndarray | list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float | np.floating):
+        return float(value) if np.isfinite(value) else None
+    if isinstance(value, np.generic):
+        return str(value) if isinstance(value, np.datetime64) else value.item()
+    return value
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Table:
     """Named columns of equal length. Only the first `shown` rows are printed."""
 
@@ -37,17 +52,28 @@ class Table:
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
+    def head(self, count: int) -> "Table":
+        return Table({name: column[:count] for name, column in self.columns.items()}, self.title)
+
     def to_frame(self) -> "pd.DataFrame":
         """Every row, as a pandas data frame."""
         import pandas as pd
 
         return pd.DataFrame(self.columns)
 
+    def to_dict(self) -> dict[str, list[Any]]:
+        """Every row, as columns of plain values. Numbers that are not finite become None."""
+        return {name: plain(values) for name, values in self.columns.items()}
+
     def _cells(self) -> list[list[str]]:
         """Each column as text under its name. Columns of objects are labels, not quantities."""
         texts = []
         for name, values in self.columns.items():
-            show = (lambda value: cell(str(value))) if _is_text(values) else cell
+            show = (
+                (lambda value: cell("" if value is None else str(value)))
+                if _is_text(values)
+                else cell
+            )
             texts.append([cell(name), *map(show, values[: self.shown])])
         return texts
 
@@ -79,7 +105,7 @@ def _html_row(tag: str, texts: Sequence[str]) -> str:
     return "<tr>" + "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts) + "</tr>"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Page:
     """A heading, named facts, tables and notes."""
 
@@ -102,5 +128,5 @@ class Page:
         facts = "".join(_html_row("td", pair) for pair in self.facts.items())
         notes = "".join(f"<li>{html.escape(note)}</li>" for note in self.notes)
         tables = "".join(table._repr_html_() for table in self.tables)
-        heading = f"<p><strong>{html.escape(self.heading)}</strong></p>"
+        heading = self.heading and f"<p><strong>{html.escape(self.heading)}</strong></p>"
         return f'<div>{heading}<table class="facts">{facts}</table>{tables}<ul>{notes}</ul></div>'

@@ -1,11 +1,15 @@
 """A model's intensity, its integral and its log-likelihood, on events in the model's codes."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hawkeskit.arrays import Floats
 from hawkeskit.data.events import Events
+from hawkeskit.data.labels import stable_order
 from hawkeskit.engines.gaps import GapEngine
 from hawkeskit.engines.links import gap_integrals
+from hawkeskit.engines.rows import event_rows
 from hawkeskit.engines.scan import exposure, states_at
 from hawkeskit.engines.stream import stream_of, total_weights
 from hawkeskit.parts.process import Process
@@ -46,11 +50,18 @@ def intensity(process: Process, events: Events, run: int, times: Floats) -> Floa
 
 
 def integrated_intensity(process: Process, events: Events, run: int, times: Floats) -> Floats:
-    times, decay, link = np.append(times, events.starts[run]), process.decay, process.named_link
+    times, decay = np.append(times, events.starts[run]), process.decay
     if process.linear:
         spent = states(events, 0.0, run, times) - states(events, decay, run, times)
         elapsed = times[:-1, None] - times[-1]
         return process.baseline * elapsed + process.excitation.apply(spent[:-1] - spent[-1])
+    totals = _cumulative(process, events, run, times)
+    return totals[:-1] - totals[-1]
+
+
+def _cumulative(process: Process, events: Events, run: int, times: Floats) -> Floats:
+    """Under a link, the integral from the earliest of these times to each."""
+    decay, link = process.decay, process.named_link
     own, types, weights = events.sequence(run)
     inside = (own >= times.min()) & (own <= times.max())
     edges = np.union1d(own[inside], times)
@@ -62,5 +73,41 @@ def integrated_intensity(process: Process, events: Events, run: int, times: Floa
         totals[1:, i] = gap_integrals(
             link.code, link.size, baseline, decay, heights[i], gaps
         ).cumsum()
-    totals = totals[np.searchsorted(edges, times)]
-    return totals[:-1] - totals[-1]
+    return totals[np.searchsorted(edges, times)]
+
+
+class Rows(NamedTuple):
+    """For each scored event, its type's intensity and that intensity's integral since the type's
+    last event, with the windows laid end to end; and each type's integral over all windows."""
+
+    rates: Floats
+    gaps: Floats
+    totals: Floats
+
+
+def rows(process: Process, events: Events) -> Rows:
+    (rates, gaps), decay = np.empty((2, len(events))), process.decay
+    if process.linear:
+        stream, factors = stream_of(events), process.excitation.factors()
+        event_rows(stream, process.baseline, *factors, decay, rates, gaps)
+        triggered = process.excitation.apply(exposure(stream, decay, total_weights(events))[0])
+        return Rows(rates, gaps, process.baseline * events.duration + triggered)
+    totals, done, size = np.zeros(events.n_types), 0, max((1 << 22) // events.n_types, 1)
+    for run in range(events.n_sequences):
+        times, types, _ = events.sequence(run)
+        edges = np.concatenate(
+            [events.starts[[run]], times[times >= events.starts[run]], events.ends[[run]]]
+        )
+        types = types[times >= events.starts[run]]
+        for low in range(0, types.size + 1, size):
+            at, kinds = edges[low : low + size + 1], types[low : low + size]
+            own, place = (np.arange(kinds.size), kinds), slice(done, done + kinds.size)
+            reached = totals + _cumulative(process, events, run, at)
+            rates[place] = intensity(process, events, run, at[1:])[own]
+            gaps[place], totals, done = reached[1:][own], reached[-1], done + kinds.size
+    order = stable_order(events.types[events.scored()], events.n_types)
+    steps = np.diff(gaps[order], prepend=0.0)
+    firsts = (np.cumsum(events.counts) - events.counts)[events.counts > 0]
+    steps[firsts] = gaps[order[firsts]]
+    gaps[order] = steps
+    return Rows(rates, gaps, totals)

@@ -9,15 +9,22 @@ from collections.abc import Sequence
 from typing import Any
 
 import hawkeskit as hk
-from hawkeskit.cli import explore, fit, simulate
+from hawkeskit.cli import check, explore, fit, forecast, report, simulate
 
-_COMMANDS = {"fit": fit, "simulate": simulate, "explore": explore}
+_COMMANDS = {
+    "fit": fit,
+    "simulate": simulate,
+    "check": check,
+    "forecast": forecast,
+    "report": report,
+    "explore": explore,
+}
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="hawkeskit",
-        description="Fit and simulate multivariate Hawkes processes.",
+        description="Fit, check, forecast and simulate multivariate Hawkes processes.",
         epilog="Each command has examples in its own help, such as: hawkeskit fit --help",
     )
     parser.add_argument("--version", action="version", version=f"hawkeskit {hk.__version__}")

@@ -6,9 +6,11 @@ from typing import Any
 
 import hawkeskit as hk
 from hawkeskit.cli import options
+from hawkeskit.files import atomic_write
 
 EXAMPLES = """examples:
   hawkeskit fit orders.csv --time time --type type -o model.json
+  hawkeskit fit orders.csv --type type --errors --holdout
   hawkeskit fit quakes.csv --time time --unit d --where "mag >= 2.5"
   hawkeskit fit trades.parquet --time ts --time-unit ms --unit s --type venue,side
   hawkeskit fit spikes.csv --type neuron --sequence trial --start 0 --end 13 --link relu
@@ -17,14 +19,35 @@ EXAMPLES = """examples:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help="CSV or other text, Parquet, JSON Lines or Excel; - for stdin")
+    add_events(parser)
     parser.add_argument("-o", "--output", metavar="FILE", help="save the model as JSON")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    group = parser.add_argument_group("how sure the fit is")
+    group.add_argument("--errors", action="store_true", help="add intervals and tested links")
+    group.add_argument("--bootstrap", type=int, metavar="N", help="find those by N refits")
+    group.add_argument("--level", type=float, default=0.95, help="of intervals (default: 0.95)")
+    group.add_argument("--fdr", type=float, default=0.05, help="of links (default: 0.05)")
+    group.add_argument("--graph", metavar="FILE", help="write the significant links as GraphML")
+    group.add_argument(
+        "--holdout",
+        type=float,
+        nargs="?",
+        const=0.2,
+        metavar="SHARE",
+        help="also refit without the last share (default 0.2), and score on it",
+    )
+    group.add_argument("--holdout-by", choices=["time", "sequence"])
+
+
+def add_events_and_model(parser: argparse.ArgumentParser) -> None:
+    add_events(parser)
+    parser.add_argument("--model", metavar="FILE", help="a saved model (default: fit the events)")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def add_events(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", help="CSV or other text, Parquet, JSON Lines or Excel; - for stdin")
     options.add_reading(parser)
-    add_fitting(parser)
-
-
-def add_fitting(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("fitting")
     group.add_argument("--decay", type=float, help="hold the decay fixed (default: learned)")
     options.add_link(group)
@@ -48,23 +71,54 @@ def add_fitting(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--threads", type=int, help="default: every core")
 
 
-def fit_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = "rank symmetric diagonal tolerance engine ties tick seed threads"
-    plain = {
-        name: value for name in names.split() if (value := getattr(arguments, name)) is not None
-    }
-    return plain | {"kernel": hk.Exponential(arguments.decay), "link": options.link(arguments)}
+def fit_file(arguments: argparse.Namespace) -> "hk.Fit":
+    names = [
+        "rank",
+        "symmetric",
+        "diagonal",
+        "tolerance",
+        "engine",
+        "ties",
+        "tick",
+        "seed",
+        "threads",
+    ]
+    given = {name: value for name in names if (value := getattr(arguments, name)) is not None}
+    parts = {"kernel": hk.Exponential(arguments.decay), "link": options.link(arguments)}
+    return hk.fit(options.read(arguments.file, arguments), **given, **parts)
+
+
+def events_and_model(arguments: argparse.Namespace) -> tuple["hk.Hawkes", "hk.Events", int]:
+    """A saved model with the events as given, or a new fit with its own; and the exit code."""
+    if arguments.model is None:
+        fit = fit_file(arguments)
+        return fit.model, fit.events, 0 if fit.converged else 1
+    if any(getattr(arguments, name) is not None for name in ("decay", "link", "rank")):
+        raise hk.InputError(
+            "--model is used as it is. Drop it, or drop --decay, --link and --rank."
+        )
+    model = hk.load(arguments.model)
+    return model, options.read(arguments.file, arguments, unit=arguments.unit or model.unit), 0
 
 
 def run(arguments: argparse.Namespace) -> int:
-    options.check_output(arguments.output, arguments.file)
-    fit = hk.fit(options.read(arguments.file, arguments), **fit_options(arguments))
+    for output in (arguments.output, arguments.graph):
+        options.check_output(output, arguments.file)
+    fit, extra = fit_file(arguments), dict[str, Any]()
     if arguments.output:
         fit.model.save(arguments.output)
-    if arguments.json:
-        options.print_json(fit.to_dict())
-    else:
-        print(fit.summary())
-    if arguments.output:
         print(f"Saved the model to {arguments.output}", file=sys.stderr)
+    if arguments.errors or arguments.bootstrap is not None:
+        samples = arguments.bootstrap
+        errors = fit.standard_errors if samples is None else fit.bootstrap(samples, arguments.seed)
+        extra["intervals"] = errors.intervals(arguments.level)
+        extra["links"] = fit.links(arguments.level, arguments.fdr, errors)
+    if arguments.holdout is not None:
+        extra["holdout"] = fit.holdout(arguments.holdout, arguments.holdout_by)
+    if arguments.graph:
+        import networkx
+
+        with atomic_write(arguments.graph) as file:
+            networkx.write_graphml(fit.to_networkx(arguments.fdr), file)
+    options.show(arguments, fit, fit.summary, **extra)
     return 0 if fit.converged else 1

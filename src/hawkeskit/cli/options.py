@@ -93,5 +93,9 @@ def check_output(output: str | None, *inputs: str | None) -> None:
             raise hk.InputError(f"The output {output} would replace the input. Name another file.")
 
 
-def print_json(value: Any) -> None:
-    print(json.dumps(value))
+def show(arguments: argparse.Namespace, result: Any, printed: Any = None, **extra: Any) -> None:
+    """Print a result, or `printed` in its place, and any extra ones; or all as one JSON object."""
+    if arguments.json:
+        print(json.dumps(result.to_dict() | {name: part.to_dict() for name, part in extra.items()}))
+    else:
+        print(*(printed() if printed else result, *extra.values()), sep="\n\n")

@@ -64,7 +64,7 @@ def _model(arguments: argparse.Namespace) -> "hk.Hawkes":
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hawkeskit.reading.write import write_events, write_text
+    from hawkeskit.reading.write import as_frame, write_events, write_text
 
     options.check_output(arguments.output, arguments.model)
     names = ("start", "seed", "paths", "parents", "method", "max_events")
@@ -73,5 +73,5 @@ def run(arguments: argparse.Namespace) -> int:
         write_events(events, arguments.output)
         print(f"Wrote {len(events):,} events to {arguments.output}", file=sys.stderr)
     else:
-        write_text(events, sys.stdout.buffer)
+        write_text(as_frame(events.columns(), events.clock), sys.stdout.buffer)
     return 0

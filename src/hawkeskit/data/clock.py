@@ -233,6 +233,15 @@ class Clock:
         steps = np.rint(nanoseconds / grain).astype(np.int64) * grain
         return self.origin + steps.astype("timedelta64[ns]")
 
+    def length(self, span: float) -> str:
+        """A span as text, in the largest unit of which it holds at least one."""
+        if self.unit is None:
+            return f"{span:.4g}"
+        nanoseconds = span * self._nanoseconds
+        held = [name for name, size in NANOSECONDS.items() if size <= nanoseconds and name != "w"]
+        name = held[-1] if held else "ns"
+        return f"{nanoseconds / NANOSECONDS[name]:.4g} {name}"
+
     def show(self, time: float) -> str:
         """One time, as text in the user's clock."""
         reading = self.readings(np.array([time], dtype=np.float64))[0]

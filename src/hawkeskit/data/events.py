@@ -177,6 +177,13 @@ class Events:
             counts += np.bincount(self.types[low : low + (1 << 20)], minlength=self.n_types)
         return frozen(counts)
 
+    def scored(self) -> Ints | slice:
+        """An index of the events in the windows."""
+        history = self._history()
+        if self.n_sequences == 1 or not history.size:
+            return slice(history.size, None)
+        return np.delete(np.arange(self.times.size), history)
+
     def _history(self) -> Ints:
         if self.n_sequences == 1:
             return np.arange(np.searchsorted(self.times, self.starts[0]))
@@ -223,9 +230,10 @@ class Events:
                 "'time', or several sequences by 'sequence' at a share between 0 and 1."
             )
         cut = min(max(round(at * self.n_sequences), 1), self.n_sequences - 1)
-        return self._sequence_range(0, cut), self._sequence_range(cut, self.n_sequences)
+        return self.sequence_range(0, cut), self.sequence_range(cut, self.n_sequences)
 
-    def _sequence_range(self, low: int, high: int) -> "Events":
+    def sequence_range(self, low: int, high: int) -> "Events":
+        """The sequences with codes from `low` up to `high`."""
         return self.replaced(
             np.arange(self.bounds[low], self.bounds[high]),
             sequence_labels=self.sequence_labels[low:high],
@@ -236,7 +244,7 @@ class Events:
 
     def _split_by_time(self, at: Any, share: bool) -> tuple["Events", "Events"]:
         if share and len(self):
-            scored = np.delete(self.times, self._history())
+            scored = self.times[self.scored()]
             rank = min(int(at * scored.size + 1e-9), scored.size - 1)
             cut = float(np.partition(scored, rank)[rank])
         else:

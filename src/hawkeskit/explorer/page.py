@@ -1,43 +1,23 @@
 """Assembling the explorer's page from its template, its scripts and a model."""
 
-import html
 import json
 import math
 import re
-from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
 import numpy as np
 
 from hawkeskit.errors import InputError
-from hawkeskit.files import PathLike, atomic_write
 from hawkeskit.model import Hawkes
+from hawkeskit.pages import HtmlPage
 
 MAX_TYPES = 8
 _SCRIPTS = ("field", "process", "state", "export", "plot", "controls")
 _IMPORT = re.compile(r"^import [^;]*;", re.MULTILINE)
 
 
-@dataclass(frozen=True, repr=False)
-class Explorer:
-    """The page. It shows inline in a notebook."""
-
-    html: str
-
-    def save(self, path: PathLike) -> None:
-        with atomic_write(path) as file:
-            file.write(self.html.encode())
-
-    def _repr_html_(self) -> str:
-        return (
-            f'<iframe srcdoc="{html.escape(self.html)}" title="Hawkes process explorer" '
-            'sandbox="allow-scripts allow-downloads" style="width:100%;height:900px;border:0">'
-            "</iframe>"
-        )
-
-
-def explore(model: Hawkes | None = None) -> Explorer:
+def explore(model: Hawkes | None = None) -> HtmlPage:
     """A page of sliders for a two-type process, or for a model of up to 8 types."""
     from plotly.offline import get_plotlyjs
 
@@ -54,7 +34,7 @@ def explore(model: Hawkes | None = None) -> Explorer:
         # The modules become one script, in which they need no imports.
         "script": _IMPORT.sub("", "\n".join(source(f"{name}.js") for name in _SCRIPTS)),
     }
-    return Explorer(re.sub(r"/\* (\w+) \*/", lambda slot: pieces[slot[1]], source("page.html")))
+    return HtmlPage(re.sub(r"/\* (\w+) \*/", lambda slot: pieces[slot[1]], source("page.html")))
 
 
 def _default() -> dict[str, Any]:

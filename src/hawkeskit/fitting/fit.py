@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from functools import partial
 from importlib import import_module
 from typing import Any, Literal
 
@@ -129,6 +130,20 @@ def fit(
         passes=solution.passes,
         ties=tie_record,
         decay_learned=kernel.decay is None,
+        refit=partial(
+            fit,
+            kernel=kernel,
+            link=link,
+            rank=rank,
+            symmetric=symmetric,
+            diagonal=diagonal,
+            tolerance=tolerance,
+            engine=engine,
+            ties="keep",
+            seed=seed,
+            threads=threads,
+            progress=progress,
+        ),
     )
 
 

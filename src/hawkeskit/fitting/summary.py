@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
-from hawkeskit.data.clock import NANOSECONDS
-from hawkeskit.data.labels import decode
+from hawkeskit.data.labels import named
 from hawkeskit.model import Hawkes
-from hawkeskit.solvers.search import beats_chance, decay_range, poisson_value
-from hawkeskit.tables import Page, Table, cell
+from hawkeskit.solvers.search import decay_range
+from hawkeskit.tables import Page, Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +32,7 @@ class Summary(Page):
         import pandas as pd
 
         model, count = self.model, self.model.n_types
-        labels = decode(model.labels, np.arange(count)).astype(object)
+        labels = named(model.labels, np.arange(count))
         blocks: list[dict[str, Any]] = [
             {"parameter": "baseline", "target": labels, "estimate": model.baseline}
         ]
@@ -53,16 +52,6 @@ class Summary(Page):
         return frame[[name for name in order if name in frame]]
 
 
-def length(time: float, unit: str | None) -> str:
-    """A span, in the largest unit of which it holds at least one."""
-    if unit is None:
-        return cell(float(time))
-    nanoseconds = time * NANOSECONDS[unit]
-    fitting = [name for name, size in NANOSECONDS.items() if size <= nanoseconds and name != "w"]
-    name = fitting[-1] if fitting else "ns"
-    return f"{nanoseconds / NANOSECONDS[name]:.4g} {name}"
-
-
 def summarise(fit: "Fit") -> Summary:
     model, events = fit.model, fit.events
     decay, per = model.kernel.decay or 0.0, f"per {model.unit or 'unit of time'}"
@@ -71,7 +60,7 @@ def summarise(fit: "Fit") -> Summary:
     facts = {
         "window": f"{events.clock.show(events.start)} to {events.clock.show(events.end)}",
         "decay": f"{decay:.5g} {per}{'' if fit.decay_learned else ' (given)'}",
-        "half-life": length(math.log(2) / decay, model.unit),
+        "half-life": model.clock.length(math.log(2) / decay),
         **({} if model.process.linear else {"link": _link(model)}),
         "spectral radius": f"{radius:.4g} ({_stability(model)})",
         "log-likelihood": f"{fit.log_likelihood:.3f}",
@@ -82,7 +71,7 @@ def summarise(fit: "Fit") -> Summary:
     if model.n_types > _SHOWN:
         busiest = np.argsort(-events.counts, kind="stable")
     types = {
-        "type": decode(model.labels, busiest).astype(object),
+        "type": named(model.labels, busiest),
         "events": events.counts[busiest],
         "baseline": model.baseline[busiest],
         "mean rate": events.counts[busiest] / events.duration,
@@ -136,8 +125,8 @@ def _links(model: Hawkes) -> Table:
         return Table({"to": names, **columns}, title)
     targets, sources, branching = model.excitation.strongest(_SHOWN)
     links = {
-        "from": decode(model.labels, sources).astype(object),
-        "to": decode(model.labels, targets).astype(object),
+        "from": named(model.labels, sources),
+        "to": named(model.labels, targets),
         "branching": branching,
         "jump": branching * (model.kernel.decay or 0.0),
     }
@@ -161,12 +150,12 @@ def notes_on(fit: "Fit") -> list[str]:
             f"There is too little data to trust the estimates: {len(events):,} events "
             f"for {fit.n_parameters:,} parameters."
         )
-    gain = fit.log_likelihood - poisson_value(events)
-    # A signed entry can fit noise in both directions.
-    entries = fit.n_parameters - events.n_types - fit.decay_learned
-    if not beats_chance(gain, entries * (1 if fit.model.process.linear else 2)):
-        unknown = ", so the decay is unidentified" if fit.decay_learned else ""
-        notes.append(f"The fit beats Poisson by {gain:.2f} nats, as chance alone could{unknown}.")
+    if not fit.excitation_found:
+        unknown = ", and the decay is unidentified" if fit.decay_learned else ""
+        notes.append(
+            "No significant excitation overall: chance alone could beat Poisson by as much "
+            f"(p = {fit.excitation_p_value:.2g}){unknown}."
+        )
     elif fit.decay_learned and math.log(decay) < decay_range(events)[0]:
         notes.append(
             "The excitation outlasts the window, so it may be a trend in the baseline. "
@@ -184,7 +173,7 @@ def _tie_notes(fit: "Fit") -> list[str]:
         return [f"{tied}. Each type's were merged, and branching is per original event."]
     if action == "keep" or tick is None:
         return [f"{tied}. They were kept{reason and f' ({reason})'}."] if share else []
-    notes = [f"{tied}. All were spread at random within ticks of {length(tick, fit.model.unit)}."]
+    notes = [f"{tied}. All were spread at random within ticks of {fit.model.clock.length(tick)}."]
     if (fit.model.kernel.decay or 0.0) * tick > 1:
         notes.append(
             "The clock cannot resolve the decay: most of the excitation falls within one tick, "

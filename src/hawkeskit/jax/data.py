@@ -9,8 +9,9 @@ from jax import Array
 
 from hawkeskit.arrays import Ints, whole
 from hawkeskit.data.events import Events
+from hawkeskit.data.labels import stable_order
 from hawkeskit.jax.recurrence import FAR, foldings, require_float64
-from hawkeskit.jax.tiles import Tiles, stable_order, tile, tiles_for
+from hawkeskit.jax.tiles import Tiles, tile, tiles_for
 
 BLOCK = 8
 _PADDING = 128

@@ -8,6 +8,7 @@ from jax import Array
 
 from hawkeskit.arrays import Array as HostArray
 from hawkeskit.arrays import Ints
+from hawkeskit.data.labels import stable_order
 
 
 class Tiles(NamedTuple):
@@ -20,11 +21,6 @@ class Tiles(NamedTuple):
 
     places: Array
     merges: tuple[Array, ...]
-
-
-def stable_order(types: Ints, n_types: int) -> Ints:
-    # NumPy's stable sort is a radix sort on 16 bits.
-    return np.argsort(types.astype(np.uint16) if n_types < 2**16 else types, kind="stable")
 
 
 def _sizes(lines: HostArray, n_types: int) -> Ints:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hawkeskit.arrays import Floats, Ints, checked
+from hawkeskit.arrays import Floats, Ints, checked, frozen
 from hawkeskit.engines.dense import dense_sums
 from hawkeskit.engines.stream import Stream
 from hawkeskit.errors import InputError
@@ -56,6 +56,13 @@ class Dense:
     def total_effect(self, direct: Floats) -> Floats:
         """`direct` with all that it triggers in turn: (I - branching)^-1 @ direct."""
         return np.linalg.solve(np.eye(len(direct)) - self.matrix, direct).astype(np.float64)
+
+    def factors(self) -> tuple[Floats, Floats, Floats]:
+        """u, v and the diagonal, as `engines.rows` takes them."""
+        return self.matrix, frozen(np.empty((0, 0))), frozen(np.empty(0))
+
+    def entries(self, targets: Ints, sources: Ints) -> Floats:
+        return self.matrix[targets, sources]
 
     def routes(self) -> tuple[Floats, Floats]:
         """For simulation: each source's children by channel, and each channel's types."""

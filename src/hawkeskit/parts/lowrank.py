@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hawkeskit.arrays import Floats, checked, frozen
+from hawkeskit.arrays import Floats, Ints, checked, frozen
 from hawkeskit.engines.lowrank import factor_sums
 from hawkeskit.engines.stream import Stream
 from hawkeskit.errors import InputError
@@ -71,6 +71,13 @@ class LowRank:
         loop = np.eye(self.u.shape[1]) - self._loop_gain(1.0)
         return (direct + self.u @ np.linalg.solve(loop, self.v.T @ (direct / kept))) / kept
 
+    def factors(self) -> tuple[Floats, Floats, Floats]:
+        return self.u, self.v, self.diagonal if self.diagonal.any() else self.diagonal[:0]
+
+    def entries(self, targets: Ints, sources: Ints) -> Floats:
+        own = self.diagonal[targets] * (targets == sources)
+        return (self.u[targets] * self.v[sources]).sum(axis=1) + own
+
     def routes(self) -> tuple[Floats, Floats]:
         return np.column_stack([self.v * self.u.sum(axis=0), self.diagonal]), self.u.T
 
@@ -78,7 +85,7 @@ class LowRank:
         targets = np.argsort(-self.u @ self.v.max(axis=0), kind="stable")[:_CANDIDATES]
         sources = np.argsort(-self.v @ self.u.max(axis=0), kind="stable")[:_CANDIDATES]
         selves = np.arange(len(self.u))
-        found = [Links(selves, selves, (self.u * self.v).sum(axis=1) + self.diagonal).top(count)]
+        found = [Links(selves, selves, self.entries(selves, selves)).top(count)]
         for rows in np.array_split(targets, -(-targets.size // 64)):
             block = self.u[rows] @ self.v[sources].T * (rows[:, None] != sources)
             pairs = np.repeat(rows, sources.size), np.tile(sources, rows.size)

@@ -6,6 +6,8 @@ from typing import IO
 
 import polars as pl
 
+from hawkeskit.arrays import Array
+from hawkeskit.data.clock import Clock
 from hawkeskit.data.events import Events
 from hawkeskit.errors import InputError
 from hawkeskit.files import PathLike, atomic_write
@@ -13,36 +15,39 @@ from hawkeskit.files import PathLike, atomic_write
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
 
 
-def _frame(events: Events) -> pl.DataFrame:
-    columns = events.columns()
+def as_frame(columns: dict[str, Array], clock: Clock) -> pl.DataFrame:
     frame = pl.DataFrame({n: v.tolist() if v.dtype == object else v for n, v in columns.items()})
-    if events.clock.zone is None:
+    if clock.zone is None:
         return frame
-    zone = "UTC" if events.clock.zone[0] in "+-" else events.clock.zone
+    zone = "UTC" if clock.zone[0] in "+-" else clock.zone
     return frame.with_columns(pl.col("time").dt.replace_time_zone("UTC").dt.convert_time_zone(zone))
 
 
-def write_text(events: Events, file: IO[bytes] | gzip.GzipFile, separator: str = ",") -> None:
+def write_text(frame: pl.DataFrame, file: IO[bytes] | gzip.GzipFile, separator: str = ",") -> None:
     # The apostrophe keeps a spreadsheet from running a label as a formula.
     inert = pl.col(pl.String).str.replace(r"^('*[=+@\t\r-])", "'$1")
-    for low in range(0, max(len(frame := _frame(events)), 1), 1 << 20):
+    for low in range(0, max(len(frame), 1), 1 << 20):
         part = frame.slice(low, 1 << 20).with_columns(inert)
         file.write(part.write_csv(separator=separator, include_header=low == 0).encode())
 
 
 def write_events(events: Events, path: PathLike) -> None:
     """Write CSV, TSV (either may be gzipped), JSON Lines or Parquet, by the suffix."""
-    name = Path(path).name.lower()
+    write_columns(events.columns(), events.clock, path)
+
+
+def write_columns(columns: dict[str, Array], clock: Clock, path: PathLike) -> None:
+    frame, name = as_frame(columns, clock), Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
     if suffix not in _SEPARATORS and not name.endswith((".parquet", ".jsonl")):
         raise InputError(f"Cannot write {path}. End it in .csv, .csv.gz, .tsv, .jsonl or .parquet.")
     with atomic_write(path) as file:
         if suffix == ".parquet":
-            _frame(events).write_parquet(file)
+            frame.write_parquet(file)
         elif suffix == ".jsonl":
-            _frame(events).write_ndjson(file)
+            frame.write_ndjson(file)
         elif name.endswith(".gz"):
             with gzip.GzipFile("", "wb", 6, file, mtime=0) as zipped:
-                write_text(events, zipped, _SEPARATORS[suffix])
+                write_text(frame, zipped, _SEPARATORS[suffix])
         else:
-            write_text(events, file, _SEPARATORS[suffix])
+            write_text(frame, file, _SEPARATORS[suffix])

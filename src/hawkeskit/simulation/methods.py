@@ -5,7 +5,9 @@ from typing import Literal
 import numpy as np
 
 from hawkeskit.arrays import Ints, whole
+from hawkeskit.data.clock import Clock
 from hawkeskit.data.events import Events
+from hawkeskit.data.labels import Labels
 from hawkeskit.errors import InputError
 from hawkeskit.parts.links import FunctionLink, ReLU
 from hawkeskit.parts.process import Process
@@ -25,6 +27,20 @@ def seed_number(seed: Seed) -> int:
     if seed is None or isinstance(seed, np.random.Generator):
         return int(np.random.default_rng(seed).integers(2**63))
     return whole("seed", seed, least=0) % 2**64
+
+
+def as_events(draws: Draws, window: tuple[float, float], labels: Labels, clock: Clock) -> Events:
+    return Events.from_fields(
+        times=draws.times,
+        types=draws.types,
+        parents=draws.parents,
+        labels=labels,
+        sequence_labels=tuple(range(draws.sizes.size)),
+        bounds=np.append(0, np.cumsum(draws.sizes)),
+        starts=np.full(draws.sizes.size, window[0]),
+        ends=np.full(draws.sizes.size, window[1]),
+        clock=clock,
+    )
 
 
 def history_until(events: Events | None, start: float) -> History:

@@ -8,6 +8,7 @@ from hawkeskit.engines.stream import gap_statistics, stream_of
 from hawkeskit.solvers.lbfgs import Ascent, Slopes
 from hawkeskit.solvers.newton import Solution, maximise
 from hawkeskit.solvers.objective import Objective, first_order
+from hawkeskit.solvers.significance import FOUND, excitation_p_value
 from hawkeskit.solvers.survey import Profile, plan_sample, survey
 from hawkeskit.work import announce
 
@@ -24,11 +25,6 @@ def decay_range(events: Events) -> tuple[float, float]:
 def poisson_value(events: Events) -> float:
     counts = events.counts[events.counts > 0]
     return float((counts * (np.log(counts / events.duration) - 1)).sum())
-
-
-def beats_chance(gain: float, parameters: int) -> bool:
-    """Whether a gain over Poisson is more than fitting noise at many decays would give."""
-    return bool(gain > 0.3 * parameters + 2 * np.sqrt(parameters) + 3.5)
 
 
 def tolerance_for(events: Events) -> float:
@@ -153,7 +149,8 @@ def fit_dense(objective: Objective, decay: float | None) -> Solution:
         climb(np.unique(np.clip(fits[0].log_decay + spacing * np.linspace(-2, 2, 16), slow, fast)))
     best, passes = fits[0], sum(fit.passes for fit in fits)
     gain = best.value - poisson_value(events)
-    if best.log_decay < slow + 1e-9 and beats_chance(gain, events.n_types**2):
+    at_edge, entries = best.log_decay < slow + 1e-9, np.count_nonzero(events.counts) ** 2
+    if at_edge and excitation_p_value(gain, int(entries), fast - slow, False) < FOUND:
         # Memory longer than the window is followed only when there is excitation to explain.
         best = maximise(objective, best.theta, slow, (slow + _SLOWEST, fast), tolerance)
         passes += best.passes

@@ -1,0 +1,144 @@
+"""Which earlier event caused each one, as probabilities."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hawkeskit.analysis.intensity import rows
+from hawkeskit.arrays import Array, Floats, Ints, whole
+from hawkeskit.data.events import Events
+from hawkeskit.data.labels import named
+from hawkeskit.engines.dense import dense_sums
+from hawkeskit.engines.rows import likeliest_parents
+from hawkeskit.engines.stream import stream_of
+from hawkeskit.errors import InputError
+from hawkeskit.parts.process import Process
+from hawkeskit.tables import Page, Table
+from hawkeskit.work import in_order, job
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MAX_SHARE_TYPES = 5000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Attribution:
+    """For each scored event, in order.
+
+    Attributes
+    ----------
+    background
+        The probability that no event caused it.
+    parents, parent_probabilities
+        Its likeliest parents, best first, shape (events, top): indices into `events.times`,
+        history included, or -1 where there are no more.
+    """
+
+    background: Floats
+    parents: Ints
+    parent_probabilities: Floats
+    events: Events
+    _process: Process
+
+    @cached_property
+    def background_shares(self) -> Floats:
+        """The share of each type's events that are background."""
+        types = self.events.types[self.events.scored()]
+        totals = np.bincount(types, self.background, self.events.n_types)
+        return totals / np.maximum(self.events.counts, 1)
+
+    @cached_property
+    def shares(self) -> Floats:
+        """`shares[i, j]` is the share of type i's events that type j's events caused."""
+        process, events = self._process, self.events
+        if events.n_types > _MAX_SHARE_TYPES:
+            raise InputError(
+                f"Shares are a types x types matrix, for at most {_MAX_SHARE_TYPES:,} types. "
+                "Use background_shares and parents."
+            )
+        theta = np.column_stack([process.baseline, process.excitation.matrix]).copy("C")
+        with job():
+            batches = dense_sums(stream_of(events), theta, process.decay, None, False)
+            level = np.concatenate([sums.level for _, sums in batches])
+        return (theta * level)[:, 1:] / np.maximum(events.counts, 1)[:, None]
+
+    def table(self) -> Table:
+        """The share of each type's events owed to the background and to each type."""
+        shares = np.column_stack([self.background_shares, self.shares])
+        targets, causes = np.nonzero(shares)
+        order = np.lexsort((-shares[targets, causes], targets))
+        targets, causes = targets[order], causes[order]
+        columns = {
+            "type": named(self.events.labels, targets),
+            "cause": named(("(background)", *self.events.labels), causes),
+            "share": shares[targets, causes],
+            "events": shares[targets, causes] * self.events.counts[targets],
+        }
+        return Table(columns, "What each type's events are owed to", 40)
+
+    def _extra_columns(self) -> dict[str, Array]:
+        best = {"parent": self.parents[:, 0], "parent_probability": self.parent_probabilities[:, 0]}
+        return {"background": self.background, **best}
+
+    def columns(self) -> dict[str, Array]:
+        """The scored events with their causes. `parent` refers to `event`."""
+        known = {"event": np.arange(self.events.times.size)} | self.events.columns()
+        return {
+            name: column[self.events.scored()] for name, column in known.items()
+        } | self._extra_columns()
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each scored event. `parent` is the index label of its likeliest parent."""
+        return self.events.to_frame().iloc[self.events.scored()].assign(**self._extra_columns())
+
+    def to_dict(self) -> dict[str, Any]:
+        """Each type's background share and, for up to 200 types, the table of shares."""
+        shares = self.table().to_dict() if self.events.n_types <= 200 else None
+        return {"background_shares": self.background_shares.tolist(), "shares": shares}
+
+    def _page(self) -> Page:
+        tables = [self.table()] if self.events.n_types <= 200 else []
+        share = f"{self.background.sum() / max(self.background.size, 1):.1%}"
+        return Page(f"Causes of {len(self.events):,} events", {"background": share}, tables)
+
+    def __repr__(self) -> str:
+        return repr(self._page())
+
+    def _repr_html_(self) -> str:
+        return self._page()._repr_html_()
+
+
+def attribute(process: Process, events: Events, top: int) -> Attribution:
+    if not process.linear:
+        raise InputError(
+            "Under a link, and with inhibition above all, an event has no parent: effects do not "
+            "add up. Attribution needs a linear model."
+        )
+    if whole("top", top) > 100:
+        raise InputError(f"top is {top}. At most 100 parents are listed.")
+    (u, v, _), decay, kinds = process.excitation.factors(), process.decay, np.arange(events.n_types)
+    with np.errstate(divide="ignore"):
+        own = process.excitation.entries(kinds, kinds)
+        ceilings = np.log(np.column_stack([u @ v.max(axis=0), own]) if v.size else u)
+        heaviest = 0.0 if events.weights is None else float(np.log(events.weights.max(initial=0)))
+    parents, scores = np.full((len(events), top), -1), np.full((len(events), top), -np.inf)
+    index = np.arange(events.times.size)[events.scored()]
+
+    def search(part: slice) -> None:
+        low, high = index[part.start], index[part.stop - 1] + 1
+        model = ceilings, u, v, decay, heaviest
+        likeliest_parents(stream_of(events), *model, low, high, parents[part], scores[part])
+
+    cuts = np.unique(np.linspace(0, index.size, 3 + index.size // 4_000_000).astype(int))
+    list(in_order(search, list(map(slice, cuts[:-1], cuts[1:])), 50.0 * index.size))
+    rates = rows(process, events).rates
+    if not rates.all():
+        time = events.clock.show(events.times[index[rates.argmin()]])
+        raise InputError(f"The model gives the event at {time} no intensity, so it has no cause.")
+    np.exp(scores, out=scores)
+    scores *= (decay / rates)[:, None]
+    background = process.baseline[events.types[events.scored()]] / rates
+    return Attribution(background, parents, scores, events, process)

@@ -1,0 +1,106 @@
+"""Tests for a baseline that changes: over the window, or with the time of day.
+
+Excitation can soak up a changing baseline so well that the residuals look right. So a linear
+model is set against one whose baseline is free in each bin and whose excitation is rescaled.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+
+from hawkeskit.analysis.intensity import Rows
+from hawkeskit.arrays import Floats, Ints
+from hawkeskit.data.clock import NANOSECONDS
+from hawkeskit.data.events import Events
+from hawkeskit.data.labels import stable_order
+from hawkeskit.parts.process import Process
+from hawkeskit.solvers.lbfgs import Ascent, Slopes
+
+_LEVELS = 96
+_DAY_BINS = 12
+
+
+class Statistic(NamedTuple):
+    chi_square: float
+    freedom: int
+
+    def p_value(self, dispersion: float = 1.0) -> float:
+        return float(chdtrc(self.freedom, self.chi_square / dispersion))
+
+
+class Drift:
+    def __init__(self, process: Process, events: Events, rows: Rows) -> None:
+        self._events, self._rows, self._process = events, rows, process
+        self._times = events.times[events.scored()]
+        if process.linear:
+            self._background = process.baseline[events.types[events.scored()]] / rows.rates
+            # An event enters only through its background share, so like ones are lumped.
+            self._level = (np.sqrt(np.sqrt(self._background)) * (_LEVELS - 1)).astype(np.int32)
+
+    def over_window(self) -> Statistic | None:
+        """None with too few events."""
+        events, count = self._events, min(32, len(self._events) // 50)
+        if count < 2:
+            return None
+        width = (events.end - events.start) / count
+        bins = np.minimum(((self._times - events.start) / width).astype(np.int32), count - 1)
+        edges = events.start + width * np.arange(count + 1)
+        watched = [
+            (np.clip(edge, events.starts, events.ends) - events.starts).sum() for edge in edges
+        ]
+        return self._test(bins, np.diff(watched))
+
+    def dispersion(self) -> float:
+        """How much more neighbouring short bins differ in background than they should."""
+        events, count = self._events, min(256, len(self._events) // 8)
+        if not self._process.linear or count < 10:
+            return 1.0
+        bins = ((self._times - events.start) / (events.end - events.start) * count).astype(np.int32)
+        background = np.bincount(np.minimum(bins, count - 1), self._background, count)
+        return float((np.diff(background) ** 2).sum() / max(2 * (self._background**2).sum(), 1e-9))
+
+    def over_day(self) -> Statistic | None:
+        """None where the events do not span two known days."""
+        events = self._events
+        if events.unit is None or len(events) < 50 * _DAY_BINS:
+            return None
+        width = NANOSECONDS["d"] / NANOSECONDS[events.unit] / _DAY_BINS
+        if events.end - events.start < 2 * _DAY_BINS * width:
+            return None
+
+        def watched_until(times: Floats) -> Floats:
+            days, rest = np.divmod(times / width, _DAY_BINS)
+            return width * (days[:, None] + np.clip(rest[:, None] - np.arange(_DAY_BINS), 0, 1))
+
+        watched = (watched_until(events.ends) - watched_until(events.starts)).sum(axis=0)
+        return self._test(np.floor(self._times / width).astype(np.int64) % _DAY_BINS, watched)
+
+    def _test(self, bins: Ints, watched: Floats) -> Statistic | None:
+        if not self._process.linear:
+            return self._residual_test(bins, watched.size)
+        cells = bins * _LEVELS + self._level
+        counts = np.bincount(cells, minlength=watched.size * _LEVELS)
+        shares = np.bincount(cells, self._background, counts.size)
+        used = np.flatnonzero(counts)
+        owner, weight, share = used // _LEVELS, counts[used], shares[used] / counts[used]
+        expected = self._process.baseline.sum() * watched
+        cost = np.append(expected, max(self._rows.totals.sum() - expected.sum(), 0.0))
+
+        def slopes(scales: Floats, _: float) -> Slopes:
+            ratio = scales[owner] * share + scales[-1] * (1 - share)
+            level: Any = np.bincount(owner, weight * share / ratio, cost.size)
+            level[-1] = (weight * (1 - share) / ratio).sum()
+            return Slopes(weight @ np.log(ratio) - (scales - 1) @ cost, level, cost, 0.0, 1.0)
+
+        gain = Ascent(slopes, np.ones(cost.size), 0.0, (0.0, 0.0)).run(60, 0.01).value
+        return Statistic(2 * max(gain, 0.0), int(np.count_nonzero(cost)))
+
+    def _residual_test(self, bins: Ints, count: int) -> Statistic | None:
+        """Each gap is binned by the event before it, which is known before the gap is."""
+        order = stable_order(self._events.types[self._events.scored()], self._events.n_types)
+        sizes = np.bincount(bins[order[:-1]], minlength=count)
+        excess = np.bincount(bins[order[:-1]], self._rows.gaps[order[1:]] - 1, count)
+        if not (enough := sizes >= 20).any():
+            return None
+        return Statistic((excess[enough] ** 2 / sizes[enough]).sum(), int(enough.sum()))

@@ -1,0 +1,225 @@
+"""What happens next: exact means where they exist, and simulated paths for the rest."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import gammainc
+
+from hawkeskit.analysis.intensity import integrated_intensity
+from hawkeskit.arrays import Array, Floats, Ints, chance, whole
+from hawkeskit.data.events import Events
+from hawkeskit.data.labels import named
+from hawkeskit.errors import InputError
+from hawkeskit.parts.process import Process
+from hawkeskit.simulation.methods import Seed, as_events, history_until, seed_number, simulate
+from hawkeskit.simulation.request import History
+from hawkeskit.tables import Page, Table, cell, plain
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# The default number of paths falls from 2,000 to as few as 100 to stay near this many events.
+_DEFAULT_EVENTS = 5e6
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Forecast(Page):
+    """The events in (start, end].
+
+    Attributes
+    ----------
+    mean
+        The expected count of each type: exact for a linear model, else the mean of the paths.
+    paths, counts
+        The simulated futures as sequences, and their counts, shape (paths, types).
+    no_event
+        The exact chance of no event at all.
+    next_times, next_type
+        The time of each path's first event (infinite if it has none), and the chance that the
+        next event is of each type, given that one comes.
+    cascade
+        For a linear model, the expected number of each type that the history will still trigger,
+        through all generations and with no time limit. Otherwise None.
+    """
+
+    start: float
+    end: float
+    mean: Floats
+    paths: Events
+    counts: Ints
+    no_event: float
+    next_times: Floats
+    next_type: Floats
+    cascade: Floats | None
+    _origin: tuple[Process, History]
+
+    def quantiles(self, levels: ArrayLike = (0.05, 0.5, 0.95)) -> Ints:
+        """Of each type's count, shape (levels, types)."""
+        return np.quantile(self.counts, np.asarray(levels), axis=0, method="inverted_cdf")
+
+    def cascade_sizes(self, paths: int = 2000, seed: Seed = None) -> Ints:
+        """Draws of the number of events that the history will still trigger in all."""
+        process, history = self._origin
+        if self.cascade is None or np.isinf(self.cascade).any():
+            raise InputError("Only a stable linear model has a final cascade size.")
+        forever = self.start + 1e3 / (process.decay * (1 - process.spectral_radius))
+        unfed = replace(process, baseline=np.zeros_like(process.baseline))
+        return simulate(unfed, (self.start, forever), history, seed=seed, paths=paths).sizes
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each type."""
+        return self.tables[0].to_frame()
+
+    def to_dict(self) -> dict[str, Any]:
+        window = {name: self.paths.clock.show(getattr(self, name)) for name in ("start", "end")}
+        fields = {name: plain(getattr(self, name)) for name in ("mean", "no_event", "cascade")}
+        return window | {
+            "labels": list(self.paths.labels),
+            **fields,
+            "types": self.tables[0].to_dict(),
+        }
+
+
+def exact_mean(process: Process, state: Floats, horizon: float) -> Floats:
+    """Sum over generations. The g-th arrives after a Gamma(g) delay, so each term is closed."""
+    decay, apply = process.decay, process.excitation.apply
+    fed, total = np.stack([process.baseline, state]), process.baseline * horizon
+    for generation in range(1, 1_000_000):
+        fed = apply(fed)
+        arrived, following = gammainc([generation, generation + 1], decay * horizon)
+        term = fed[0] * (horizon * arrived - generation / decay * following) + fed[1] * arrived
+        total = total + term
+        if not 1e-15 * total.sum() < term.sum() < 1e200:
+            break
+    return total
+
+
+def _cascade(process: Process, state: Floats) -> Floats:
+    if process.spectral_radius >= 1:
+        return np.full(state.size, np.inf)
+    return process.excitation.total_effect(process.excitation.apply(state))
+
+
+def forecast(
+    process: Process,
+    events: Events,
+    start: float,
+    horizon: float,
+    paths: int | None,
+    level: float,
+    seed: Seed,
+) -> Forecast:
+    """`events` is one sequence. Those after `start` are not used."""
+    history, window, n_types = (
+        history_until(events, start),
+        (start, start + horizon),
+        events.n_types,
+    )
+    traces = history.weights * np.exp(-process.decay * (start - history.times))
+    state, level = np.bincount(history.types, traces, n_types).astype(float), chance("level", level)
+    mean = exact_mean(process, state, horizon) if process.linear else None
+    if paths is None:
+        guess = (
+            events.times.size / (events.duration or horizon) * horizon
+            if mean is None
+            else mean.sum()
+        )
+        paths = int(np.clip(_DEFAULT_EVENTS / (guess + n_types), 100, 2000))
+    drawn = simulate(process, window, history, seed=seed, paths=paths)
+    futures = as_events(drawn, window, events.labels, events.clock)
+    cells = np.repeat(np.arange(paths) * n_types, drawn.sizes) + drawn.types
+    counts = np.bincount(cells, minlength=paths * n_types).reshape(paths, n_types)
+    firsts, next_times = futures.bounds[:-1][drawn.sizes > 0], np.full(paths, np.inf)
+    next_times[drawn.sizes > 0] = drawn.times[firsts]
+    known = events.replaced(np.arange(history.times.size), bounds=np.array([0, history.times.size]))
+    known = known.replaced(starts=np.array([start]))
+    quiet = float(np.exp(-integrated_intensity(process, known, 0, np.array([window[1]])).sum()))
+    fields: dict[str, Any] = {
+        "mean": counts.mean(axis=0) if mean is None else mean,
+        "next_type": np.bincount(drawn.types[firsts], minlength=n_types) / max(firsts.size, 1),
+        "cascade": _cascade(process, state) if process.linear else None,
+    }
+    page = _page(futures, counts, next_times, quiet, level, **fields)
+    fields |= {"paths": futures, "counts": counts, "no_event": quiet, "next_times": next_times}
+    return Forecast(*page, start=start, end=window[1], _origin=(process, history), **fields)
+
+
+def _range(counts: Ints, level: float) -> Array:
+    return np.quantile(
+        counts, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0, method="inverted_cdf"
+    )
+
+
+def _page(
+    futures: Events,
+    counts: Ints,
+    next_times: Floats,
+    quiet: float,
+    level: float,
+    mean: Floats,
+    next_type: Floats,
+    cascade: Floats | None,
+) -> tuple[str, dict[str, str], list[Table], list[str]]:
+    clock, (lower, median, upper) = futures.clock, _range(counts, level)
+    low, _, high = _range(counts.sum(axis=1), level)
+    wait = float(np.quantile(next_times, 0.5, method="inverted_cdf")) - futures.start
+    facts = {
+        "from": clock.show(futures.start),
+        "to": clock.show(futures.end),
+        "events in all": f"{cell(mean.sum())} ({level:.0%} range {low:,} to {high:,})",
+        "chance of no event": f"{quiet:.4g}",
+        "median wait": clock.length(wait) if wait < np.inf else "beyond the horizon",
+    }
+    if cascade is not None:
+        facts["still to be triggered"] = f"{cell(cascade.sum())} events, by the history, in the end"
+    order = np.argsort(-mean, kind="stable") if mean.size > 20 else np.arange(mean.size)
+    columns = {"mean": mean, "lower": lower, "median": median, "upper": upper, "next": next_type}
+    table = {"type": named(futures.labels, order)} | {n: c[order] for n, c in columns.items()}
+    title = (
+        f"Counts, with {level:.0%} ranges from {len(counts):,} paths; next = chance of coming first"
+    )
+    return "Forecast", facts, [Table(table, title)], []
+
+
+def backtest(
+    process: Process,
+    events: Events,
+    horizon: float,
+    windows: int,
+    paths: int,
+    level: float,
+    seed: Seed,
+) -> Table:
+    """Forecasts for the last windows of one sequence, each from the events before it."""
+    count = min(whole("windows", windows), int(events.duration / horizon + 1e-9))
+    if count < 1:
+        raise InputError("The horizon is longer than the events' window. Shorten it.")
+    starts, rng = (
+        events.end - horizon * np.arange(count, 0, -1),
+        np.random.default_rng(seed_number(seed)),
+    )
+    parts = []
+    for start in starts:
+        ahead = forecast(process, events, start, horizon, paths, level, rng)
+        inside = slice(*np.searchsorted(events.times, [start, start + horizon], "right"))
+        lower, _, upper = _range(ahead.counts, level)
+        parts.append(
+            (np.bincount(events.types[inside], minlength=events.n_types), ahead.mean, lower, upper)
+        )
+    observed, mean, lower, upper = (np.concatenate(column) for column in zip(*parts, strict=True))
+    covered = (lower <= observed) & (observed <= upper)
+    shown = np.array([events.clock.show(start) for start in starts], dtype=object)
+    columns = {
+        "start": np.repeat(shown, events.n_types),
+        "type": named(events.labels, np.tile(np.arange(events.n_types), count)),
+        "observed": observed,
+        "mean": mean,
+        "lower": lower,
+        "upper": upper,
+        "covered": covered,
+    }
+    return Table(
+        columns, f"Backtest: the {level:.0%} ranges hold {covered.mean():.0%} of the counts", 60
+    )

@@ -1,0 +1,70 @@
+"""Held-out scores: how much better than Poisson a model predicts events that it has not seen."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hawkeskit.analysis.intensity import rows
+from hawkeskit.data.events import Events
+from hawkeskit.data.labels import named
+from hawkeskit.errors import InputError
+from hawkeskit.parts.process import Process
+from hawkeskit.tables import Page, Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Score(Page):
+    """Held-out log-likelihoods in nats, and the model's lead in bits an event."""
+
+    log_likelihood: float
+    poisson_log_likelihood: float
+    bits_per_event: float
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each type."""
+        return self.tables[0].to_frame()
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("log_likelihood", "poisson_log_likelihood", "bits_per_event")
+        return {name: getattr(self, name) for name in names} | {"types": self.tables[0].to_dict()}
+
+
+def score(process: Process, train: Events, test: Events) -> Score:
+    """Both sets of events are in the model's codes."""
+    if not len(test):
+        raise InputError("There are no held-out events. Hold out more.")
+    # A baseline of exactly 0, or a type new to the test, would otherwise score minus infinity.
+    floor = 0.5 / train.duration
+    if process.linear:
+        process = replace(process, baseline=np.maximum(process.baseline, floor))
+    found, counts = rows(process, test), test.counts
+    logs = np.log(np.maximum(found.rates, floor))
+    ours = np.bincount(test.types[test.scored()], logs, test.n_types) - found.totals
+    rates = np.maximum(train.counts / train.duration, floor)
+    poisson = counts * np.log(rates) - rates * test.duration
+    bits = float((ours - poisson).sum() / len(test) / np.log(2))
+    order = np.argsort(-counts, kind="stable") if counts.size > 20 else np.arange(counts.size)
+    columns = {
+        "events": counts,
+        "log_likelihood": ours,
+        "poisson": poisson,
+        "bits_per_event": (ours - poisson) / np.where(counts > 0, counts, np.nan) / np.log(2),
+    }
+    table = {"type": named(test.labels, order)} | {n: c[order] for n, c in columns.items()}
+    floored = "baselines" if process.linear else "intensities at events"
+    return Score(
+        f"Held-out score on {len(test):,} events, after training on {len(train):,}",
+        {
+            "over Poisson": f"{bits:.4g} bits an event",
+            "log-likelihood": f"{ours.sum():.3f} (Poisson {poisson.sum():.3f})",
+        },
+        [Table(table)],
+        [f"For both models, {floored} are floored at half an event over the training span."],
+        log_likelihood=float(ours.sum()),
+        poisson_log_likelihood=float(poisson.sum()),
+        bits_per_event=bits,
+    )

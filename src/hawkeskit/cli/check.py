@@ -1,0 +1,34 @@
+"""Test whether a model describes a file of events, and say why not."""
+
+import argparse
+
+from hawkeskit.cli import fit, options
+
+EXAMPLES = """examples:
+  hawkeskit check orders.csv --type type
+  hawkeskit check today.csv --type type --model model.json --json
+  hawkeskit check orders.csv --type type --causes causes.csv
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    fit.add_events_and_model(parser)
+    parser.add_argument("--level", type=float, default=0.05, help="default: %(default)s")
+    parser.add_argument(
+        "--causes",
+        metavar="FILE",
+        help="also attribute the events, and write each one's causes as CSV",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from hawkeskit.reading.write import write_columns
+
+    options.check_output(arguments.causes, arguments.file, arguments.model)
+    model, events, code = fit.events_and_model(arguments)
+    extra = {}
+    if arguments.causes:
+        extra["causes_of_events"] = causes = model.attribute(events)
+        write_columns(causes.columns(), events.clock, arguments.causes)
+    options.show(arguments, model.check(events, arguments.level), **extra)
+    return code

@@ -1,0 +1,43 @@
+"""Forecast the events that follow those in a file."""
+
+import argparse
+
+import hawkeskit as hk
+from hawkeskit.cli import fit, options
+
+EXAMPLES = """examples:
+  hawkeskit forecast orders.csv --type type --horizon 60
+  hawkeskit forecast quakes.csv --time time --model model.json --horizon 7d --json
+  hawkeskit forecast orders.csv --type type --horizon 60 --backtest 10
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    fit.add_events_and_model(parser)
+    time = options.number_or_text
+    parser.add_argument("--horizon", required=True, type=time, help="a number, or a span like 7d")
+    parser.add_argument("--from", dest="origin", type=time, help="default: the window's end")
+    parser.add_argument("--of", metavar="SEQUENCE", help="the sequence to continue, of several")
+    parser.add_argument("--paths", type=int, help="default: up to 2000")
+    parser.add_argument("--level", type=float, default=0.9, help="of the ranges (default: 0.9)")
+    parser.add_argument(
+        "--backtest",
+        type=int,
+        metavar="N",
+        help="also forecast the last N horizons, beside what happened",
+    )
+    parser.add_argument("-o", "--output", metavar="FILE", help="write the simulated paths")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    options.check_output(arguments.output, arguments.file, arguments.model)
+    model, events, code = fit.events_and_model(arguments)
+    shared = {"level": arguments.level, "seed": arguments.seed, "sequence": arguments.of}
+    horizon, extra = arguments.horizon, {}
+    ahead = model.forecast(events, horizon, start=arguments.origin, paths=arguments.paths, **shared)
+    if arguments.backtest is not None:
+        extra["backtest"] = model.backtest(events, horizon, windows=arguments.backtest, **shared)
+    if arguments.output:
+        hk.write_events(ahead.paths, arguments.output)
+    options.show(arguments, ahead, **extra)
+    return code

@@ -1,0 +1,118 @@
+"""Assembling the report. It claims only what its own checks support."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from html import escape
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Any
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from hawkeskit import plots
+from hawkeskit.analysis.check import Check
+from hawkeskit.errors import ExplosionError
+from hawkeskit.fitting.result import Fit
+from hawkeskit.pages import HtmlPage
+from hawkeskit.tables import Page
+
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+
+
+def _picture(description: str, width: float, draw: Callable[[Any], Any]) -> str:
+    figure, buffer = Figure((width, 3.0 if width > 6 else 3.7), layout="constrained"), io.BytesIO()
+    # Text stays text in the SVG, so the reader's fonts show labels in any script.
+    with (
+        rc_context({"svg.fonttype": "none", "svg.hashsalt": "hawkeskit"}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        draw(figure.subplots())
+        figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    data = base64.b64encode(buffer.getvalue()).decode()
+    return f'<img alt="{description}" src="data:image/svg+xml;base64,{data}">'
+
+
+def _body(page: Page, **changes: Any) -> str:
+    return replace(Page("", page.facts, page.tables, page.notes), **changes)._repr_html_()
+
+
+def _finding(fit: Fit, check: Check, links: int) -> str:
+    """The main result, as far as the check bears it out."""
+    model = fit.model
+    if not fit.converged:
+        return "The fit did not converge, so nothing below should be relied on."
+    if not links and not fit.excitation_found:
+        return "No excitation was found: the events show no more dependence than chance would give."
+    if not check.passed:
+        return (
+            "So the figures below describe the clustering, but do not show that events cause each "
+            "other or what share are triggered, and their intervals are likely too narrow."
+        )
+    life = model.clock.length(model.kernel.half_life)
+    if not model.process.linear:
+        return f"An event's effect halves in {life}, and {links:,} link(s) are significant."
+    share = 1 - model.baseline.sum() * fit.events.duration / len(fit.events)
+    return f"Under it, {share:.0%} of events are triggered, with a half-life of {life}."
+
+
+def _forecast(fit: Fit, horizon: Any, seed: int, trusted: bool) -> str:
+    events = fit.events
+    if horizon is None:
+        horizon = float(events.ends[-1] - events.starts[-1] or events.duration) / 20
+    try:
+        ahead = fit.model.forecast(events, horizon, seed=seed, sequence=events.sequence_labels[-1])
+    except ExplosionError as error:
+        return f"<p>There is no forecast. {escape(str(error))}</p>"
+    notes = [] if trusted else ["The model failed its check, so the true ranges are likely wider."]
+    if events.n_sequences > 1:
+        notes.append(f"This continues the last sequence, {events.sequence_labels[-1]}.")
+    return _picture("Forecast fan", 9.5, lambda ax: plots.forecast(ahead, ax)) + _body(
+        ahead, notes=notes
+    )
+
+
+def make_report(
+    fit: Fit, title: str = "Hawkes fit", horizon: Any = None, seed: int = 0
+) -> HtmlPage:
+    """A self-contained page with the counts, fit, network, checks and forecast.
+
+    The forecast's `horizon` is by default a twentieth of the window.
+    """
+    summary, check, links = fit.summary(), fit.check(), fit.links()
+    finding = _finding(fit, check, int(links["significant"].sum()))
+    intervals = fit.intervals().head(2 + min(fit.model.n_types, 18))
+    pictures = (
+        [
+            _picture("Branching heat map", 4.9, lambda ax: plots.branching(fit.model, ax)),
+            _picture("Significant links", 4.9, lambda ax: plots.network(fit, ax)),
+        ]
+        if fit.model.n_types > 1
+        else []
+    )
+    sections = {
+        "Events over time": _picture(
+            "Counts over time", 9.5, lambda ax: plots.counts(fit.events, ax)
+        )
+        + f'<p class="{"passed" if check.passed else "rejected"}">'
+        + f"{escape(check.verdict)} {escape(finding)}</p>",
+        "The fit": _body(summary, tables=[*summary.tables[:-1], intervals]),
+        "The network": f'<div class="pair">{"".join(pictures)}</div>{links._repr_html_()}',
+        "Checks": _picture("QQ plot", 5.9, lambda ax: plots.qq(check, ax)) + _body(check, notes=[]),
+        "Forecast": _forecast(fit, horizon, seed, check.passed),
+    }
+    body = "".join(f"<h2>{name}</h2>{content}" for name, content in sections.items())
+    style = files(__package__).joinpath("style.css").read_text(encoding="utf-8")
+    return HtmlPage(
+        '<!doctype html><html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        '<link rel="icon" href="data:,">'
+        f"<title>{escape(title)}</title><style>{style}</style></head>"
+        f"<body><h1>{escape(title)}</h1><p>{escape(summary.heading)}</p>{body}"
+        f"<footer>Made by hawkeskit {version('hawkeskit')}.</footer></body></html>"
+    )
