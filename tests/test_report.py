@@ -55,6 +55,8 @@ def test_the_report_claims_only_what_its_check_supports():
     shift = hk.Events(np.append(rng.uniform(0, 500, 500), rng.uniform(500, 1000, 5000)))
     page = hk.make_report(hk.fit(shift)).html
     assert "of events are triggered" not in page and "baseline drifts" in page
+    page = hk.make_report(hk.fit(hk.Events(np.sqrt(rng.random(5000))))).html
+    assert "of events are triggered" not in page
     assert "No excitation was found" in hk.make_report(hk.fit(hk.Events(rng.random(2000)))).html
     assert "too little data" in hk.make_report(hk.fit(hk.Events([0, 1, 1.5], [0, 1, 0]))).html
 

@@ -151,7 +151,7 @@ def check(process: Process, events: Events, level: float) -> Check:
     if not passed:
         sure = 2.5 + np.sqrt(2 * np.log(events.n_types))
         dispersion, clustering = _dispersion(by_type)
-        dispersion = max(dispersion, drift.dispersion()) if possible else 1.0
+        uneven = {"drifting baseline": drift.dispersion()} if possible else {}
         clustered = clustering > 3 or (tied < 0.01 and (short > sure).any())
         signs = {
             "impossible events": not possible,
@@ -159,7 +159,10 @@ def check(process: Process, events: Events, level: float) -> Check:
             "coarse clock": tied >= 0.01,
             "refractoriness": (short < -sure).any(),
             # Quicker clustering also makes bins uneven, and must not pass for a changing baseline.
-            **{name: test.p_value(dispersion) < level / 5 for name, test in changes.items()},
+            **{
+                name: test.p_value(max(dispersion, uneven.get(name, 1.0))) < level / 5
+                for name, test in changes.items()
+            },
             "second time scale": clustered or (correlation * np.sqrt(counts) > sure).any(),
         }
         causes = tuple(name for name, seen in signs.items() if seen) or ("wrong rates",)

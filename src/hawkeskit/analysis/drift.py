@@ -52,13 +52,18 @@ class Drift:
         return self._test(bins, np.diff(watched))
 
     def dispersion(self) -> float:
-        """How much more neighbouring short bins differ in background than they should."""
-        events, count = self._events, min(256, len(self._events) // 8)
+        """How much more neighbouring bins differ in background than they should.
+
+        The two largest differences are left out, as those may be the shifts that are sought.
+        """
+        events, count = self._events, min(64, len(self._events) // 25)
         if not self._process.linear or count < 10:
             return 1.0
         bins = ((self._times - events.start) / (events.end - events.start) * count).astype(np.int32)
         background = np.bincount(np.minimum(bins, count - 1), self._background, count)
-        return float((np.diff(background) ** 2).sum() / max(2 * (self._background**2).sum(), 1e-9))
+        # Trimming lowers the mean square by about a fifth.
+        squares = np.sort(np.diff(background) ** 2)[:-2]
+        return float(squares.mean() / 0.8 / max(2 * (self._background**2).sum() / count, 1e-9))
 
     def over_day(self) -> Statistic | None:
         """None where the events do not span two known days."""
