@@ -57,7 +57,9 @@ def test_gradient_and_curvature_equal_differences(link):
     events = model.simulate(end=60, paths=2, seed=1)
     theta, way = np.column_stack([model.baseline, model.branching]), np.array([0.5, -0.3, 0.2, 0.7])
     columns = Columns(np.tile(np.arange(3, dtype=np.int32), (2, 1)), np.full(2, 3))
-    (local,) = LinkObjective(events, model.link)(theta, np.log(2), columns, True)
+    (local,) = LinkObjective(events, model.link, np.full(3, -np.inf))(
+        theta, np.log(2), columns, True
+    )
 
     def along(h):
         kernel, moved = hk.Exponential(2 * np.exp(h * way[3])), theta + h * way[:3]
@@ -138,3 +140,14 @@ def test_cockroach_reference_values(data, capsys):
 def test_bad_links(events_b, options, message):
     with pytest.raises(hk.InputError, match=message):
         hk.fit(events_b, **options)
+
+
+@pytest.mark.parametrize("link", ["relu", "softplus", "exp", "sigmoid"])
+def test_too_few_events_give_a_finite_fit(link):
+    tiny = hk.Events([0.51, 0.61, 13.89, 14.37, 14.869, 14.892], [1, 0, 0, 0, 0, 1])
+    drawn = signed_model(2, "relu").simulate(end=500, seed=2)
+    rare = hk.Events(np.append(drawn.times, [100, 300]), np.append(drawn.types, [2, 2]))
+    for events in (tiny, rare):
+        fit = hk.fit(events, link=link)
+        assert fit.converged and np.abs(fit.model.branching).max() < 1e6
+        assert fit.log_likelihood == approx(fit.model.log_likelihood(events), abs=1e-6)

@@ -49,6 +49,7 @@ def assert_clean(events):
         "Orders of 2024-01-01\nExported,2024-01-02\n\n" + CLEAN,
         "sep=,\n# " + CLEAN,
         '"time", "type"\n"1,5", "a"\n"2,25", "b"\n"4", "a"\n',
+        '"time" "type"\n"1" 1.5 "a"\n"2" 2.25 "b"\n"3" 4 "a"\n',
         ",time,type\n0,1.5,a\n1,2.25,b\n2,4,a\n",
         'time,note,type\n1.5,"x,\ny;z",a\n2.25,,b\n4,w;v,a\n',
     ],
@@ -105,6 +106,8 @@ def test_excel_with_a_title_codes_and_dates(tmp_path):
         "%a, %d %B %Y %H:%M:%S",
         "%b %d, %Y %I:%M %p",
         "%Y%m%dT%H%M%S",
+        "%Y%m%d%H%M%S",
+        "%a %b %d %H:%M:%S %Y",
     ],
 )
 def test_date_spellings(read, layout):
@@ -130,6 +133,26 @@ def test_day_and_month_are_never_guessed(read):
     with pytest.raises(hk.InputError, match=r"Row 2: day and month .*date_order"):
         read(text)
     assert [read(text, date_order=order, unit="d").end for order in ("dmy", "mdy")] == [29, 1]
+
+
+def test_dates_that_other_rows_or_an_option_settle(read):
+    assert read("day\n20240131\n20240201\n", date_order="ymd", unit="d").end == 1
+    tweets = "at\nWed Oct 10 20:00:00 +0000 2018\nThu Oct 11 08:00:00 +0000 2018\n"
+    assert read(tweets, unit="h").end == 12
+    text = "time\n13/01/2024\n01/02/2024\n05/02/2024\n"
+    assert read(text, where="time > '2024-01-15'", unit="d").end == 4
+    assert (
+        read("date time\n2024-01-01 10:00\n2024-01-02 11:00\n", time="date,time", unit="h").end
+        == 25
+    )
+
+
+@pytest.mark.parametrize("layout", ["[h]:mm:ss", "hh:mm:ss"])
+def test_excel_durations_and_times_of_day(tmp_path, layout):
+    with xlsxwriter.Workbook(tmp_path / "e.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["time", 0.25, 0.5], book.add_format({"num_format": layout}))
+    assert hk.read_events(tmp_path / "e.xlsx", unit="h").times.tolist() == [6, 12]
 
 
 def test_labels_stay_as_typed(read):
@@ -164,6 +187,10 @@ def test_windows_from_columns(read):
         ("title\n\ntime,k\n1,a\n\n,b\n3,c\n", {}, "Row 6: the time is empty"),
         ("time\n1\nsoon\n3\n4\n", {}, "Row 3: cannot read 'soon'"),
         ("time,k\nsoon,a\n1,b\n3,c\n4,c\n", {}, "Row 2: cannot read 'soon'"),
+        ("oops,a\n2,a\n3,b\n4,b\n", {"time": 1}, "Row 1: cannot read 'oops'"),
+        ("day\n20240131\n20240201\n", {}, "Row 2: 20240131 .* could be dates"),
+        ("time\n2024-03-10 01:59:00 EST\n", {}, "Row 2: .* short name of a time zone"),
+        ("time\n23:59:58\n23:59:59\n00:00:01\n", {}, "Row 4: the time of day passes midnight"),
         ("time\n1\nNaN\n", {}, "Row 3: the time is nan"),
         ("time\n2024-01-01\n2024-02-30\n", {}, "Row 3: cannot read '2024-02-30'"),
         ("time\n2024-01-01 10:00Z\n2024-01-01 11:00\n", {}, "Row 3: .* time zone"),

@@ -136,6 +136,9 @@ def test_bounds_that_are_too_low_are_errors():
         hk.Kernel(lambda s: s * np.exp(-s), envelope=lambda s: s * np.exp(-s))
     with pytest.raises(hk.InputError, match="envelope or a finite support"):
         hk.Kernel(np.sin)
+    for singular in (lambda s: 0.25 / np.sqrt(s), lambda s: np.nan):
+        with pytest.raises(hk.InputError, match="no finite value at delay 0"):
+            hk.Kernel(singular, support=1)
     spike = hk.Kernel(lambda s: 0.1 + 9 * (abs(s - 0.70012) < 8e-5), support=1)
     with pytest.raises(hk.InputError, match="beyond its bound"):
         hk.Hawkes(200, kernel=spike).simulate(end=50, seed=1)

@@ -59,6 +59,8 @@ def as_times(values: Any) -> tuple[Array, str | None]:
     dtype = getattr(values, "dtype", None)
     if (zone := getattr(dtype, "tz", None)) is not None:
         return np.asarray(values.to_numpy(dtype="datetime64[ns]")), _zone_name(zone)
+    if np.ma.is_masked(values):
+        raise RowError(int(values.mask.argmax()), "the time is masked. Fill it in or drop the row.")
     array = np.atleast_1d(np.asarray(values))
     if array.dtype.kind in "iufmM":
         return array, getattr(dtype, "time_zone", None)

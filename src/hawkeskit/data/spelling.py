@@ -22,6 +22,7 @@ _DATE = (
     rf"(?:(?:t|,?\s+(?:at\s+)?){_TIME_OF_DAY}{_ZONE})?$"
 )
 _COMPACT_DATE = r"^(\d{4})(\d\d)(\d\d)[t -](\d\d):?(\d\d):?(\d\d)"
+_YEAR_LAST = r"^((?:[a-z]{3} )?[a-z]{3} +\d\d?) (\d\d:.*) (\d{4})$"  # Wed Oct 10 20:19:24 2018
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d+)?$"
 _ISO_FORMATS = {
     "%Y-%m-%d %H:%M:%S%.f": None,
@@ -83,6 +84,9 @@ def parse_times(
         return np.empty(0), None
     unreadable = "cannot read {} as a time like the others. Correct it or drop the row."
     sample = _normalised(text.head(200))
+    abbreviated = sample.str.contains(r":\d\d(\.\d+)? [a-z]{2,4}t$") & ~sample.str.ends_with("gmt")
+    advice = "Such names are not unique: write its offset, such as -05:00."
+    refuse_first(abbreviated, text, f"{{}} ends in the short name of a time zone. {advice}")
     if 2 * sample.str.contains(_DATE).sum() >= len(sample):
         return _parse_dates(text, date_order, unreadable)
     if 2 * sample.str.contains(f"^{_TIME_OF_DAY}$").sum() >= len(sample):
@@ -96,7 +100,11 @@ def parse_times(
 
 
 def _normalised(text: pl.Series) -> pl.Series:
-    return text.str.to_lowercase().str.replace(_COMPACT_DATE, "$1-$2-$3 $4:$5:$6")
+    return (
+        text.str.to_lowercase()
+        .str.replace(_YEAR_LAST, "$1 $3 $2")
+        .str.replace(_COMPACT_DATE, "$1-$2-$3 $4:$5:$6")
+    )
 
 
 def _number(name: str) -> pl.Expr:

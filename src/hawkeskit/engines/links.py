@@ -201,7 +201,10 @@ def _subtract_smooth(
     while x < end and abs(swing) * e > 1e-5:
         size, a = abs(swing) * e, rest + swing * e
         far = top - a - 25 if link == EXP else max(a, min(top, 0.0) - a - 25)
-        width = min(end - x, max(2.0, 0.4 * far) / size, 1.0 if size > 0.05 else 2.5)
+        # A panel narrower than rounding would never advance.
+        width = min(
+            end - x, max(max(2.0, 0.4 * far) / size, 1e-11 * (1 + x)), 1.0 if size > 0.05 else 2.5
+        )
         low, high = (0, 3) if width * (1 + size) < 0.2 else (3, 9)
         for k in range(low, high):
             at, weight = x + width * _NODES[k], width * _WEIGHTS[k]

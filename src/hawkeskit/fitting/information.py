@@ -39,7 +39,11 @@ def _inverse(information: Floats) -> Floats:
 def from_information(model: Hawkes, events: Events, learned: bool, identified: bool) -> Uncertainty:
     linear, decay, size = model.process.linear, model.process.decay, model.n_types + 1
     theta = np.column_stack([model.baseline, model.branching]).copy("C")
-    objective = LinearObjective(events) if linear else LinkObjective(events, model.link)
+    objective = (
+        LinearObjective(events)
+        if linear
+        else LinkObjective(events, model.link, np.full(size, -np.inf))
+    )
     index = np.tile(np.arange(size, dtype=np.int32), (size - 1, 1))
     columns = Columns(index, np.full(size - 1, size))
     pull, lead = _radius_gradient(model)

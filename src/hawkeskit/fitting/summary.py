@@ -8,7 +8,9 @@ import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.data.labels import named
+from hawkeskit.errors import listing
 from hawkeskit.model import Hawkes
+from hawkeskit.solvers.linked import lowest_values
 from hawkeskit.solvers.search import decay_range
 from hawkeskit.tables import Page, Table
 
@@ -141,6 +143,14 @@ def notes_on(fit: "Fit") -> list[str]:
         edges = {"start": "starts at the first event", "end": "ends at the last event"}
         said = " and ".join(edges[name] for name in events.guessed)
         notes.append(f"The window {said}. Give {' and '.join(events.guessed)} if you know better.")
+    if not fit.model.process.linear:
+        theta = np.column_stack([fit.model.baseline, fit.model.branching])
+        extreme = (theta < 0.2 * lowest_values(events, fit.model.link, decay)).any(axis=1)
+        if extreme.any():
+            notes.append(
+                f"The inhibition of {listing(named(events.labels, np.flatnonzero(extreme)).tolist())} "
+                "is as good as total. The data sets no limit on it, so its size means nothing."
+            )
     if fit.model.rank is not None:
         notes.append("A low-rank optimum is local: another seed may find a better one.")
     if history := events.times.size - len(events):

@@ -48,6 +48,7 @@ class Kernel:
             self._values = _where_defined(self._function, self._delays)
             self._ceiling = 1.25 * np.abs(self._values).max()
             bounds = _where_defined(self.bound, self._delays)
+            self._require_finite_at_zero(bounds)
         if (rising := np.diff(bounds) > 1e-12 * bounds[:-1]).any():
             raise InputError(
                 f"The envelope rises at delay {self._delays[1:][rising][0]:g}. It must not."
@@ -56,6 +57,14 @@ class Kernel:
         # Beyond this, an event's trace is lost in rounding.
         matters = np.flatnonzero(bounds > 1e-20 * bounds[0])
         self.reach = self._delays[min(matters.max(initial=0) + 1, self._delays.size - 1)]
+
+    def _require_finite_at_zero(self, bounds: Floats) -> None:
+        tops = np.abs(self._values) if self._envelope is None else bounds
+        if not tops[0] <= 1.05 * tops[np.searchsorted(self._delays, 100 * self._delays[0])]:
+            raise InputError(
+                "The kernel, or its envelope, has no finite value at delay 0. "
+                "Shift it, as in 1 / sqrt(delay + 0.001)."
+            )
 
     def bound(self, delays: Floats) -> Floats:
         """What no value at this delay or later exceeds."""
@@ -89,7 +98,8 @@ class Kernel:
 def _where_defined(function: Callable[[Floats], Floats], delays: Floats) -> Floats:
     """Far out, a formula may overflow on its way to zero."""
     try:
-        return np.nan_to_num(function(delays), nan=0.0, posinf=np.inf)
+        values = function(delays)
+        return np.where(np.isnan(values) & (delays > 100), 0.0, values)
     except OverflowError:
         half = delays.size // 2
         parts = [_where_defined(function, part) for part in (delays[:half], delays[half:]) if half]

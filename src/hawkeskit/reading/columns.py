@@ -10,7 +10,7 @@ from hawkeskit.arrays import Array, Floats
 from hawkeskit.data.assembly import Coded
 from hawkeskit.data.labels import Label, as_label, encode, sort_codes
 from hawkeskit.data.spelling import parse_numbers, parse_times, refuse_first
-from hawkeskit.errors import InputError, listing
+from hawkeskit.errors import InputError, RowError, listing
 from hawkeskit.reading.layout import TIME_NAMES, simplified
 from hawkeskit.reading.sources import Source
 
@@ -89,6 +89,33 @@ def require_single_day(source: Source, time: int) -> None:
             )
 
 
+def require_no_midnight(times: Array) -> None:
+    """In a file that is in order, a step back of over 12 hours is a new day."""
+    steps = np.diff(times) / np.timedelta64(1, "h")
+    if times.max() < np.timedelta64(1, "D") and (steps < -12).sum() == (steps < 0).sum() == 1:
+        problem = "the time of day passes midnight. Add the dates, or sort the rows of one day."
+        raise RowError(int(steps.argmin()) + 1, problem)
+
+
+def compact_dates(times: Array, date_order: str | None) -> Array:
+    """Whole numbers such as 20240131 or 20240131235959 as dates; other numbers as they are."""
+    low, high = int(times.min()), int(times.max())
+    short = 19000101 <= low and high <= 21001231
+    if not short and not (19000101 * 10**6 <= low and high <= 21001231 * 10**6):
+        return times
+    text = pl.Series(times).cast(pl.String).str.pad_end(14, "0")
+    dates = text.str.to_datetime("%Y%m%d%H%M%S", strict=False)
+    if dates.null_count():
+        return times
+    if short and date_order != "ymd":
+        raise RowError(
+            0,
+            f"{times[0]} and all the other times could be dates or numbers. Give date_order "
+            "(--date-order) as ymd, or the numbers' time_unit (--time-unit).",
+        )
+    return dates.to_numpy()
+
+
 def as_time_array(
     columns: Sequence[pl.Series], date_order: str | None, decimal: str | None
 ) -> tuple[Array, str | None]:
@@ -99,7 +126,6 @@ def as_time_array(
     if len(columns) > 1:
         day, *rest = (part.cast(pl.String).str.strip_chars() for part in columns)
         day = day.str.replace(r" 00:00:00(\.0*)?$", "")
-        rest = [part.str.replace(r"^1899-12-3\d ", "") for part in rest]  # Excel's bare times
         column = pl.select(pl.concat_str(day, *rest, separator=" ")).to_series()
     refuse_first(column.is_null(), column, "the time is empty. Fill it in or drop the row.")
     if column.dtype == pl.Time:

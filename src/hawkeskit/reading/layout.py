@@ -13,8 +13,10 @@ TIME_NAMES = {"t", "time", "times", "timestamp", "time stamp", "ts", "date", "da
 _VALUE = re.compile(r"[-+\u2212]?[.,]?\d|(?:[a-z]{3,9}\.?,? )+\d.*\d{4}|(?:nan?|-?inf)$", re.I)
 _LONE_NUMBER = re.compile(r"[-+]?(?:\d*,\d+|\d{1,3}(?: \d{3})+[.,]\d+|[\d.]+)(?:e[-+]?\d+)?", re.I)
 _LONE_DATE = re.compile(
-    r"(?:[a-z]{3,9},? )?(?:\d+[-/.]\w+[-/.]\d+|\d+ [a-z]{3,9}\.? \d{4}|[a-z]{3,9}\.? \d+,? \d{4})"
-    r"(?:(?:t|,? )\d+:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[-+][\d:]{4,5}))?)?",
+    r"(?:[a-z]{3,9},? )?"
+    r"(?:\d+[-/.]\w+[-/.]\d+|\d+ [a-z]{3,9}\.? \d{4}|[a-z]{3,9}\.? +\d+(?:,? \d{4}|(?= \d+:)))"
+    r"(?:(?:t|,? )\d+:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?"
+    r"(?: ?(?:z|utc|[a-z]{2,4}t|[-+][\d:]{4,5}))?(?: \d{4})?)?",
     re.I,
 )
 
@@ -64,7 +66,12 @@ def find_layout(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> Layout:
     asked = {simplified(name) for name in wanted if not name.isdigit()}
     above = [at for at in filled if at < data]
     named = [at for at in filled if asked and asked <= set(map(simplified, rows[at]))]
-    wordy = [at for at in above if is_full(at) and not values[at] & numeric]
+    # A row that holds one of the data's own labels is data, however damaged.
+    labels = {
+        (c, field) for at in filled if at >= data for c, field in enumerate(rows[at]) if field
+    }
+    labelled = {at for at in above if labels & set(enumerate(rows[at]))}
+    wordy = [at for at in above if is_full(at) and not values[at] & numeric and at not in labelled]
     if named and (named[0] <= data or not wordy):
         header = named[0]
     elif wordy:
@@ -75,12 +82,20 @@ def find_layout(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> Layout:
         )
     else:
         first = next(
-            (at for at in above if values[at] & numeric and is_full(at)), min(data, filled[-1])
+            (at for at in above if (values[at] & numeric or at in labelled) and is_full(at)),
+            min(data, filled[-1]),
         )
         return Layout(None, first, max(len(row) for row in rows[first:]), filled.index(first))
     names = [name.lstrip("#% ") or name for name in rows[header]]
     if rows[header][0] in ("#", "%") and len(names) > width:
         names = names[1:]
+    numbers = [row[0] for row in rows[header + 1 :] if len(row) == width and row[-1]]
+    if (
+        len(names) == width - 1
+        and len(numbers) > 1
+        and numbers == [str(n + 1) for n in range(len(numbers))]
+    ):
+        names = ["", *names]  # R numbers its rows, and gives that column no name
     widest = max(len(names), *(len(row) for row in rows[header:]))
     return Layout(names, header + 1, widest, filled.index(header))
 
@@ -95,7 +110,8 @@ def find_separator(lines: Sequence[str], wanted: Sequence[str], decimal: str | N
     ranked = sorted(scores, key=lambda separator: -scores[separator])
     several = any(name.isdigit() and name != "1" for name in wanted)
     if not several and all(_LONE_DATE.fullmatch(line) for line in tail):
-        return ONE_COLUMN
+        header = find_layout([split_line(line, BLANKS) for line in lines], wanted).names or []
+        return BLANKS if len(TIME_NAMES & set(map(simplified, header))) > 1 else ONE_COLUMN
     if not several and all(_LONE_NUMBER.fullmatch(line) for line in tail):
         ranked.append(ONE_COLUMN)
     elif set(ranked) <= {","}:

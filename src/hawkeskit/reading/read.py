@@ -2,13 +2,14 @@
 
 import codecs
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from hawkeskit.arrays import whole
+from hawkeskit.arrays import Array, whole
 from hawkeskit.data.assembly import Coded, Columns, assemble
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import as_labels, recode
@@ -18,6 +19,7 @@ from hawkeskit.reading.selection import pool_rare, rows_where
 from hawkeskit.reading.sources import UNREADABLE, Format, Source, open_source
 
 Names = str | int | Sequence[str | int] | None
+TimeParser = Callable[[list[int]], tuple[Array, str | None]]
 
 
 def read_events(
@@ -83,11 +85,13 @@ def read_events(
         table = open_source(source, Format(wanted, separator, decimal, encoding, sheet))
         if not table.names or table.column(0).is_empty():
             raise InputError(f"There are no events in {label}: it has no rows of data.")
-        if where is not None:
-            table = _filtered(table, where, date_order)
+        table, parse = _selected(table, where, date_order)
         try:
             found = {role: cols.find_columns(table, names[role], role) for role in roles}
-            columns = _columns(table, found, date_order, letter_case)
+            times, zone = _times(table, found, parse)
+            if times.dtype.kind in "iu" and time_unit is None:
+                times = cols.compact_dates(times, date_order)
+            columns = Columns(times, zone, *_codes(table, found, letter_case))
             columns = columns._replace(types=_types(table, columns.types, min_count, labels))
             marks = [
                 cols.as_numbers(table.column(at), "mark", table.decimal) for at in found["mark"]
@@ -114,31 +118,57 @@ def _listed(names: Names) -> list[str]:
     return [str(name) for name in names] if isinstance(names, list | tuple) else [str(names)]
 
 
-def _filtered(table: Source, where: str, date_order: str | None) -> Source:
+def _selected(
+    table: Source, where: str | None, date_order: str | None
+) -> tuple[Source, TimeParser]:
+    """The rows that meet the condition, and how to read times from their columns."""
+
+    def parse(source: Source, columns: list[int]) -> tuple[Array, str | None]:
+        return cols.as_time_array([source.column(at) for at in columns], date_order, table.decimal)
+
+    if where is None:
+        return table, partial(parse, table)
     rows, note = rows_where(table, where, date_order)
     numbers = rows + 1 if table.rows is None else table.rows[rows]
     notes = (*table.notes, note)
-    return Source(table.names, lambda at: table.column(at)[rows], numbers, table.decimal, notes)
+    kept = Source(table.names, lambda at: table.column(at)[rows], numbers, table.decimal, notes)
+
+    def parse_kept(columns: list[int]) -> tuple[Array, str | None]:
+        # Rows that are left out may settle the dates' order, or may be unreadable.
+        try:
+            times, zone = parse(table, columns)
+        except InputError:
+            return parse(kept, columns)
+        return times[rows], zone
+
+    return kept, parse_kept
 
 
-def _columns(
-    table: Source, found: dict[str, list[int]], date_order: str | None, letter_case: str | None
-) -> Columns:
+def _times(
+    table: Source, found: dict[str, list[int]], parse: TimeParser
+) -> tuple[Array, str | None]:
     clock = found["time"]
     if not clock:
         clock = [cols.guess_time_column(table, [at for group in found.values() for at in group])]
         if len(table.names) > 1:
             table.notes += (f"The times are from column {table.names[clock[0]]!r}.",)
-    times, zone = cols.as_time_array([table.column(at) for at in clock], date_order, table.decimal)
+    times, zone = parse(clock)
     if times.dtype.kind == "m" and not found["sequence"]:
         cols.require_single_day(table, clock[0])
+        cols.require_no_midnight(times)
+    return times, zone
+
+
+def _codes(
+    table: Source, found: dict[str, list[int]], letter_case: str | None
+) -> tuple[Coded, Coded | None]:
     types, sequences = (
         cols.as_codes([table.column(at) for at in found[role]], role, letter_case)
         if found[role]
         else None
         for role in ("type", "sequence")
     )
-    return Columns(times, zone, types or (np.zeros(times.size, np.int32), (0,)), sequences)
+    return types or (np.zeros(len(table.column(0)), np.int32), (0,)), sequences
 
 
 def _types(

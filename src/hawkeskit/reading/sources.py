@@ -129,7 +129,10 @@ def _from_sheet(data: bytes, form: Format) -> Source:
 
         top = load(skip_rows=0, n_rows=_SAMPLE_LINES, dtypes="string").fill_null("")
         layout = find_layout([[cell.strip() for cell in row] for row in top.rows()], form.wanted)
-        table = _from_cells(load(skip_rows=layout.first, schema_sample_rows=None), layout, None)
+        cells = load(skip_rows=layout.first, schema_sample_rows=None)
+        # A cell with only a time of day has the date on which Excel's calendar starts.
+        bare = [c.name for c in cells if c.dtype == pl.Datetime and (c.dt.year() == 1899).all()]
+        table = _from_cells(cells.with_columns(pl.col(bare).dt.time()), layout, None)
     except fastexcel.FastExcelError as error:
         raise InputError(f"The workbook cannot be read: {str(error).splitlines()[0]}.") from None
     if form.sheet is None and len(book.sheet_names) > 1:
@@ -194,15 +197,19 @@ def _overlong(row: int, width: int) -> str:
 
 def _from_cells(cells: pl.DataFrame, layout: Layout, decimal: str | None) -> Source:
     """Drop empty rows, refuse overlong ones, and name the columns."""
-    empty = pl.all().cast(pl.String).str.strip_chars().fill_null("") == ""
+
+    def empty(frame: pl.DataFrame) -> pl.DataFrame:
+        blanked = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+        return blanked.select(pl.all().is_null())
+
     keep = np.ones(cells.height, dtype=bool)
     if cells.width:
-        suspects = np.flatnonzero(cells.select(pl.nth(0)).select(empty).to_series().to_numpy())
-        keep[suspects] = ~cells[suspects].select(pl.all_horizontal(empty)).to_series().to_numpy()
+        suspects = np.flatnonzero(empty(cells.select(pl.nth(0))).to_series().to_numpy())
+        keep[suspects] = ~empty(cells[suspects]).to_numpy().all(axis=1)
     rows = np.flatnonzero(keep) + layout.first + 1
     cells = cells if keep.all() else cells.filter(keep)
     names = layout.names or [""] * layout.width
-    for spare in cells[:, len(names) :].select(empty):
+    for spare in empty(cells[:, len(names) :]):
         if not spare.all():
             raise InputError(_overlong(rows[(~spare).arg_true()[0]], len(names)))
     names = [name or str(c + 1) for c, name in enumerate(names)]

@@ -18,7 +18,19 @@ from hawkeskit.solvers.search import (
 from hawkeskit.solvers.survey import Profile
 from hawkeskit.work import announce
 
-_SURVEY_PASSES = 8
+# Up to this many events, the search over decays is fine and each point is fitted closely.
+_FEW = 20_000
+# Inhibition can gain from a decay well above one over the least gap: it then makes a dead time.
+_BEYOND = np.log(10)
+
+
+def lowest_values(events: Events, link: Link, decay: float) -> Floats:
+    """The most negative baseline and branching of a fit, far beyond any real effect.
+
+    With few events the likelihood can rise for ever as inhibition grows, so there must be one.
+    """
+    rate = max(len(events) / events.duration, link.size, decay)
+    return -100 * np.append(rate, np.full(events.n_types, rate / decay))
 
 
 def _poisson(events: Events, link: Link) -> Floats:
@@ -46,21 +58,23 @@ def _promising(
     events: Events, link: Link, limits: tuple[float, float]
 ) -> list[tuple[Floats, float]]:
     """Starts at the peaks of the profile of a sample."""
-    slow, fast = limits
-    grid = np.linspace(slow, fast, int(np.ceil((fast - slow) / np.log(4) - 1e-6)) + 1)
+    (slow, fast), few = limits, len(events) <= _FEW
+    grid = np.linspace(slow, fast, int(np.ceil((fast - slow) / np.log(2 if few else 4) - 1e-6)) + 1)
     linear = linear_profile(LinearObjective(events), grid)
-    sample = LinkObjective(events, link, _sample_size(events), floor=1.0)
+    lowest = np.full(events.n_types + 1, -np.inf)
+    sample = LinkObjective(events, link, lowest, _sample_size(events), floor=1.0)
     nothing = maximise(sample, _poisson(events, link), slow, None, np.inf).value
     gains, thetas = np.zeros(grid.size), []
     for g, log_decay in enumerate(grid):
         announce(f"Searching {grid.size} time scales for inhibition", g / grid.size)
         # A point that fails or crawls, as a hard dead time does, only scores low.
         thetas.append(_start(events, link, start_at(events, linear, g)))
-        rough = 0.5 + 0.02 * gains.max()
-        found = maximise(sample, thetas[g], log_decay, None, rough, max_passes=_SURVEY_PASSES)
+        sample.lowest = lowest_values(events, link, np.exp(log_decay))
+        rough, passes = (0.05 if few else 0.5) + 0.02 * gains.max(), 25 if few else 8
+        found = maximise(sample, thetas[g], log_decay, None, rough, max_passes=passes)
         gains[g] = max(found.value - nothing + min(found.gain_left, rough), 0.0)
     peaks = likely_peaks(Profile(gains, gains, thetas, linear.fitted))
-    return [(thetas[g], grid[g]) for g in peaks[:3]]
+    return [(thetas[g], grid[g]) for g in peaks[: 6 if few else 3]]
 
 
 def _climb(
@@ -71,22 +85,26 @@ def _climb(
     rival: float,
 ) -> Solution:
     """Through growing samples and, for ReLU, falling floors, to the exact likelihood."""
-    passes, near = 0, start
+    passes, near, lowest = 0, start, lowest_values(events, link, np.exp(start[1]))
     for size in (len(events) // 64, len(events) // 8):
         # A sample says little about a type that it hardly holds.
         if size >= _sample_size(events) / 2:
             rough = maximise(
-                LinkObjective(events, link, size, 3.0), *near, limits, 1.0, max_passes=15
+                LinkObjective(events, link, lowest, size, 3.0), *near, limits, 1.0, max_passes=15
             )
             seen = events.counts * size / len(events) >= 30 * (events.n_types + 1)
             near = np.where(seen[:, None], rough.theta, start[0]), rough.log_decay
-    exact, tolerance = LinkObjective(events, link), tolerance_for(events)
+    exact, tolerance = LinkObjective(events, link, lowest), tolerance_for(events)
     relu = isinstance(link, ReLU)
     for floor, enough in ((20.0, 3e-4 * len(events)), (2.0, 10.0)) if relu else ():
-        rough = maximise(LinkObjective(events, link, 0, floor), *near, limits, enough, rival)
+        rough = maximise(
+            LinkObjective(events, link, lowest, 0, floor), *near, limits, enough, rival
+        )
         near, passes = (rough.theta, rough.log_decay), passes + rough.passes
     for floor in (0.2, 1e-2, 1e-4, 1e-7, 1e-10) if relu else ():
-        soft = maximise(LinkObjective(events, link, 0, floor), *near, limits, tolerance, rival)
+        soft = maximise(
+            LinkObjective(events, link, lowest, 0, floor), *near, limits, tolerance, rival
+        )
         near, passes = (soft.theta, soft.log_decay), passes + soft.passes
         check = maximise(exact, *near, limits, tolerance, max_passes=1)
         # The softened likelihood is never below the exact one, so its maximum bounds ours.
@@ -103,11 +121,12 @@ def _climb(
 def fit_linked(events: Events, link: Link, decay: float | None) -> Solution:
     """The maximum over signed baselines and branching and, unless it is given, the decay."""
     linear, (slow, fast) = fit_dense(LinearObjective(events), decay), decay_range(events)
-    limits = None if decay else (min(slow, linear.log_decay), fast)
+    limits = None if decay else (min(slow, linear.log_decay), fast + _BEYOND)
     starts = [(_start(events, link, linear.theta), linear.log_decay)]
     if decay is None:
-        others = _promising(events, link, (slow, fast))
-        starts += [start for start in others if abs(start[1] - linear.log_decay) > np.log(3)]
+        others = _promising(events, link, (slow, fast + _BEYOND))
+        apart = np.log(1.5 if len(events) <= _FEW else 3)
+        starts += [start for start in others if abs(start[1] - linear.log_decay) > apart]
     fits: list[Solution] = []
     for start in starts:
         rival = max((fit.value for fit in fits), default=-np.inf)

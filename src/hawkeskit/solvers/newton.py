@@ -77,7 +77,7 @@ def _evaluate(
         if not np.isfinite(values[i] + gram.trace()):
             values[i] = -np.inf
             return
-        lowest = np.full(width, -np.inf) if objective.signed else -theta[i, chosen]
+        lowest = objective.lowest[chosen] - theta[i, chosen]
         move, responses = np.empty(width), local.coupling[b, :, :width].copy()
         gains[i] = bounded_step(gram, width, gradient[i, chosen], lowest, move, responses)
         step[i, chosen] = move
@@ -138,8 +138,8 @@ def maximise(
         settled = inner < max(1.0, 0.01 * len(objective.events)) and lengths.min() > 0.2
         shift = _decay_step(point, limits, reach) if limits and settled else 0.0
         trial = point.theta + lengths * (point.step + shift * point.response)
+        np.maximum(trial, objective.lowest, out=trial)
         if not objective.signed:
-            np.maximum(trial, 0.0, out=trial)
             # A baseline keeps every intensity above zero, so it only vanishes at the last.
             cautious = (point.gains > 0.1) | (abs(shift) > 0.05)
             trial[:, 0] = np.maximum(trial[:, 0], 0.1 * cautious * point.theta[:, 0])

@@ -42,6 +42,8 @@ class Objective(Protocol):
 
     events: Events
     signed: bool
+    # The least value of each entry of a row of theta.
+    lowest: Floats
 
     def __call__(
         self, theta: Floats, log_decay: float, columns: Columns | None, learn_decay: bool
@@ -52,7 +54,7 @@ class LinearObjective:
     signed = False
 
     def __init__(self, events: Events, engine: DenseEngine | None = None) -> None:
-        self.events = events
+        self.events, self.lowest = events, np.zeros(events.n_types + 1)
         self._stream = stream_of(events)
         self._totals = total_weights(events)
         self._engine = engine or (lambda *arguments: dense_sums(self._stream, *arguments))
@@ -72,13 +74,15 @@ class LinkObjective:
 
     signed = True
 
-    def __init__(self, events: Events, link: Link, sample: int = 0, floor: float = 0.0) -> None:
+    def __init__(
+        self, events: Events, link: Link, lowest: Floats, sample: int = 0, floor: float = 0.0
+    ) -> None:
         """With `sample`, about that many events are scored.
 
         ReLU's logarithm is softened below `floor` times the least intensity to expect at an
         event, which is about the mean rate over the root of the count.
         """
-        self.events, counts = events, np.maximum(events.counts, 1)
+        self.events, self.lowest, counts = events, lowest, np.maximum(events.counts, 1)
         scales = np.full(events.n_types, link.size)
         if isinstance(link, ReLU):
             share = min(sample / len(events) or 1.0, 1.0)

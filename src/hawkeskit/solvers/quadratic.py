@@ -87,7 +87,7 @@ def bounded_step(
                 if hessian[a, a] > 0:
                     moved = max(lowest[a], step[a] + residual[a] / hessian[a, a])
                 else:
-                    moved = lowest[a] if gradient[a] <= 0 and lowest[a] > -np.inf else 0.0
+                    moved = lowest[a] if gradient[a] < 0 else 0.0
                 if moved != step[a]:
                     _subtract(residual, moved - step[a], hessian[a], 0, width)
                     step[a] = moved
