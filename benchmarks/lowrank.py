@@ -51,6 +51,10 @@ def run(limit):
     report("hawkeskit, the same", time, f"{slopes.value:.4f}")
     time, fit = timed(fit_from_arrays(events, rank=8))
     report("that whole fit", time, outcome(fit, model, events))
+    fresh = draw(model, 1e6, seed=2)
+    time, dense = timed(fit_from_arrays(events))
+    lead = fit.score(fresh).log_likelihood - dense.score(fresh).log_likelihood
+    report("a dense fit of the same events", time, f"{lead:,.0f} nats behind rank 8 on fresh data")
     report("fit, 100,000 types, rank 16, 1e7 events", *huge)
     for n_types in (1000, 2000):
         model = dense_model(n_types)

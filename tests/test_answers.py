@@ -152,7 +152,10 @@ def test_forecasts_agree_with_their_paths_and_ignore_the_future(model):
     ahead = model.forecast(events, 0.8, start=5, paths=100_000, seed=1)
     assert ahead.mean == approx(ahead.counts.mean(axis=0), rel=0.03)
     assert ahead.no_event == approx(np.isinf(ahead.next_times).mean(), abs=0.006)
-    assert ahead.next_type.sum() == approx(1) and ahead.quantiles().shape == (3, model.n_types)
+    assert ahead.next_type.sum() == approx(1) and np.array_equal(
+        ahead.quantiles([0.05, 0.9]),
+        np.quantile(ahead.counts, [0.05, 0.9], 0, method="inverted_cdf"),
+    )
     early = model.forecast(events.split(5)[0], 0.8, paths=100_000, seed=1)
     assert np.array_equal(early.counts, ahead.counts)
 

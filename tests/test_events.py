@@ -19,6 +19,11 @@ def test_any_order_and_labels():
     assert (events.start, events.end, len(events)) == (1, 3, 4)
 
 
+def test_codes_into_text_labels():
+    events = hk.Events([1, 2], [2, 0], labels=["c", "b", "a"])
+    assert events.to_frame()["type"].tolist() == ["a", "c"]
+
+
 def test_the_input_is_copied_and_the_events_are_immutable():
     times, types = np.array([1.0, 2.0]), np.array([0, 1], np.int32)
     events = hk.Events(times, types)

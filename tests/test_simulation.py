@@ -51,9 +51,11 @@ def test_a_cascade_from_the_last_event():
     assert (events.parents == -2).mean() == approx(0.5, abs=0.01) and -1 not in events.parents
 
 
-def test_parents_come_earlier_in_the_same_path_at_the_branching_rates():
+@pytest.mark.parametrize("paths", [2, 6, 40])
+def test_parents_come_earlier_in_the_same_path_at_the_branching_rates(paths):
     model = random_model(3)
-    events = model.simulate(end=20_000, paths=4, seed=1, parents=True)
+    events = model.simulate(end=80_000 / paths, paths=paths, seed=1, parents=True)
+    assert np.diff(events.bounds) == approx(len(events) / paths, rel=0.35)
     children = np.flatnonzero(events.parents >= 0)
     parents = events.parents[children]
     assert np.array_equal(events.sequences[children], events.sequences[parents])

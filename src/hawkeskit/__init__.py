@@ -60,6 +60,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name == "plots":
+            return import_module("hawkeskit.plots")
         if name not in _HOMES:
             raise AttributeError(f"module 'hawkeskit' has no attribute {name!r}")
         globals()[name] = getattr(import_module(f"hawkeskit.{_HOMES[name]}"), name)

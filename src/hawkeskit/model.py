@@ -281,7 +281,7 @@ class Hawkes:
             raise InputError(f"end={clock.show(last)} is before the start, {clock.show(first)}.")
         options: Any = {"paths": paths, "method": method, "parents": parents, "seed": seed}
         with job():
-            known = history_until(past, first)
+            known = history_until(past, first, self.process)
             draws = simulate(self.process, (first, last), known, max_events=max_events, **options)
         return as_events(draws, (first, last), self.labels, clock)
 

@@ -205,8 +205,8 @@ def network(fit: Fit, ax: Axes | None = None, *, fdr: float = 0.05) -> Axes:
         ax.plot(*spot, "o", color="#5c6470", markersize=7)
         side = "left" if spot[0] > 0.3 else "right" if spot[0] < -0.3 else "center"
         ax.text(
-            1.2 * spot[0],
-            1.2 * spot[1],
+            1.25 * spot[0],
+            1.25 * spot[1],
             _name(fit.model.labels[node]),
             ha=side,
             va="center",
@@ -214,7 +214,7 @@ def network(fit: Fit, ax: Axes | None = None, *, fdr: float = 0.05) -> Axes:
         )
     if not rows.size:
         ax.text(0, 0, "no significant links", ha="center")
-    ax.set(xlim=(-1.7, 1.7), ylim=(-1.35, 1.35), aspect="equal")
+    ax.set(xlim=(-1.7, 1.7), ylim=(-1.4, 1.4), aspect="equal")
     ax.set_axis_off()
     return ax
 

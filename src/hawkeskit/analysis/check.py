@@ -165,6 +165,8 @@ def check(process: Process, events: Events, level: float) -> Check:
             },
             "second time scale": clustered or (correlation * np.sqrt(counts) > sure).any(),
         }
+        if dispersion > 2 and "drifting baseline" in signs:  # then the weaker explanation
+            signs["drifting baseline"] = signs.pop("drifting baseline")
         causes = tuple(name for name, seen in signs.items() if seen) or ("wrong rates",)
     worst = (
         np.argsort(np.fmin(fit, serial), kind="stable")

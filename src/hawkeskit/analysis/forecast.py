@@ -57,7 +57,7 @@ class Forecast(Page):
 
     def quantiles(self, levels: ArrayLike = (0.05, 0.5, 0.95)) -> Ints:
         """Of each type's count, shape (levels, types)."""
-        return np.quantile(self.counts, np.asarray(levels), axis=0, method="inverted_cdf")
+        return _quantiles(self.counts, levels)
 
     def cascade_sizes(self, paths: int = 2000, seed: Seed = None) -> Ints:
         """Draws of the number of events that the history will still trigger in all."""
@@ -113,7 +113,7 @@ def forecast(
 ) -> Forecast:
     """`events` is one sequence. Those after `start` are not used."""
     history, window, n_types = (
-        history_until(events, start),
+        history_until(events, start, process),
         (start, start + horizon),
         events.n_types,
     )
@@ -133,8 +133,8 @@ def forecast(
     counts = np.bincount(cells, minlength=paths * n_types).reshape(paths, n_types)
     firsts, next_times = futures.bounds[:-1][drawn.sizes > 0], np.full(paths, np.inf)
     next_times[drawn.sizes > 0] = drawn.times[firsts]
-    known = events.replaced(np.arange(history.times.size), bounds=np.array([0, history.times.size]))
-    known = known.replaced(starts=np.array([start]))
+    extent = {"bounds": np.array([0, history.times.size]), "starts": np.array([start])}
+    known = events.replaced(None, **history._asdict(), **extent)
     quiet = float(np.exp(-integrated_intensity(process, known, 0, np.array([window[1]])).sum()))
     fields: dict[str, Any] = {
         "mean": counts.mean(axis=0) if mean is None else mean,
@@ -146,10 +146,16 @@ def forecast(
     return Forecast(*page, start=start, end=window[1], _origin=(process, history), **fields)
 
 
+def _quantiles(counts: Ints, levels: ArrayLike) -> Array:
+    """The least count that this share of the paths do not exceed, along the first axis."""
+    if not ((np.asarray(levels) >= 0) & (np.asarray(levels) <= 1)).all():
+        raise InputError(f"levels is {levels!r}. Each must lie between 0 and 1.")
+    ranks = np.ceil(np.multiply(levels, len(counts)) - 1e-9).astype(int) - 1
+    return np.sort(counts.T.astype(np.int32, order="C")).T[np.maximum(ranks, 0)]
+
+
 def _range(counts: Ints, level: float) -> Array:
-    return np.quantile(
-        counts, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0, method="inverted_cdf"
-    )
+    return _quantiles(counts, [(1 - level) / 2, 0.5, (1 + level) / 2])
 
 
 def _page(

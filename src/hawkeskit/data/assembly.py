@@ -40,6 +40,14 @@ def columns_from(times: Any, types: Any, sequence: Any, labels: Iterable[Any] | 
         raise InputError("labels lists several types, but types is missing. Give types too.")
     else:
         codes, found = np.zeros(values.size, np.int32), (names or (0,))[:1]
+    if (
+        names
+        and all(isinstance(name, str) for name in names)
+        and set(found) <= set(range(len(names)))
+    ):
+        # Numbers beside labels that are all text are codes, as `events.types` is.
+        numerals = {str(label) for label in found} & set(names)
+        found = found if numerals else tuple(names[int(code)] for code in found)
     names = names or found or (0,)
     sequences = None if sequence is None else encode("sequence", sequence)
     return Columns(values, zone, (recode(codes, found, names), names), sequences)

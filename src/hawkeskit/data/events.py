@@ -29,7 +29,8 @@ class Events:
         Numbers or dates, in any order. Or one array for each type: a list of arrays, or a
         dict from label to array. A list of such lists is one list for each sequence.
     types
-        A label for each event. Without it there is one type.
+        A label for each event, or a code into `labels` if those are text. Without it there is
+        one type.
     start, end
         The window in which events were observed: one value, or a list or dict with one for
         each sequence. Events before `start` are history: they excite and are not scored.

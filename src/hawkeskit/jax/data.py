@@ -148,7 +148,8 @@ def lay_out(events: Events, rank: int | None, segment: int | None) -> tuple[Any,
     scored = np.where(events.times >= _window(events)[0], events.types, blank)
     slots = Slots(
         shaped(events.times[at]),
-        shaped(events.sequences[at]) if events.n_sequences > 1 else None,
+        # As floats: comparing these as int32 has crashed XLA's compiler for AVX-512.
+        shaped(events.sequences[at].astype(np.float64)) if events.n_sequences > 1 else None,
         shaped(np.where(givers < 0, blank, events.types[adding]), blank).view(np.uint32),
         shaped(np.where(readers < 0, blank, scored[reading]), blank).view(np.uint32),
         None if events.weights is None else shaped(events.weights[adding]),

@@ -72,10 +72,10 @@ class Past:
         """`branching[target] @ state[p]` at every event, for each moment p."""
         block, since, sources, trace, x = self.view(self.events)
         target, padded = self.part.target, jnp.pad(branching, (0, 1))
-        reads = [
-            (states @ branching.T).at[block, target].get(mode="fill", fill_value=0.0)
-            for states in self.states
-        ]
+        # Flat indices, since pairs of them cost a GPU a copy.
+        real = target < self.n_types
+        cell = jnp.where(real, block * self.n_types + target, 0)
+        reads = [(states @ branching.T).ravel()[cell] * real for states in self.states]
         pairs = padded.ravel()[target[:, None] * len(padded) + sources] * trace
         # One reduction for all moments, or XLA writes the pairs to memory to share them.
         near = jax.lax.reduce(

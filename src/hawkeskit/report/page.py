@@ -53,8 +53,12 @@ def _finding(fit: Fit, check: Check, links: int) -> str:
             "So the figures below describe the clustering, but do not show that events cause each "
             "other or what share are triggered, and their intervals are likely too narrow."
         )
-    if model.kernel.half_life > float((fit.events.ends - fit.events.starts).max()) / 20:
-        return "But the excitation is so slow that it cannot be told from a trend in the baseline."
+    # A whole cascade fades more slowly than one event's effect, by 1 / (1 - radius).
+    fading = 1 - model.spectral_radius * model.process.linear
+    if model.kernel.half_life > fading * float((fit.events.ends - fit.events.starts).max()) / 20:
+        return (
+            "But the clustering lasts so long that it cannot be told from a trend in the baseline."
+        )
     life = model.clock.length(model.kernel.half_life)
     if not model.process.linear:
         return f"An event's effect halves in {life}, and {links:,} link(s) are significant."

@@ -110,28 +110,42 @@ def simulate_clusters(
     mean = (by_channel if by_channel.size else by_type).sum(axis=1)
     offspring = _Offspring(mean, np.exp(-mean), alias_tables(by_channel), alias_tables(by_type))
     # The delay is memoryless, so the history acts as events at the start with less weight.
-    traces = history.weights * np.exp(-decay * (start - history.times)) * request.paths
+    traces = history.weights * np.exp(-decay * (start - history.times))
     ancestors = np.bincount(history.types, traces, baseline.size).astype(np.float64)
     expected = float(baseline.sum() * (end - start) * request.paths)
     request.budget.require(expected - 10 * np.sqrt(expected))
-    # Families are independent, so those founded in each stretch are grown and sorted apart.
-    edges = np.linspace(start, end, int(expected // max(_ROOTS_A_PART, baseline.size)) + 2)
-    seeds = np.random.SeedSequence(request.seed).spawn(edges.size - 1)
+    # Families are independent, so they are grown and sorted in parts: runs of paths if there
+    # are enough, and otherwise stretches of the times at which families are founded.
+    count = int(expected // max(_ROOTS_A_PART, baseline.size)) + 1
+    by_path, seeds = request.paths >= count, np.random.SeedSequence(request.seed).spawn(count)
+    edges, firsts = (
+        np.linspace(start, end, count + 1),
+        np.arange(count + 1) * request.paths // count,
+    )
 
     def grow(part: int) -> _Family:
-        rng = np.random.default_rng(seeds[part])
-        family = _found(rng, request, baseline, edges[part : part + 2], ancestors * (part == 0))
-        return _sorted(_grow(rng, request, offspring, decay, *family), request, None)
+        rng, own, stretch = np.random.default_rng(seeds[part]), request, edges[part : part + 2]
+        if by_path:
+            own, stretch = (
+                request._replace(paths=int(firsts[part + 1] - firsts[part])),
+                edges[[0, -1]],
+            )
+        roots = _found(rng, own, baseline, stretch, ancestors * own.paths * (by_path or part == 0))
+        family = _sorted(_grow(rng, own, offspring, decay, *roots), own, None)
+        if by_path and request.paths > 1:
+            within = family.paths if own.paths > 1 else np.zeros(family.times.size, np.int32)
+            return family._replace(paths=within + int(firsts[part]))
+        return family
 
     families, total = [], 0
     announce("Simulating")
-    for family in in_order(grow, range(edges.size - 1)):
+    for family in in_order(grow, range(count)):
         family.parents[family.parents >= 0] += total
         families.append(family)
         request.budget.require(total := total + family.times.size)
-    if len(families) > 1:
+    if count > 1:
         joined = _Family(*(np.concatenate(column) for column in zip(*families, strict=True)))
-        families = [_sorted(joined, request, "stable")]
+        families = [joined if by_path else _sorted(joined, request, "stable")]
     times, types, parents, paths = families[0]
     sizes = np.bincount(paths, minlength=request.paths) if request.paths > 1 else [total]
     kinds = types if baseline.size > 1 else np.zeros(total, np.int32)

@@ -8,6 +8,7 @@ from hawkeskit.arrays import Ints, whole
 from hawkeskit.data.clock import Clock
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import Labels
+from hawkeskit.engines.compiled import HORIZON
 from hawkeskit.errors import InputError
 from hawkeskit.parts.links import FunctionLink, ReLU
 from hawkeskit.parts.process import Process
@@ -43,13 +44,19 @@ def as_events(draws: Draws, window: tuple[float, float], labels: Labels, clock: 
     )
 
 
-def history_until(events: Events | None, start: float) -> History:
+def history_until(events: Events | None, start: float, process: Process) -> History:
+    """The events up to the start that still have any effect."""
     if events is None:
         return History(np.empty(0), np.empty(0, np.int32), np.empty(0))
     if events.n_sequences > 1:
         raise InputError(f"history has {events.n_sequences} sequences. Give one.")
-    count = int(np.searchsorted(events.times, start, "right"))
-    return History(*(column[:count] for column in events.sequence(0)))  # type: ignore[arg-type]
+    reach = HORIZON / process.decay if process.exponential else process.pairs.reach
+    rows = slice(
+        *np.searchsorted(events.times, [np.nextafter(start - reach, -np.inf), start], "right")
+    )
+    times = events.times[rows]
+    weights = np.ones(times.size) if events.weights is None else events.weights[rows]
+    return History(times, events.types[rows], weights)
 
 
 def simulate(
