@@ -86,6 +86,13 @@ def test_a_true_model_is_rejected_at_the_stated_level(model):
     assert 0.02 < calibrate.rejections(500, model, events=3000) < 0.08
 
 
+def test_rare_types_do_not_bias_the_check_and_are_still_tested():
+    model = random_model(200)
+    assert calibrate.rejections(150, model, events=2000) < 0.09
+    slower = hk.Hawkes(model.baseline / 2, model.branching, model.kernel)
+    assert not slower.check(about(2000, model)).passed
+
+
 def test_short_sequences_do_not_bias_the_check():
     model = random_model(2)
     assert model.check(model.simulate(1.5, paths=20_000, seed=1), level=0.001).passed

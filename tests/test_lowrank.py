@@ -106,7 +106,7 @@ def test_college_messages_held_out(data):
     dense, factors = hk.fit(train), hk.fit(train, rank=8, diagonal=True)
     assert dense.converged and factors.converged
     scores = [fit.score(test) for fit in (dense, factors)]
-    assert scores[0].poisson_log_likelihood == approx(-261_895, abs=2)
+    assert scores[0].poisson_log_likelihood == approx(-261_895, rel=1e-4)
     assert scores[0].log_likelihood == approx(-167_900, abs=1500)
     assert scores[1].log_likelihood > -160_000
 

@@ -97,6 +97,19 @@ class Table:
         return f"<table>{caption}{rows}</table>" + (self._rest() and f"<p>{self._rest()}</p>")
 
 
+def type_table(
+    labels: Sequence[Any], columns: Mapping[str, Array], title: str, priority: Array
+) -> Table:
+    """A row for each type. If they are too many to print, the highest `priority` comes first."""
+    order = (
+        np.argsort(-priority, kind="stable")
+        if len(labels) > Table.shown
+        else np.arange(len(labels))
+    )
+    named = {"type": np.array(labels, dtype=object), **columns}
+    return Table({name: column[order] for name, column in named.items()}, title)
+
+
 def _is_text(values: Array | Sequence[Any]) -> bool:
     return not isinstance(values, np.ndarray) or values.dtype.kind in "OU"
 
@@ -113,6 +126,10 @@ class Page:
     facts: Mapping[str, str]
     tables: Sequence[Table] = ()
     notes: Sequence[str] = field(default_factory=list)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The first table, in full."""
+        return self.tables[0].to_frame()
 
     def __repr__(self) -> str:
         width = max(map(len, self.facts), default=0)

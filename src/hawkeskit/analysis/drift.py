@@ -4,6 +4,7 @@ Excitation can soak up a changing baseline so well that the residuals look right
 model is set against one whose baseline is free in each bin and whose excitation is rescaled.
 """
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,7 @@ class Drift:
             # An event enters only through its background share, so like ones are lumped.
             self._level = (np.sqrt(np.sqrt(self._background)) * (_LEVELS - 1)).astype(np.int32)
 
+    @cached_property
     def over_window(self) -> Statistic | None:
         """None with too few events."""
         events, count = self._events, min(32, len(self._events) // 50)
@@ -65,6 +67,7 @@ class Drift:
         squares = np.sort(np.diff(background) ** 2)[:-2]
         return float(squares.mean() / 0.8 / max(2 * (self._background**2).sum() / count, 1e-9))
 
+    @cached_property
     def over_day(self) -> Statistic | None:
         """None where the events do not span two known days."""
         events = self._events

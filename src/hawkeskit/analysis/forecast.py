@@ -1,7 +1,7 @@
 """What happens next: exact means where they exist, and simulated paths for the rest."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,10 +15,7 @@ from hawkeskit.errors import InputError
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.methods import Seed, as_events, history_until, seed_number, simulate
 from hawkeskit.simulation.request import History
-from hawkeskit.tables import Page, Table, cell, plain
-
-if TYPE_CHECKING:
-    import pandas as pd
+from hawkeskit.tables import Page, Table, cell, plain, type_table
 
 # The default number of paths falls from 2,000 to as few as 100 to stay near this many events.
 _DEFAULT_EVENTS = 5e6
@@ -67,10 +64,6 @@ class Forecast(Page):
         forever = self.start + 1e3 / (process.decay * (1 - process.spectral_radius))
         unfed = replace(process, baseline=np.zeros_like(process.baseline))
         return simulate(unfed, (self.start, forever), history, seed=seed, paths=paths).sizes
-
-    def to_frame(self) -> "pd.DataFrame":
-        """A row for each type."""
-        return self.tables[0].to_frame()
 
     def to_dict(self) -> dict[str, Any]:
         window = {name: self.paths.clock.show(getattr(self, name)) for name in ("start", "end")}
@@ -180,13 +173,11 @@ def _page(
     }
     if cascade is not None:
         facts["still to be triggered"] = f"{cell(cascade.sum())} events, by the history, in the end"
-    order = np.argsort(-mean, kind="stable") if mean.size > 20 else np.arange(mean.size)
     columns = {"mean": mean, "lower": lower, "median": median, "upper": upper, "next": next_type}
-    table = {"type": named(futures.labels, order)} | {n: c[order] for n, c in columns.items()}
     title = (
         f"Counts, with {level:.0%} ranges from {len(counts):,} paths; next = chance of coming first"
     )
-    return "Forecast", facts, [Table(table, title)], []
+    return "Forecast", facts, [type_table(futures.labels, columns, title, mean)], []
 
 
 def backtest(

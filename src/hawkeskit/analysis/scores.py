@@ -1,19 +1,15 @@
 """Held-out scores: how much better than Poisson a model predicts events that it has not seen."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from hawkeskit.analysis.intensity import rows
 from hawkeskit.data.events import Events
-from hawkeskit.data.labels import named
 from hawkeskit.errors import InputError
 from hawkeskit.parts.process import Process
-from hawkeskit.tables import Page, Table
-
-if TYPE_CHECKING:
-    import pandas as pd
+from hawkeskit.tables import Page, type_table
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -23,10 +19,6 @@ class Score(Page):
     log_likelihood: float
     poisson_log_likelihood: float
     bits_per_event: float
-
-    def to_frame(self) -> "pd.DataFrame":
-        """A row for each type."""
-        return self.tables[0].to_frame()
 
     def to_dict(self) -> dict[str, Any]:
         names = ("log_likelihood", "poisson_log_likelihood", "bits_per_event")
@@ -47,14 +39,12 @@ def score(process: Process, train: Events, test: Events) -> Score:
     rates = np.maximum(train.counts / train.duration, floor)
     poisson = counts * np.log(rates) - rates * test.duration
     bits = float((ours - poisson).sum() / len(test) / np.log(2))
-    order = np.argsort(-counts, kind="stable") if counts.size > 20 else np.arange(counts.size)
     columns = {
         "events": counts,
         "log_likelihood": ours,
         "poisson": poisson,
         "bits_per_event": (ours - poisson) / np.where(counts > 0, counts, np.nan) / np.log(2),
     }
-    table = {"type": named(test.labels, order)} | {n: c[order] for n, c in columns.items()}
     floored = "baselines" if process.linear else "intensities at events"
     return Score(
         f"Held-out score on {len(test):,} events, after training on {len(train):,}",
@@ -62,7 +52,7 @@ def score(process: Process, train: Events, test: Events) -> Score:
             "over Poisson": f"{bits:.4g} bits an event",
             "log-likelihood": f"{ours.sum():.3f} (Poisson {poisson.sum():.3f})",
         },
-        [Table(table)],
+        [type_table(test.labels, columns, "", counts)],
         [f"For both models, {floored} are floored at half an event over the training span."],
         log_likelihood=float(ours.sum()),
         poisson_log_likelihood=float(poisson.sum()),

@@ -47,7 +47,9 @@ def from_bootstrap(
     total, squares = np.zeros((2, estimate.size))
     for done in range(whole("samples", samples, least=2)):
         announce(f"Bootstrap {done + 1} of {samples}", done / samples)
-        miss = measures(refit(_replica(model, events, rng))) - estimate
+        while not len(replica := _replica(model, events, rng)):
+            pass  # nothing can be fitted to no events
+        miss = measures(refit(replica)) - estimate
         total, squares = total + miss, squares + miss**2
     error = np.sqrt(np.maximum(squares - total**2 / samples, 0.0) / (samples - 1))
     cuts = np.cumsum([count, targets.size, targets.size, 1])

@@ -12,7 +12,7 @@ from hawkeskit.errors import listing
 from hawkeskit.model import Hawkes
 from hawkeskit.solvers.linked import lowest_values
 from hawkeskit.solvers.search import decay_range
-from hawkeskit.tables import Page, Table
+from hawkeskit.tables import Page, Table, type_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,17 +69,10 @@ def summarise(fit: "Fit") -> Summary:
         "AIC, BIC": f"{fit.aic:.1f}, {fit.bic:.1f}",
         "converged": "yes" if fit.converged else "NO",
     }
-    busiest = np.arange(model.n_types)
-    if model.n_types > _SHOWN:
-        busiest = np.argsort(-events.counts, kind="stable")
-    types = {
-        "type": named(model.labels, busiest),
-        "events": events.counts[busiest],
-        "baseline": model.baseline[busiest],
-        "mean rate": events.counts[busiest] / events.duration,
-    }
+    rates = events.counts / events.duration
+    types = {"events": events.counts, "baseline": model.baseline, "mean rate": rates}
     before = "" if model.process.linear else ", before the link"
-    tables = [Table(types, f"Baselines ({per}{before})", _SHOWN), _links(model)]
+    tables = [type_table(model.labels, types, f"Baselines ({per}{before})", rates), _links(model)]
     if model.rank is not None:
         tables.insert(1, _factors(model, events.counts))
     kinds = "1 type" if model.n_types == 1 else f"{model.n_types:,} types"
@@ -147,9 +140,10 @@ def notes_on(fit: "Fit") -> list[str]:
         theta = np.column_stack([fit.model.baseline, fit.model.branching])
         extreme = (theta < 0.2 * lowest_values(events, fit.model.link, decay)).any(axis=1)
         if extreme.any():
+            names = listing(named(events.labels, np.flatnonzero(extreme)).tolist())
             notes.append(
-                f"The inhibition of {listing(named(events.labels, np.flatnonzero(extreme)).tolist())} "
-                "is as good as total. The data sets no limit on it, so its size means nothing."
+                f"The inhibition of type {names} is as good as total. "
+                "The data sets no limit on it, so its size means nothing."
             )
     if fit.model.rank is not None:
         notes.append("A low-rank optimum is local: another seed may find a better one.")

@@ -100,8 +100,8 @@ def require_no_midnight(times: Array) -> None:
 def compact_dates(times: Array, date_order: str | None) -> Array:
     """Whole numbers such as 20240131 or 20240131235959 as dates; other numbers as they are."""
     low, high = int(times.min()), int(times.max())
-    short = 19000101 <= low and high <= 21001231
-    if not short and not (19000101 * 10**6 <= low and high <= 21001231 * 10**6):
+    short = low >= 19000101 and high <= 21001231
+    if not short and not (low >= 19000101 * 10**6 and high <= 21001231 * 10**6):
         return times
     text = pl.Series(times).cast(pl.String).str.pad_end(14, "0")
     dates = text.str.to_datetime("%Y%m%d%H%M%S", strict=False)

@@ -14,7 +14,7 @@ from hawkeskit.engines.stream import stream_of, total_weights
 from hawkeskit.solvers.lbfgs import Ascent, Slopes
 from hawkeskit.solvers.newton import Solution
 from hawkeskit.solvers.objective import LinearObjective
-from hawkeskit.solvers.search import decay_range, fit_dense, poisson_value
+from hawkeskit.solvers.search import decay_range, fit_dense, log_grid, peaks_above, poisson_value
 from hawkeskit.work import announce
 
 FactorEngine = Callable[[Floats, float, bool], FactorSums]
@@ -89,21 +89,16 @@ def _promising(
 
     With many types, fitting noise can hide a weak peak that the pooled events still show.
     """
-    slow, fast = limits
-    grid = np.linspace(slow, fast, int(np.ceil((fast - slow) / np.log(6) - 1e-6)) + 1)
+    grid = log_grid(limits, 6)
     start, values = objective.start(1, np.random.default_rng(0)), []
     for g, log_decay in enumerate(grid):
         announce(f"Searching {grid.size} time scales", g / grid.size)
         values.append(Ascent(objective, start, log_decay, (log_decay, log_decay)).run(6, 0).value)
-    padded = np.array([-np.inf, *values, -np.inf])
-    peaks = np.flatnonzero((padded[1:-1] > padded[:-2]) & (padded[1:-1] >= padded[2:]))
-    least = (max(values) + poisson_value(objective.events)) / 2 - margin
-    best = [
-        g for g in sorted(peaks, key=lambda g: -values[g]) if values[g] >= min(least, max(values))
-    ]
+    gains = np.array(values) - poisson_value(objective.events)
+    best = peaks_above(gains, gains.max() / 2 - margin)
     pooled = fit_dense(LinearObjective(objective.events.pooled()), None).log_decay
     scales = [float(grid[g]) for g in best[:2] if abs(grid[g] - pooled) > np.log(4)]
-    return [max(pooled, slow), *scales]
+    return [max(pooled, limits[0]), *scales]
 
 
 def _tidied(theta: Floats, objective: FactorObjective) -> Floats:

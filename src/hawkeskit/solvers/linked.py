@@ -10,12 +10,13 @@ from hawkeskit.solvers.objective import LinearObjective, LinkObjective
 from hawkeskit.solvers.search import (
     decay_range,
     fit_dense,
-    likely_peaks,
     linear_profile,
+    log_grid,
+    peaks_above,
+    poisson_theta,
     start_at,
     tolerance_for,
 )
-from hawkeskit.solvers.survey import Profile
 from hawkeskit.work import announce
 
 # Up to this many events, the search over decays is fine and each point is fitted closely.
@@ -34,8 +35,8 @@ def lowest_values(events: Events, link: Link, decay: float) -> Floats:
 
 
 def _poisson(events: Events, link: Link) -> Floats:
-    theta = np.zeros((events.n_types, events.n_types + 1))
-    theta[:, 0] = link.inverse(np.maximum(events.counts, 1e-9) / events.duration)
+    theta = poisson_theta(events)
+    theta[:, 0] = link.inverse(np.maximum(theta[:, 0], 1e-9 / events.duration))
     return theta
 
 
@@ -58,12 +59,12 @@ def _promising(
     events: Events, link: Link, limits: tuple[float, float]
 ) -> list[tuple[Floats, float]]:
     """Starts at the peaks of the profile of a sample."""
-    (slow, fast), few = limits, len(events) <= _FEW
-    grid = np.linspace(slow, fast, int(np.ceil((fast - slow) / np.log(2 if few else 4) - 1e-6)) + 1)
+    few = len(events) <= _FEW
+    grid = log_grid(limits, 2 if few else 4)
     linear = linear_profile(LinearObjective(events), grid)
     lowest = np.full(events.n_types + 1, -np.inf)
     sample = LinkObjective(events, link, lowest, _sample_size(events), floor=1.0)
-    nothing = maximise(sample, _poisson(events, link), slow, None, np.inf).value
+    nothing = maximise(sample, _poisson(events, link), grid[0], None, np.inf).value
     gains, thetas = np.zeros(grid.size), []
     for g, log_decay in enumerate(grid):
         announce(f"Searching {grid.size} time scales for inhibition", g / grid.size)
@@ -73,7 +74,7 @@ def _promising(
         rough, passes = (0.05 if few else 0.5) + 0.02 * gains.max(), 25 if few else 8
         found = maximise(sample, thetas[g], log_decay, None, rough, max_passes=passes)
         gains[g] = max(found.value - nothing + min(found.gain_left, rough), 0.0)
-    peaks = likely_peaks(Profile(gains, gains, thetas, linear.fitted))
+    peaks = peaks_above(gains, 0.6 * gains.max() - 0.02)
     return [(thetas[g], grid[g]) for g in peaks[: 6 if few else 3]]
 
 

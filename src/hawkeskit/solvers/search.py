@@ -22,6 +22,26 @@ def decay_range(events: Events) -> tuple[float, float]:
     return -float(np.log(longest)), -float(np.log(least))
 
 
+def log_grid(limits: tuple[float, float], ratio: float) -> Floats:
+    """log(decay) from limit to limit, in steps of at most this ratio."""
+    steps = np.ceil((limits[1] - limits[0]) / np.log(ratio) - 1e-6)
+    return np.linspace(*limits, int(steps) + 1)
+
+
+def peaks_above(gains: Floats, least: float) -> list[int]:
+    """The highest local maximum, then in order the others that pass `least`."""
+    padded = np.concatenate([[-np.inf], gains, [-np.inf]])
+    peaks = np.flatnonzero((gains > padded[:-2]) & (gains >= padded[2:]))
+    best, *rest = peaks[np.argsort(-gains[peaks], kind="stable")].tolist()
+    return [best, *(g for g in rest if gains[g] > max(least, 1e-4))]
+
+
+def poisson_theta(events: Events) -> Floats:
+    theta = np.zeros((events.n_types, events.n_types + 1))
+    theta[:, 0] = events.counts / events.duration
+    return theta
+
+
 def poisson_value(events: Events) -> float:
     counts = events.counts[events.counts > 0]
     return float((counts * (np.log(counts / events.duration) - 1)).sum())
@@ -32,17 +52,14 @@ def tolerance_for(events: Events) -> float:
 
 
 def start_at(events: Events, profile: Profile, g: int) -> Floats:
-    theta = np.zeros((events.n_types, events.n_types + 1))
-    theta[:, 0] = events.counts / events.duration
+    theta = poisson_theta(events)
     theta[profile.fitted] = profile.thetas[g]
     return theta
 
 
 def _exact_profile(objective: Objective, grid: Floats) -> Profile:
     """The profile from passes over all events, for where no sample settles it."""
-    events = objective.events
-    poisson = np.zeros((events.n_types, events.n_types + 1))
-    poisson[:, 0] = events.counts / events.duration
+    events, poisson = objective.events, poisson_theta(objective.events)
     fits = [maximise(objective, poisson, log_decay, None, 0.05) for log_decay in grid]
     gain = np.array([fit.value + fit.gain_left for fit in fits]) - poisson_value(events)
     return Profile(gain, gain, [fit.theta for fit in fits], np.arange(events.n_types))
@@ -62,15 +79,6 @@ def linear_profile(objective: Objective, grid: Floats) -> Profile:
             return profile
         effort *= 4
     return _exact_profile(objective, grid)
-
-
-def likely_peaks(profile: Profile) -> list[int]:
-    """The local maxima that might turn out highest, best first."""
-    gain = np.concatenate([[-np.inf], profile.gain, [-np.inf]])
-    peaks = np.flatnonzero((gain[1:-1] > gain[:-2]) & (gain[1:-1] >= gain[2:]))
-    peaks = peaks[np.argsort(-profile.gain[peaks], kind="stable")]
-    least = 0.6 * profile.assured.max() - 0.02
-    return [int(peaks[0]), *(int(g) for g in peaks[1:] if profile.gain[g] > max(least, 1e-4))]
 
 
 def _between(events: Events, profile: Profile, grid: Floats, g: int) -> tuple[Floats, float]:
@@ -130,13 +138,13 @@ def fit_dense(objective: Objective, decay: float | None) -> Solution:
         profile = linear_profile(objective, grid)
         return _climb(objective, profile, (start_at(events, profile, 0), grid[0]), None)
     slow, fast = decay_range(events)
-    spacing = np.log(2 if events.n_types <= 32 else 3 if events.n_types <= 300 else 4)
-    grid = np.linspace(slow, fast, int(np.ceil((fast - slow) / spacing - 1e-6)) + 1)
+    ratio = 2 if events.n_types <= 32 else 3 if events.n_types <= 300 else 4
+    grid, spacing = log_grid((slow, fast), ratio), np.log(ratio)
     fits: list[Solution] = []
 
     def climb(grid: Floats) -> Profile:
         profile = linear_profile(objective, grid)
-        for g in likely_peaks(profile):
+        for g in peaks_above(profile.gain, 0.6 * profile.assured.max() - 0.02):
             rival = max((fit.value for fit in fits), default=-np.inf)
             start = _between(events, profile, grid, g)
             fits.append(_climb(objective, profile, start, (slow, fast), rival))
