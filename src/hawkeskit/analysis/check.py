@@ -18,7 +18,8 @@ from hawkeskit.tables import Page, plain, type_table
 
 _LAGS = 3
 _SHORT = 0.05
-# Types with fewer events are tested together, since their own tests err in the tails.
+# Types that expect fewer events are tested together, since their own tests err in the tails.
+# Choosing them by their counts would pick those whose gaps happen to be long.
 _ENOUGH = 100
 
 
@@ -96,7 +97,7 @@ def check(process: Process, events: Events, level: float) -> Check:
     distance, fit, correlation, serial, short = tests.T
     # Gaps cannot show a type that stays silent, or that stops early.
     unused = np.maximum(found.totals - np.bincount(types, found.gaps, counts.size), 0.0)
-    idle, alone = np.exp(-unused), counts >= _ENOUGH
+    idle, alone = np.exp(-unused), found.totals >= _ENOUGH
     drift = Drift(process, events, found) if found.rates.all() else None
     others = (
         [test.p_value() for test in (drift.over_day, drift.over_window) if test] if drift else [0.0]
