@@ -48,7 +48,8 @@ def poisson_value(events: Events) -> float:
 
 
 def tolerance_for(events: Events) -> float:
-    return min(1e-7 * events.n_types**2 + 1e-14 * events.times.size, 2e-3)
+    """In nats. Small fits go on to many digits, since another pass costs them nothing."""
+    return min(1e-7 * events.n_types**2 + 1e-15 * events.times.size**2, 2e-3)
 
 
 def start_at(events: Events, profile: Profile, g: int) -> Floats:
