@@ -59,7 +59,7 @@ class Attribution:
                 f"Shares are a types x types matrix, for at most {_MAX_SHARE_TYPES:,} types. "
                 "Use background_shares and parents."
             )
-        theta = np.column_stack([process.baseline, process.excitation.matrix]).copy("C")
+        theta = process.theta()
         with job():
             batches = dense_sums(stream_of(events), theta, process.decay, None, False)
             level = np.concatenate([sums.level for _, sums in batches])

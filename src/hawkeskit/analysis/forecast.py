@@ -105,13 +105,9 @@ def forecast(
     seed: Seed,
 ) -> Forecast:
     """`events` is one sequence. Those after `start` are not used."""
-    history, window, n_types = (
-        history_until(events, start, process),
-        (start, start + horizon),
-        events.n_types,
-    )
-    traces = history.weights * np.exp(-process.decay * (start - history.times))
-    state, level = np.bincount(history.types, traces, n_types).astype(float), chance("level", level)
+    history, n_types = history_until(events, start, process), events.n_types
+    window, level = (start, start + horizon), chance("level", level)
+    state = history.state(process.decay, start, n_types)
     mean = exact_mean(process, state, horizon) if process.linear else None
     if paths is None:
         guess = (

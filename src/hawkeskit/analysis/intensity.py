@@ -18,11 +18,8 @@ from hawkeskit.parts.process import Process
 def log_likelihood(process: Process, events: Events) -> float:
     stream, decay, link = stream_of(events), process.decay, process.named_link
     if not process.linear:
-        theta = np.ascontiguousarray(np.column_stack([process.baseline, process.excitation.matrix]))
-        batches = GapEngine(stream, link.code, np.full(events.n_types, link.size))(
-            theta, decay, False
-        )
-        return sum(float(sums.logs.sum()) for _, sums in batches)
+        engine = GapEngine(stream, link.code, np.full(events.n_types, link.size))
+        return sum(float(sums.logs.sum()) for _, sums in engine(process.theta(), decay, False))
     logs = process.excitation.sum_of_logs(stream, process.baseline, decay)
     triggered = process.excitation.apply(exposure(stream, decay, total_weights(events))[0]).sum()
     return float(logs - process.baseline.sum() * events.duration - triggered)

@@ -27,6 +27,11 @@ class Columns(NamedTuple):
     chosen: Ints
     width: Ints
 
+    @staticmethod
+    def every(n_types: int) -> "Columns":
+        chosen = np.tile(np.arange(n_types + 1, dtype=np.int32), (n_types, 1))
+        return Columns(chosen, np.full(n_types, n_types + 1))
+
 
 class Sums(NamedTuple):
     """Sums over the events of each of a batch of targets, with L the intensity.

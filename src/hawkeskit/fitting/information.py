@@ -38,14 +38,13 @@ def _inverse(information: Floats) -> Floats:
 
 def from_information(model: Hawkes, events: Events, learned: bool, identified: bool) -> Uncertainty:
     linear, decay, size = model.process.linear, model.process.decay, model.n_types + 1
-    theta = np.column_stack([model.baseline, model.branching]).copy("C")
+    theta = model.process.theta()
     objective = (
         LinearObjective(events)
         if linear
         else LinkObjective(events, model.link, np.full(size, -np.inf))
     )
-    index = np.tile(np.arange(size, dtype=np.int32), (size - 1, 1))
-    columns = Columns(index, np.full(size - 1, size))
+    columns = Columns.every(model.n_types)
     pull, lead = _radius_gradient(model)
     pull = np.pad(pull, ((0, 0), (1, 0)))
     variance, step, response = np.zeros((3, *theta.shape))

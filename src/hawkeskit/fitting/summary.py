@@ -86,7 +86,7 @@ def _link(model: Hawkes) -> str:
 
 
 def _stability(model: Hawkes) -> str:
-    sure = model.spectral_radius == 0 or model.spectral_radius * model.link.growth < 1
+    sure = model.process.surely_stable
     if model.process.linear:
         return "stable" if sure else "unstable"
     return f"of the positive part; {'stable' if sure else 'may be unstable'}"
@@ -137,7 +137,7 @@ def notes_on(fit: "Fit") -> list[str]:
         said = " and ".join(edges[name] for name in events.guessed)
         notes.append(f"The window {said}. Give {' and '.join(events.guessed)} if you know better.")
     if not fit.model.process.linear:
-        theta = np.column_stack([fit.model.baseline, fit.model.branching])
+        theta = fit.model.process.theta()
         extreme = (theta < 0.2 * lowest_values(events, fit.model.link, decay)).any(axis=1)
         if extreme.any():
             names = listing(named(events.labels, np.flatnonzero(extreme)).tolist())

@@ -10,6 +10,7 @@ from hawkeskit.arrays import Floats, Ints, chance
 from hawkeskit.data.labels import named
 from hawkeskit.errors import InputError
 from hawkeskit.model import Hawkes
+from hawkeskit.parts.excitation import radius
 from hawkeskit.tables import Table
 
 
@@ -91,7 +92,7 @@ class Uncertainty:
             return np.concatenate(self.radius.interval(level, True))
         # Where the radius is not smooth, it still rises with every entry.
         edges = np.clip(self.links.interval(level, self.model.process.linear), 0.0, 1e100)
-        return np.array([np.abs(np.linalg.eigvals(self._matrix(edge))).max() for edge in edges])
+        return np.array([radius(self._matrix(edge)) for edge in edges])
 
     def intervals(self, level: float = 0.95) -> Table:
         """A row for each parameter. An estimate of exactly 0 gets the interval [0, upper]."""

@@ -11,6 +11,11 @@ from hawkeskit.engines.stream import Stream
 from hawkeskit.errors import InputError
 
 
+def radius(matrix: Floats) -> float:
+    """The largest size of any eigenvalue."""
+    return float(np.abs(np.linalg.eigvals(matrix)).max())
+
+
 class Links(NamedTuple):
     """Entries of the branching matrix."""
 
@@ -51,7 +56,7 @@ class Dense:
         return sources @ self.matrix.T
 
     def spectral_radius(self) -> float:
-        return float(np.abs(np.linalg.eigvals(self.matrix)).max())
+        return radius(self.matrix)
 
     def total_effect(self, direct: Floats) -> Floats:
         """`direct` with all that it triggers in turn: (I - branching)^-1 @ direct."""

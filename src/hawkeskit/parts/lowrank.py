@@ -7,7 +7,7 @@ from hawkeskit.arrays import Floats, Ints, checked, frozen
 from hawkeskit.engines.lowrank import factor_sums
 from hawkeskit.engines.stream import Stream
 from hawkeskit.errors import InputError
-from hawkeskit.parts.excitation import Links
+from hawkeskit.parts.excitation import Links, radius
 from hawkeskit.work import memory_bytes
 
 # The strongest links are sought among this many of the strongest targets and sources.
@@ -53,10 +53,6 @@ class LowRank:
 
     def spectral_radius(self) -> float:
         """The growth above the diagonal at which the loop gain's own radius is 1."""
-
-        def radius(matrix: Floats) -> float:
-            return float(np.abs(np.linalg.eigvals(matrix)).max())
-
         plain, low = radius(self.v.T @ self.u), float(self.diagonal.max())
         if low == 0:
             return plain

@@ -66,6 +66,14 @@ class Process:
     def spectral_radius(self) -> float:
         return self.offspring.spectral_radius()
 
+    @property
+    def surely_stable(self) -> bool:
+        return self.spectral_radius == 0 or self.spectral_radius * self.link.growth < 1
+
+    def theta(self) -> Floats:
+        """As the dense engines take it: a row for each target, with its baseline first."""
+        return np.ascontiguousarray(np.column_stack([self.baseline, self.excitation.matrix]))
+
 
 def build_process(
     baseline: ArrayLike,

@@ -110,8 +110,7 @@ def simulate_clusters(
     mean = (by_channel if by_channel.size else by_type).sum(axis=1)
     offspring = _Offspring(mean, np.exp(-mean), alias_tables(by_channel), alias_tables(by_type))
     # The delay is memoryless, so the history acts as events at the start with less weight.
-    traces = history.weights * np.exp(-decay * (start - history.times))
-    ancestors = np.bincount(history.types, traces, baseline.size).astype(np.float64)
+    ancestors = history.state(decay, start, baseline.size)
     expected = float(baseline.sum() * (end - start) * request.paths)
     request.budget.require(expected - 10 * np.sqrt(expected))
     # Families are independent, so they are grown and sorted in parts: runs of paths if there

@@ -88,7 +88,7 @@ def simulate(
     work = (150 if method == "field" else 1) * n_types
     quick = 10**7 if clusters else min(10**7, 3 * 10**8 // work) if compiled else 5000
     limit = None if max_events is None else whole("max_events", max_events)
-    budget = Budget(limit, quick, lambda: process.spectral_radius, link.growth)
+    budget = Budget(limit, quick, process)
     request = Request(*window, int(paths), seed_number(seed), history, budget, parents)
     if clusters:
         return simulate_clusters(

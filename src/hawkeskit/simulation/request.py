@@ -1,10 +1,12 @@
 """What every method of simulation is asked for, and what it gives back."""
 
-from collections.abc import Callable
 from typing import NamedTuple
+
+import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.errors import ExplosionError
+from hawkeskit.parts.process import Process
 from hawkeskit.work import memory_bytes
 
 _BYTES_PER_EVENT = 64
@@ -17,26 +19,28 @@ class History(NamedTuple):
     types: Ints
     weights: Floats
 
+    def state(self, decay: float, start: float, n_types: int) -> Floats:
+        """Each type's decayed weight at the start."""
+        traces = self.weights * np.exp(-decay * (start - self.times))
+        return np.bincount(self.types, traces, n_types).astype(np.float64)
+
 
 class Budget:
     """How many events a simulation may make.
 
     By default, as many as fit in memory if the model is sure to be stable, and otherwise
-    `quick`, which the method makes in about a second. `growth` is the link's slope.
+    `quick`, which the method makes in about a second.
     """
 
-    def __init__(
-        self, max_events: int | None, quick: int, radius: Callable[[], float], growth: float
-    ) -> None:
-        self._given, self._radius, self._growth = max_events, radius, growth
+    def __init__(self, max_events: int | None, quick: int, process: Process) -> None:
+        self._given, self._process = max_events, process
         self.limit = max_events or quick
 
     def require(self, count: float) -> None:
         """Raise unless this many events are allowed. Infinity stands for a runaway intensity."""
         if count <= self.limit:
             return
-        radius = self._radius()
-        stable = radius == 0 or radius * self._growth < 1
+        radius, stable = self._process.spectral_radius, self._process.surely_stable
         if self._given is None and stable:
             self.limit = memory_bytes() // _BYTES_PER_EVENT
             if count <= self.limit:

@@ -136,8 +136,7 @@ def simulate_thinning(
     start, end, history = request.start, request.end, request.history
     jumps = np.vstack([decay * branching.T, np.zeros(baseline.size)])
     jumps, baseline = np.ascontiguousarray(jumps), baseline.copy()
-    traces = history.weights * np.exp(-decay * (start - history.times))
-    opening = np.bincount(history.types, traces, baseline.size + 1) @ jumps
+    opening = history.state(decay, start, baseline.size + 1) @ jumps
     model = link.code, link.size, baseline, jumps, decay
     rng, sizes = np.random.default_rng(request.seed), np.zeros(request.paths, np.int64)
     times, types, heights = np.empty(1024), np.empty(1024, np.int32), opening.copy()

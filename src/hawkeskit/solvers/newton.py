@@ -52,11 +52,11 @@ def _columns(
     objective: Objective, theta: Floats, log_decay: float, previous: _Point | None
 ) -> Columns:
     targets, size = theta.shape
-    index = np.tile(np.arange(size, dtype=np.int32), (targets, 1))
+    every = Columns.every(targets)
     if objective.signed or size <= ALL_COLUMNS:
-        return Columns(index, np.full(targets, size))
+        return every
     known = previous or first_order(objective, theta, log_decay, False)
-    gradient, cost = known.gradient, known.cost
+    gradient, cost, index = known.gradient, known.cost, every.chosen
     widths = [choose_columns(theta[i], gradient[i], cost, index[i]) for i in range(targets)]
     return Columns(index, np.array(widths))
 
