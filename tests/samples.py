@@ -2,8 +2,10 @@
 
 import numpy as np
 from hypothesis import strategies as st
+from pytest import approx
 
 import hawkeskit as hk
+from hawkeskit.engines.dense import Columns
 
 
 def random_model(n_types, seed=0, decay=2.0, radius=0.7, **options):
@@ -22,7 +24,7 @@ def about(count, model, seed=1):
 
 
 @st.composite
-def awkward_events(draw, max_types=4, max_events=60):
+def awkward_events(draw, max_types=4, max_events=60, shifts=(0.0, -5.0, 1.7e9)):
     """Events with ties, history, weights, silent types and several sequences, some empty."""
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     n_types, runs = draw(st.integers(1, max_types)), draw(st.integers(1, 4))
@@ -30,7 +32,7 @@ def awkward_events(draw, max_types=4, max_events=60):
     times = rng.uniform(0, 10, count)
     if draw(st.booleans()):
         times = np.round(times, draw(st.integers(0, 1)))
-    shift = draw(st.sampled_from([0.0, -5.0, 1.7e9]))
+    shift = draw(st.sampled_from(shifts))
     return hk.Events(
         times + shift,
         rng.integers(n_types, size=count),
@@ -83,3 +85,125 @@ def signed_model(n_types, link, seed=0):
     matrix[0, -1], matrix[-1, 0] = 0.5, -0.6
     np.fill_diagonal(matrix, -0.5)
     return hk.Hawkes(rng.uniform(0.8, 1.5, n_types), matrix, hk.Exponential(2.0), link=link)
+
+
+KERNELS = ("one", "scales", "target", "pair", "power", "heavy", "free")
+BASELINES = ("constant", "steps", "trend", "periodic", "smooth", "trial", "covariates", "sum")
+
+
+def some_kernel(kind, n_types, rng):
+    return {
+        "one": lambda: hk.Exponential(2.0),
+        "scales": lambda: hk.Exponential([0.3, 4.0, 60.0]),
+        "target": lambda: hk.Exponential(np.geomspace(0.5, 20, n_types), per="target"),
+        "pair": lambda: hk.Exponential(np.exp(rng.uniform(-1, 3, (n_types, n_types))), per="pair"),
+        "power": lambda: hk.PowerLaw(0.2, 2.2),
+        "heavy": lambda: hk.PowerLaw(0.01, rng.choice([0.6, 1.0]), horizon=1e4),
+        "free": lambda: hk.FreeForm(5, 3.0),
+    }[kind]()
+
+
+def some_baseline(kind, n_types, rng, end=10.0):
+    """Changes come at times that no rounded event has."""
+
+    def rates(count):
+        return rng.uniform(0.1, 1.5, (n_types, count))
+
+    times = np.tile(np.append(-20, end * np.array([0.2137, 0.4571, 0.7313])), 4)
+    table = {
+        "time": times,
+        "sequence": np.repeat(range(4), 4),
+        "x": rng.random(16),
+        "y": rng.normal(size=16),
+    }
+    return {
+        "constant": lambda: rates(1)[:, 0],
+        "steps": lambda: hk.Steps(at=[0.2513 * end, 0.7171 * end], rates=rates(3)),
+        "trend": lambda: hk.Trend(2, (0.01357 * end, 0.9571 * end), rates=rates(5)),
+        "periodic": lambda: hk.Periodic(np.pi, rates=rates(3)),
+        "smooth": lambda: hk.Periodic(np.pi * 2, smooth=True, rates=rates(4)),
+        "trial": lambda: hk.Periodic(np.e, from_start=True, rates=rates(2)),
+        "covariates": lambda: (
+            np.full(n_types, 2.0)
+            + hk.Covariates(table, lags=[0, 0.517], effects=rates(4) / 6 - 0.1)
+        ),
+        "sum": lambda: (
+            hk.Periodic(np.pi, rates=rates(3)) + hk.Steps(at=[0.5113 * end], rates=rates(2))
+        ),
+    }[kind]()
+
+
+def rich_model(
+    n_types,
+    kernel="one",
+    baseline="constant",
+    marks=None,
+    rank=None,
+    link="linear",
+    seed=0,
+    end=10.0,
+):
+    rng = np.random.default_rng(seed)
+    kernel, baseline = some_kernel(kernel, n_types, rng), some_baseline(baseline, n_types, rng, end)
+    size = (kernel.n_terms,) * (kernel.n_terms > 1)
+    if rank is None:
+        matrix = rng.uniform(0.2, 1, (*size, n_types, n_types)) / n_types / kernel.n_terms
+        parts = {
+            "branching": matrix * (1 if link == "linear" else rng.choice([-1.5, 1.5], matrix.shape))
+        }
+    else:
+        v = rng.random((*size, n_types, rank)) / rank / kernel.n_terms
+        own = rng.random((*size, n_types)) * 0.3 / kernel.n_terms
+        parts = {"u": rng.random((n_types, rank)) * 1.5 / n_types, "v": v, "diagonal": own}
+    rule = marks and hk.Marks(
+        marks, None if marks == "weight" else 0.8, draw=rng.uniform(0.1, 1.9, 50)
+    )
+    return hk.Hawkes(baseline, kernel=kernel, marks=rule, link=link, **parts)
+
+
+@st.composite
+def marked_events(draw, max_types=3, max_events=25):
+    """`awkward_events` with marks, and perhaps gaps that hold events or cover a window's edge."""
+    events, rng = (
+        draw(awkward_events(max_types, max_events, shifts=[0.0])),
+        np.random.default_rng(0),
+    )
+    gaps = draw(st.sampled_from([None, [(4, 6)], [(-2, 1), (2.5, 3.5), (5, 5.5), (9, 13)]]))
+    return hk.Events(
+        events.times,
+        events.types,
+        sequence=events.sequences,
+        start=dict(enumerate(events.starts)),
+        end=dict(enumerate(events.ends)),
+        gaps=gaps,
+        labels=events.labels,
+        weights=events.weights,
+        marks=rng.uniform(0.1, 3, events.times.size),
+    )
+
+
+def cut_everywhere(patch, events, stride):
+    """Make every engine cut these events into chunks of a few instants."""
+    instants = np.flatnonzero((np.diff(events.times) != 0) | (np.diff(events.sequences) != 0)) + 1
+    edges = np.array([0, *instants[::stride], events.times.size])
+    for engine in ("dense", "gaps", "lowrank"):
+        patch.setattr(f"hawkeskit.engines.{engine}.chunk_edges", lambda *_, **__: edges)
+
+
+def assert_slopes(objective, theta, dials, value, curved=True, h=1e-4):
+    """The gradient and curvature along one direction equal differences of `value`."""
+    rng, size = np.random.default_rng(0), theta.shape[1]
+    way, turn = rng.uniform(0.2, 1, theta.shape), rng.uniform(0.3, 1, dials.size)
+    columns = Columns.every(len(theta), size - objective.problem.columns)
+    (local,) = objective(theta, dials, columns, np.ones(dials.size, bool))
+    less, here, more = (value(theta + step * way, dials + step * turn) for step in (-h, 0, h))
+    slope = (local.gradient * way).sum() + (local.slope @ turn).sum()
+    assert slope == approx((more - less) / (2 * h), rel=1e-5, abs=1e-5)
+    both = np.column_stack([way, np.tile(turn, (len(theta), 1))])
+    upper = np.triu(local.gram[:, : size + dials.size, : size + dials.size])
+    bend = np.einsum("ia,iab,ib", both, upper + np.triu(upper, 1).swapaxes(1, 2), both)
+    bend -= (
+        2 * np.einsum("h,ihf,if", turn, local.cross, way[:, objective.problem.columns :])
+        + turn @ local.bend.sum(axis=0) @ turn
+    )
+    assert not curved or -bend == approx((more - 2 * here + less) / h**2, rel=1e-3, abs=1e-3)

@@ -9,8 +9,9 @@ from pytest import approx
 from samples import about, awkward_events, random_model
 
 import hawkeskit as hk
+from hawkeskit.engines.passes import Passes
 from hawkeskit.solvers import newton
-from hawkeskit.solvers.search import decay_range
+from hawkeskit.solvers.problem import Problem
 
 
 def assert_optimal(fit, points=25):
@@ -20,7 +21,7 @@ def assert_optimal(fit, points=25):
     exact = oracle.log_likelihood(events, model.baseline, model.branching, model.kernel.decay)
     assert fit.log_likelihood == approx(exact, rel=1e-10)
     near = model.kernel.decay * np.array([0.97, 1, 1.03])
-    low, high = np.exp(decay_range(events))
+    low, high = np.exp(Problem(Passes(events)).decay_range)
     for decay in [*np.geomspace(low, high, points), *near[near >= low]]:
         assert oracle.best_at(events, decay) < fit.log_likelihood + 0.01
 

@@ -5,12 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
-from samples import about, awkward_events, decays, random_model
+from samples import about, assert_slopes, awkward_events, cut_everywhere, decays, random_model
 
 import hawkeskit as hk
-from hawkeskit.engines import dense
 from hawkeskit.engines.compiled import fade
-from hawkeskit.solvers.objective import LinearObjective
+from hawkeskit.engines.passes import Passes
+from hawkeskit.solvers.objective import Objective
+from hawkeskit.solvers.problem import Problem
 
 
 @pytest.mark.parametrize(
@@ -77,38 +78,22 @@ def test_intensity_and_its_integral_equal_the_oracle(events, decay):
 
 @given(awkward_events(), decays, st.integers(2, 9))
 def test_any_cut_into_chunks_gives_the_same_likelihood(events, decay, stride):
-    instants = np.flatnonzero((np.diff(events.times) != 0) | (np.diff(events.sequences) != 0)) + 1
-    edges = np.array([0, *instants[::stride], events.times.size])
     model = random_model(events.n_types, decay=decay)
     expected = oracle.log_likelihood(events, model.baseline, model.branching, decay)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(dense, "chunk_edges", lambda *_, **__: edges)
+        cut_everywhere(patch, events, stride)
         assert model.log_likelihood(events) == approx(expected, rel=1e-10)
 
 
 @given(awkward_events(max_types=3), st.sampled_from([0.05, 1.0, 7.0]))
 def test_gradient_and_curvature_equal_differences_of_the_oracle(events, decay):
-    model, size = random_model(events.n_types), events.n_types + 1
-    theta = np.column_stack([model.baseline, model.branching]) + 0.1
-    index = np.tile(np.arange(size, dtype=np.int32), (size - 1, 1))
-    columns = dense.Columns(index, np.full(size - 1, size))
-    (local,) = LinearObjective(events)(theta, np.log(decay), columns, True)
+    def exact(theta, dials):
+        return oracle.log_likelihood(events, theta[:, 0], theta[:, 1:], np.exp(dials[0]))
 
-    def along(step):
-        moved = theta + step * direction[:, :size]
-        rate = decay * np.exp(step * direction[0, size])
-        return oracle.log_likelihood(events, moved[:, 0], moved[:, 1:], rate)
-
-    direction = np.random.default_rng(0).uniform(0.2, 1, (size - 1, size + 1))
-    direction[:, size] = 0.8
-    slope = (np.column_stack([local.gradient, local.slope]) * direction).sum()
-    lower = np.tril(local.curvature[:, : size + 1, : size + 1])
-    lower[:, size] = local.coupling[:, 0, : size + 1]
-    hessians = lower + np.tril(lower, -1).swapaxes(1, 2)
-    bend = np.einsum("ia,iab,ib->", direction, hessians, direction)
-    h = 1e-4
-    assert slope == approx((along(h) - along(-h)) / (2 * h), rel=1e-5, abs=1e-5)
-    assert -bend == approx((along(h) - 2 * along(0) + along(-h)) / h**2, rel=1e-4, abs=1e-4)
+    objective = Objective(Problem(Passes(events)), hk.Exponential())
+    assert_slopes(
+        objective, random_model(events.n_types).process.theta() + 0.1, np.log([decay]), exact
+    )
 
 
 @pytest.mark.parametrize("n_types", [1, 3])

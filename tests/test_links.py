@@ -6,15 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
-from samples import awkward_events, signed_model
+from samples import assert_slopes, awkward_events, cut_everywhere, signed_model
 from scipy.optimize import minimize
 from test_simulation import assert_follows
 
 import hawkeskit as hk
 from hawkeskit.cli import main
-from hawkeskit.engines import gaps
-from hawkeskit.engines.dense import Columns
+from hawkeskit.engines.passes import Passes
 from hawkeskit.solvers.objective import LinkObjective
+from hawkeskit.solvers.problem import Problem
 
 LINKS = ["relu", hk.Softplus(0.3), hk.Exp(2.0), hk.Sigmoid(4.0)]
 
@@ -41,10 +41,8 @@ def test_likelihood_equals_brute_force_in_any_chunks(events, decay, link, size, 
     baseline = rng.uniform(-0.3, 2, events.n_types)
     model = hk.Hawkes(baseline, jump=jump, kernel=hk.Exponential(decay), link=link)
     logs, integrals = oracle.under_link(events, model)
-    instants = np.flatnonzero((np.diff(events.times) != 0) | (np.diff(events.sequences) != 0)) + 1
-    edges = np.array([0, *instants[::stride], events.times.size])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gaps, "chunk_edges", lambda *_: edges)
+        cut_everywhere(patch, events, stride)
         assert model.log_likelihood(events) == approx(logs - integrals.sum(), rel=1e-8, abs=1e-8)
     for run, end in enumerate(events.ends):
         found = model.integrated_intensity(events, end, sequence=run)[0]
@@ -55,23 +53,10 @@ def test_likelihood_equals_brute_force_in_any_chunks(events, decay, link, size, 
 def test_gradient_and_curvature_equal_differences(link):
     model = signed_model(2, link)
     events = model.simulate(end=60, paths=2, seed=1)
-    theta, way = np.column_stack([model.baseline, model.branching]), np.array([0.5, -0.3, 0.2, 0.7])
-    columns = Columns(np.tile(np.arange(3, dtype=np.int32), (2, 1)), np.full(2, 3))
-    (local,) = LinkObjective(events, model.link, np.full(3, -np.inf))(
-        theta, np.log(2), columns, True
-    )
-
-    def along(h):
-        kernel, moved = hk.Exponential(2 * np.exp(h * way[3])), theta + h * way[:3]
-        return hk.Hawkes(moved[:, 0], moved[:, 1:], kernel, link=link).log_likelihood(events)
-
-    slope = (np.column_stack([local.gradient, local.slope]) @ way).sum()
-    assert slope == approx((along(1e-5) - along(-1e-5)) / 2e-5, rel=1e-5)
-    if not isinstance(link, hk.Sigmoid):  # which takes the expected curvature
-        lower = np.tril(local.curvature[:, :4, :4])
-        lower[:, 3] = local.coupling[:, 0, :4]
-        bend = way @ (lower + np.tril(lower, -1).swapaxes(1, 2)).sum(axis=0) @ way
-        assert -bend == approx((along(1e-4) - 2 * along(0) + along(-1e-4)) / 1e-8, rel=1e-3)
+    objective = LinkObjective(Problem(Passes(events)), model.kernel, model.link)
+    # The sigmoid takes the expected curvature.
+    curved = not isinstance(link, hk.Sigmoid)
+    assert_slopes(objective, model.process.theta(), np.log([2.0]), objective.value, curved, 2e-5)
 
 
 @pytest.mark.parametrize("link", LINKS)

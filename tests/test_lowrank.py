@@ -7,13 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
-from samples import about, awkward_events, decays, low_rank_model
+from samples import about, awkward_events, cut_everywhere, decays, low_rank_model
 from test_simulation import assert_follows
 
 import hawkeskit as hk
 from hawkeskit.cli import main
-from hawkeskit.engines import lowrank
+from hawkeskit.engines.passes import Passes
 from hawkeskit.solvers.factors import FactorObjective, Structure
+from hawkeskit.solvers.problem import Problem
 
 
 @given(awkward_events(), decays, st.booleans(), st.booleans(), st.integers(2, 40))
@@ -29,15 +30,17 @@ def test_value_and_gradient_equal_the_oracle_in_any_chunks(events, decay, symmet
         matrix = u @ v.T + np.diag(moved[:, 5])
         return oracle.log_likelihood(events, moved[:, 4], matrix, decay * np.exp(shift))
 
-    instants = np.flatnonzero((np.diff(events.times) != 0) | (np.diff(events.sequences) != 0)) + 1
-    edges = np.array([0, *instants[1::stride], events.times.size])
+    rows = np.roll(theta[:, :5], 1, axis=1), theta[:, 5:]
+    objective = FactorObjective(Problem(Passes(events)), Structure(2, symmetric, own))
+    if symmetric:
+        rows[0][:, 3:], move[:, 2:4] = 1.0, 0.0
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lowrank, "chunk_edges", lambda *_, **__: edges)
-        found = FactorObjective(events, Structure(2, symmetric, own), None)(theta, np.log(decay))
+        cut_everywhere(patch, events, stride)
+        found = objective(np.hstack(rows), np.log([decay]))
     assert [found.value, model.log_likelihood(events)] == approx([exact(0, 0)] * 2, rel=1e-10)
-    rise = ((found.level - found.cost) * move).sum()
+    rise = ((found.level - found.cost)[:, [1, 2, 3, 4, 0, 5]] * move).sum()
     assert rise == approx((exact(1, 0) - exact(-1, 0)) / 2, rel=1e-5, abs=1e-12)
-    assert found.slope == approx((exact(0, 1e-5) - exact(0, -1e-5)) / 2e-5, rel=1e-5, abs=1e-7)
+    assert found.slope[0] == approx((exact(0, 1e-5) - exact(0, -1e-5)) / 2e-5, rel=1e-5, abs=1e-7)
 
 
 @pytest.mark.parametrize("own", [False, True])

@@ -8,31 +8,51 @@ from hawkeskit.errors import ConvergenceWarning, ExplosionError, InputError
 if TYPE_CHECKING:
     from hawkeskit.data.events import Events
     from hawkeskit.explorer.page import explore
+    from hawkeskit.fitting.etas import fit_etas
     from hawkeskit.fitting.fit import fit
+    from hawkeskit.fitting.ladder import choose
     from hawkeskit.fitting.result import Fit
     from hawkeskit.model import Hawkes, load
+    from hawkeskit.parts.baselines.covariates import Covariates
+    from hawkeskit.parts.baselines.shapes import Periodic, Steps, Trend
     from hawkeskit.parts.custom import Kernel
-    from hawkeskit.parts.kernels import Exponential
+    from hawkeskit.parts.distributions import GutenbergRichter
+    from hawkeskit.parts.kernels import Exponential, FreeForm
     from hawkeskit.parts.links import Exp, Sigmoid, Softplus
+    from hawkeskit.parts.marks import Marks
+    from hawkeskit.parts.penalties import L1, Ridge
+    from hawkeskit.parts.powerlaw import PowerLaw
     from hawkeskit.reading.read import read_events
     from hawkeskit.reading.write import write_events
     from hawkeskit.report.page import make_report
 
 __version__ = "0.1.0"
 __all__ = [
+    "L1",
     "ConvergenceWarning",
+    "Covariates",
     "Events",
     "Exp",
     "ExplosionError",
     "Exponential",
     "Fit",
+    "FreeForm",
+    "GutenbergRichter",
     "Hawkes",
     "InputError",
     "Kernel",
+    "Marks",
+    "Periodic",
+    "PowerLaw",
+    "Ridge",
     "Sigmoid",
     "Softplus",
+    "Steps",
+    "Trend",
+    "choose",
     "explore",
     "fit",
+    "fit_etas",
     "load",
     "make_report",
     "read_events",
@@ -41,6 +61,18 @@ __all__ = [
 
 # Names load on first use, so that `--help` waits for neither Numba nor Polars.
 _HOMES = {
+    "Covariates": "parts.baselines.covariates",
+    "Periodic": "parts.baselines.shapes",
+    "Steps": "parts.baselines.shapes",
+    "Trend": "parts.baselines.shapes",
+    "FreeForm": "parts.kernels",
+    "PowerLaw": "parts.powerlaw",
+    "Marks": "parts.marks",
+    "GutenbergRichter": "parts.distributions",
+    "L1": "parts.penalties",
+    "Ridge": "parts.penalties",
+    "choose": "fitting.ladder",
+    "fit_etas": "fitting.etas",
     "Events": "data.events",
     "Exp": "parts.links",
     "make_report": "report.page",

@@ -1,6 +1,7 @@
 """A Hawkes process with known parameters."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,27 @@ from hawkeskit.analysis import intensity
 from hawkeskit.analysis.attribution import Attribution, attribute
 from hawkeskit.analysis.check import Check, check
 from hawkeskit.analysis.forecast import Forecast, backtest, forecast
-from hawkeskit.arrays import Floats, positive
+from hawkeskit.arrays import Floats, checked, positive
 from hawkeskit.data.clock import Clock, stated_clock
 from hawkeskit.data.events import Events
-from hawkeskit.data.labels import Labels, as_labels, recode
-from hawkeskit.errors import InputError
+from hawkeskit.data.labels import Labels, as_label, as_labels, positions, recode
+from hawkeskit.errors import InputError, listing
 from hawkeskit.files import PathLike
+from hawkeskit.parts.baselines.covariates import Covariates
 from hawkeskit.parts.excitation import Dense
 from hawkeskit.parts.links import Link, LinkLike
 from hawkeskit.parts.lowrank import LowRank
+from hawkeskit.parts.marks import Marks, MarksLike
 from hawkeskit.parts.process import Process, build_process
-from hawkeskit.simulation.methods import Method, Seed, as_events, history_until, simulate
+from hawkeskit.simulation.methods import (
+    Method,
+    Seed,
+    as_events,
+    history_until,
+    seed_number,
+    simulate,
+)
+from hawkeskit.simulation.replica import replicate, sequences_named
 from hawkeskit.tables import Table
 from hawkeskit.work import job
 
@@ -35,13 +46,18 @@ class Hawkes:
     Parameters
     ----------
     baseline
-        The rate of each type with no past events, shape (types,).
+        The rate of each type with no past events, shape (types,); or parts that change with
+        time, such as `Periodic(24, rates=...)`, which add to each other and to such rates.
     branching
         The mean number of type-i events that one type-j event triggers directly, shape
-        (types, types). Row = target, column = source.
+        (types, types). Row = target, column = source. If the kernel has several scales or
+        terms, a matrix for each: shape (terms, types, types).
     kernel
-        The density of the delay, such as `Exponential(2.0)`. For simulation also a `Kernel`,
-        or rows of kernels with one for each pair; the branching then defaults to 1.
+        The density of the delay: `Exponential`, `PowerLaw` or `FreeForm`, with its values. For
+        simulation also a `Kernel`, or rows of kernels with one for each pair; the branching
+        then defaults to 1.
+    marks
+        How an event's mark sets its weight: `Marks`, or "weight".
     link
         "linear"; or, for signed baselines and branching, "relu", "softplus", "exp", "sigmoid",
         or one of those with its setting, such as `Softplus(0.5)`. For simulation also any
@@ -51,6 +67,7 @@ class Hawkes:
     u, v, diagonal
         In place of `branching`: non-negative factors of shape (types, rank), and each type's
         extra self-excitation, with `branching = u @ v.T + diag(diagonal)`. Without v, v is u.
+        With several scales, `v` and `diagonal` have one for each.
     labels
         The name of each type, by which events are matched. By default 0, 1, 2 and so on.
     unit, origin, zone
@@ -63,11 +80,12 @@ class Hawkes:
 
     def __init__(
         self,
-        baseline: ArrayLike,
+        baseline: Any,
         branching: ArrayLike | None = None,
         kernel: Any = None,
         *,
         link: LinkLike = "linear",
+        marks: MarksLike = None,
         jump: ArrayLike | None = None,
         u: ArrayLike | None = None,
         v: ArrayLike | None = None,
@@ -77,12 +95,13 @@ class Hawkes:
         origin: Any = None,
         zone: str | None = None,
     ) -> None:
-        process = build_process(baseline, branching, jump, (u, v, diagonal), kernel, link)
-        count = process.baseline.size
+        clock, factors = stated_clock(unit, origin, zone), (u, v, diagonal)
+        process = build_process(baseline, branching, jump, factors, kernel, link, marks, clock)
+        count = process.n_types
         names = tuple(range(count)) if labels is None else as_labels(labels)
         if len(names) != count:
             raise InputError(f"labels has {len(names)} values, but baseline has {count}.")
-        self.__dict__.update(process=process, labels=names, clock=stated_clock(unit, origin, zone))
+        self.__dict__.update(process=process, labels=names, clock=clock)
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("A model is immutable. Build a new Hawkes instead.")
@@ -93,14 +112,33 @@ class Hawkes:
     def __repr__(self) -> str:
         rank = "" if self.rank is None else f", rank {self.rank}"
         link = "" if self.process.linear else f", {self.link.name} link"
-        kernel = self.kernel if self.process.exponential else "kernels as functions"
-        return f"Hawkes({self.n_types:,} types{rank}, {kernel}{link})"
+        kernel = self.kernel if self.process.recursive else "kernels as functions"
+        if getattr(kernel, "per", None):
+            kernel = f"a decay per {self.kernel.per}"
+        marks = "" if self.marks is None else f", {self.marks.rule} marks"
+        parts = "".join(f", {part.describe(self.clock)}" for part in self.baseline_parts)
+        return f"Hawkes({self.n_types:,} types{rank}, {kernel}{link}{marks}{parts})"
 
     def _fields(self) -> dict[str, Any]:
         """The arguments that build this model."""
         clock = {"unit": self.unit, "origin": self.origin, "zone": self.clock.zone}
-        parts = {"baseline": self.baseline, **self.excitation.fields(), "kernel": self.kernel}
-        return {"labels": list(self.labels), **clock, **parts, "link": self.link}
+        terms, baseline = (
+            self.process.terms,
+            self.process.schedule if self.baseline_parts else self.baseline,
+        )
+
+        def by_term(name: str) -> Floats:
+            arrays = [getattr(term, name) for term in terms]
+            return np.stack(arrays) if len(terms) > 1 else arrays[0]
+
+        parts: dict[str, Any] = {"baseline": baseline}
+        if self.process.low_rank:
+            parts |= {"u": terms[0].u, "v": by_term("v"), "diagonal": by_term("diagonal")}
+        else:
+            parts["branching"] = by_term("matrix")
+        parts |= {"kernel": self.kernel, "link": self.link}
+        marks = {} if self.marks is None else {"marks": self.marks}
+        return {"labels": list(self.labels), **clock, **parts, **marks}
 
     @property
     def n_types(self) -> int:
@@ -108,7 +146,17 @@ class Hawkes:
 
     @property
     def baseline(self) -> Floats:
+        """Shape (types,). Of a baseline that changes, the mean over its period or span."""
         return self.process.baseline
+
+    @property
+    def baseline_parts(self) -> tuple[Any, ...]:
+        """The parts that change, with their `rates` or `effects`."""
+        return self.process.schedule.parts
+
+    @property
+    def marks(self) -> Marks | None:
+        return self.process.marks
 
     @property
     def excitation(self) -> Dense | LowRank:
@@ -134,6 +182,11 @@ class Hawkes:
     def branching(self) -> Floats:
         """Shape (types, types). Row = target, column = source. Formed on request if low rank."""
         return self.excitation.matrix
+
+    @property
+    def branching_by_term(self) -> Floats:
+        """Shape (terms, types, types): the branching at each of the kernel's scales or terms."""
+        return np.stack([term.matrix for term in self.process.terms])
 
     @property
     def rank(self) -> int | None:
@@ -163,8 +216,8 @@ class Hawkes:
 
     @property
     def jump(self) -> Floats:
-        """The rise in intensity that an event causes: `branching * decay`."""
-        return self.branching * self.process.decay
+        """The rise in intensity that an event causes at once: `branching * decay`, for one decay."""
+        return np.einsum("pij,pij->ij", self.branching_by_term, self.process.peaks)
 
     @property
     def spectral_radius(self) -> float:
@@ -176,7 +229,7 @@ class Hawkes:
 
     @property
     def stationary_rates(self) -> Floats:
-        """The long-run mean rate of each type, for a linear model."""
+        """The long-run mean rate of each type, for a linear model at its mean baseline."""
         return self._stable_offspring().total_effect(self.baseline)
 
     @property
@@ -216,7 +269,9 @@ class Hawkes:
     def log_likelihood(self, events: Events) -> float:
         """The exact log-likelihood in nats, of the events as given and in their time unit."""
         with job():
-            return intensity.log_likelihood(self.process, self.matched(events))
+            return intensity.log_likelihood(
+                self.process, intensity.passes_over(self.process, self.matched(events))
+            )
 
     def intensity(self, events: Events, at: Any = None, *, sequence: Any = None) -> Floats:
         """The rate of each type just before each time, shape (times, types).
@@ -238,6 +293,41 @@ class Hawkes:
                 self.process, events, *events.locate(at, sequence)
             )
 
+    def baseline_at(self, at: Any, *, events: Events | None = None, sequence: Any = None) -> Floats:
+        """Each type's baseline at these times or dates, shape (times, types).
+
+        They are in the model's clock, with trials starting at 0, unless `events` gives their own.
+        """
+        frame = self._blank(0.0, 0.0, sequence) if events is None else self.matched(events)
+        return intensity.baseline_at(self.process, frame, *frame.locate(at, sequence))
+
+    def kernel_at(self, delays: ArrayLike, target: Any = None, source: Any = None) -> Floats:
+        """What one event of the source, of weight 1, adds to the target after each delay."""
+        places = positions(self.labels) | ({"None": 0} if self.n_types == 1 else {})
+        if str(target) not in places or str(source) not in places:
+            raise InputError(f"Give target and source, each one of {listing(self.labels)}.")
+        spans = checked("delays", delays).ravel()
+        return self.process.response(places[str(target)], places[str(source)], spans)
+
+    def with_covariates(
+        self, table: Any, *, time: str | None = None, sequence: str | None = None
+    ) -> "Hawkes":
+        """The same model with other values of its covariates: for new trials, or for the future."""
+        if not any(isinstance(part, Covariates) for part in self.baseline_parts):
+            raise InputError("The model has no covariates.")
+        parts = tuple(
+            part.following(table, time, sequence, self.clock)
+            if isinstance(part, Covariates)
+            else part
+            for part in self.baseline_parts
+        )
+        return Hawkes(**self._fields() | {"baseline": replace(self.process.schedule, parts=parts)})
+
+    def _blank(self, start: float, end: float, sequence: Any) -> Events:
+        named = sequences_named(self.process) or (0,)
+        sequences = named if sequence is None else (as_label(sequence),)
+        return Events.blank(self.labels, self.clock, start, end, sequences)
+
     def simulate(
         self,
         end: Any,
@@ -249,6 +339,8 @@ class Hawkes:
         parents: bool = False,
         method: Method = "auto",
         max_events: int | None = None,
+        marks: Any = None,
+        sequence: Any = None,
     ) -> Events:
         """Draw events exactly.
 
@@ -272,6 +364,10 @@ class Hawkes:
         max_events
             The budget, past which `ExplosionError` is raised. By default what fits in memory
             if the model is sure to be stable, and otherwise about a second's worth.
+        marks
+            Values or a distribution to draw marks from, in place of the model's own.
+        sequence
+            Where covariates differ by sequence, the one to draw. By default each is drawn once.
         """
         past = None if history is None else self.matched(history)
         clock = self.clock if past is None else past.clock
@@ -279,11 +375,26 @@ class Hawkes:
         last = clock.one("end", end, after=first)
         if last < first:
             raise InputError(f"end={clock.show(last)} is before the start, {clock.show(first)}.")
-        options: Any = {"paths": paths, "method": method, "parents": parents, "seed": seed}
+        options: Any = {"method": method, "max_events": max_events, "marks": marks}
+        known = self._blank(first, last, sequence) if past is None else past
         with job():
-            known = history_until(past, first, self.process)
-            draws = simulate(self.process, (first, last), known, max_events=max_events, **options)
-        return as_events(draws, (first, last), self.labels, clock)
+            if past is None and known.n_sequences > 1:
+                if paths != 1 or parents:
+                    raise InputError(
+                        "The covariates differ by sequence. Give sequence for paths or parents."
+                    )
+                return replicate(
+                    self.process, known, np.random.default_rng(seed_number(seed)), **options
+                )
+            history_, frame = (
+                history_until(known, first, self.process),
+                known.within(0, first, last),
+            )
+            draws = simulate(
+                self.process, frame, history_, paths=paths, parents=parents, seed=seed, **options
+            )
+        events, named = as_events(draws, frame), paths == 1 and sequences_named(self.process)
+        return events.replaced(sequence_labels=frame.sequence_labels) if named else events
 
     def check(self, events: Events, level: float = 0.05) -> Check:
         """Test whether the model describes the events, and name the likely cause if not."""
@@ -305,17 +416,18 @@ class Hawkes:
         level: float = 0.9,
         seed: Seed = None,
         sequence: Any = None,
+        marks: Any = None,
     ) -> Forecast:
         """What follows the events, over a span such as 1.0 or "7d".
 
         It starts from the window's end, or from `start`, ignoring later events. `paths` is by
         default 2,000, or fewer if they are long. `level` is that of the printed ranges.
-        `sequence` names one where there are several.
+        `sequence` names one where there are several, and `marks` is as for `simulate`.
         """
         one, span = self._one_sequence(events, sequence, horizon)
         first = one.end if start is None else one.clock.one("start", start)
         with job():
-            return forecast(self.process, one, first, span, paths, level, seed)
+            return forecast(self.process, one, first, span, paths, level, seed, marks)
 
     def backtest(
         self,
@@ -342,11 +454,11 @@ class Hawkes:
 
     def to_dict(self) -> dict[str, Any]:
         """What `save` writes, as plain values."""
-        return storage.encode(self._fields())
+        return storage.encode(self._fields(), self.process.plain)
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, whole or not at all."""
-        storage.write(path, self._fields())
+        storage.write(path, self.to_dict())
 
 
 def _from_fields(fields: dict[str, Any]) -> Hawkes:

@@ -21,7 +21,7 @@ from hawkeskit.fitting.result import Fit
 from hawkeskit.model import Hawkes
 from hawkeskit.tables import cell
 
-__all__ = ["branching", "counts", "forecast", "intensity", "kernels", "network", "qq"]
+__all__ = ["baseline", "branching", "counts", "forecast", "intensity", "kernels", "network", "qq"]
 
 _COLOURS = ["#14307f", "#ef7d00", "#1b8a5a", "#b0328c", "#0e8fb3", "#7a5230", "#6b52c9", "#5c6470"]
 _LINES = 6
@@ -110,13 +110,15 @@ def intensity(
     at, few = np.linspace(low, high, min(800, 20_000_000 // model.n_types)), times.size <= 1000
     if few:
         at = np.unique(np.concatenate([at, times, np.nextafter(times, np.inf)]))
-    if few or not (model.process.linear and model.process.exponential):
+    if few or not (model.process.linear and model.process.recursive):
         rates = model.intensity(events, at, sequence=sequence)
     else:
         rates = np.diff(model.integrated_intensity(events, at, sequence=sequence), axis=0)
         rates, at = rates / np.diff(at)[:, None], (at[1:] + at[:-1]) / 2
+        for edges in events.gaps.T:  # a bin that meets a gap has no mean
+            rates[np.searchsorted(at, edges[(edges > at[0]) & (edges < at[-1])])] = np.nan
     shown, lines = _leading(np.bincount(types, minlength=model.n_types)), []
-    x, top = _time_axis(ax, events.clock, at), rates[:, shown].max() or 1.0
+    x, top = _time_axis(ax, events.clock, at), np.nan_to_num(rates[:, shown]).max() or 1.0
     for row, (i, colour) in enumerate(zip(shown, _COLOURS, strict=False), 1):
         lines += ax.plot(x, rates[:, i], color=colour, linewidth=1)
         ticks = times[types == i]
@@ -131,6 +133,26 @@ def intensity(
         )
     ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= top])
     ax.set_ylabel(f"intensity (per {model.unit})" if model.unit else "intensity")
+    _legend(ax, lines, [_name(model.labels[i]) for i in shown], model.n_types)
+    return ax
+
+
+def baseline(
+    model: Hawkes, events: Events, ax: Axes | None = None, *, sequence: Any = None
+) -> Axes:
+    """The busiest types' baselines over one sequence's window: by default the first."""
+    ax, events = _axes(ax), model.matched(events)
+    sequence = events.sequence_labels[0] if sequence is None else sequence
+    run, _ = events.locate(0.0, sequence)
+    edges = np.linspace(
+        events.starts[run], events.ends[run], min(1500, 20_000_000 // model.n_types)
+    )
+    rates = model.baseline_at((edges[1:] + edges[:-1]) / 2, events=events, sequence=sequence)
+    shown, lines, x = _leading(events.counts), [], _time_axis(ax, events.clock, edges[:-1])
+    for i, colour in zip(shown, _COLOURS, strict=False):
+        lines += ax.plot(x, rates[:, i], color=colour, linewidth=1.2)
+    ax.set_ylabel(f"baseline (per {model.unit})" if model.unit else "baseline")
+    ax.set_ylim(min(rates[:, shown].min(), 0), None)
     _legend(ax, lines, [_name(model.labels[i]) for i in shown], model.n_types)
     return ax
 
@@ -220,20 +242,24 @@ def network(fit: Fit, ax: Axes | None = None, *, fdr: float = 0.05) -> Axes:
 
 
 def kernels(model: Hawkes, ax: Axes | None = None) -> Axes:
-    """What one event adds to its target over time, for the strongest links."""
+    """What one event adds to its target over time, for the strongest links.
+
+    Where the time scales lie far apart, as in a power law, the delay is on a log axis.
+    """
     ax, (targets, sources, _) = _axes(ax), model.excitation.strongest(_LINES)
-    exponential = model.process.exponential
-    delays = np.linspace(
-        0, 5 / model.process.decay if exponential else model.process.pairs.reach, 300
-    )[1:]
-    lines = []
+    quick, slow = model.process.time_scales(targets, sources)
+    wide, lines = slow > 30 * quick, []
+    delays = np.geomspace(quick / 20, 5 * slow, 300) if wide else np.linspace(0, 5 * slow, 300)[1:]
     for i, j, colour in zip(targets, sources, _COLOURS, strict=False):
-        if exponential:
-            jump = model.excitation.entries(np.array([i]), np.array([j])) * model.process.decay
-            values = jump * np.exp(-model.process.decay * delays)
-        else:
-            values = model.process.pairs.shares(i, delays, np.full(delays.size, j))
-        lines += ax.plot(delays, values, color=colour)
+        lines += ax.plot(delays, model.process.response(i, j, delays), color=colour)
+    if wide:
+        ax.set_xscale("log")
+        if model.process.linear and lines:
+            values = np.array([line.get_ydata() for line in lines])
+            ax.set(
+                yscale="log",
+                ylim=(max(values[:, -1].max(), 1e-12 * values.max()), 3 * values.max()),
+            )
     ax.set(xlabel=f"delay ({model.unit})" if model.unit else "delay", ylabel="added intensity")
     names = [
         f"{_name(model.labels[j])} \u2192 {_name(model.labels[i])}"

@@ -1,6 +1,8 @@
 """The model file: versioned JSON whose fields are the arguments of `Hawkes`."""
 
 import json
+import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,33 +10,51 @@ import numpy as np
 
 from hawkeskit.errors import InputError, listing
 from hawkeskit.files import PathLike, atomic_write
-from hawkeskit.parts.kernels import Exponential
+from hawkeskit.parts.baselines.covariates import Covariates
+from hawkeskit.parts.baselines.shapes import Periodic, Steps, Trend
+from hawkeskit.parts.baselines.whole import Baseline
+from hawkeskit.parts.distributions import GutenbergRichter, Observed
+from hawkeskit.parts.kernels import Delay, Exponential, FreeForm
 from hawkeskit.parts.links import NAMED, FunctionLink, Link
+from hawkeskit.parts.marks import Marks
+from hawkeskit.parts.powerlaw import PowerLaw
 
-FORMAT = 1
+# Format 2 only adds to format 1, which is still written for the models that it can hold.
+FORMAT = 2
 _REQUIRED = ("labels", "baseline", "kernel")
-_OPTIONAL = ("branching", "u", "v", "diagonal", "link", "unit", "origin", "zone")
+_OPTIONAL = ("branching", "u", "v", "diagonal", "link", "marks", "unit", "origin", "zone")
+_KERNELS = {kind.name: kind for kind in (Exponential, PowerLaw, FreeForm)}
+_PARTS = {kind.name: kind for kind in (Steps, Trend, Periodic, Covariates)}
+_DRAWS = {"observed": Observed, "gutenberg-richter": GutenbergRichter}
 
 
-def encode(fields: dict[str, Any]) -> dict[str, Any]:
+def encode(fields: dict[str, Any], plain: bool) -> dict[str, Any]:
     """The arguments of `Hawkes` as plain JSON values."""
-    if not isinstance(fields["kernel"], Exponential) or isinstance(fields["link"], FunctionLink):
+    if not isinstance(fields["kernel"], Delay) or isinstance(fields["link"], FunctionLink):
         raise InputError("A model that holds Python functions cannot be saved. Keep its code.")
-    return {"format": FORMAT} | {name: _plain(value) for name, value in fields.items()}
+    return {"format": 1 if plain else FORMAT} | {
+        name: _plain(value) for name, value in fields.items()
+    }
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, Exponential):
-        return {"type": "exponential", "decay": value.decay}
+    if isinstance(value, Delay):
+        return {"type": value.name} | {k: v for k, v in value.settings().items() if v != math.inf}
     if isinstance(value, Link):
         return {"type": value.name, **vars(value)}
+    if isinstance(value, Baseline):
+        parts = [{"type": part.name, **part.settings()} for part in value.parts]
+        return {"constant": _plain(value.constant), "parts": parts}
+    if isinstance(value, Marks):
+        named = {name: _plain(getattr(value, name)) for name in ("rule", "exponent", "reference")}
+        return named | {"draw": value.draw and value.draw.settings()}
     if isinstance(value, np.datetime64):
         return str(value)
-    return value.tolist() if isinstance(value, np.ndarray) else value
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
-def write(path: PathLike, fields: dict[str, Any]) -> None:
-    lines = (f" {json.dumps(name)}: {json.dumps(value)}" for name, value in encode(fields).items())
+def write(path: PathLike, encoded: dict[str, Any]) -> None:
+    lines = (f" {json.dumps(name)}: {json.dumps(value)}" for name, value in encoded.items())
     with atomic_write(path) as file:
         file.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
 
@@ -47,28 +67,55 @@ def read(path: PathLike) -> dict[str, Any]:
         raise InputError(f"it is not valid JSON ({error}).") from None
     if not isinstance(saved, dict) or type(version := saved.pop("format", None)) is not int:
         raise InputError('it has no "format" number, so it is not a hawkeskit model.')
-    if version != FORMAT:
-        raise InputError(f"it has format {version}, and this hawkeskit reads {FORMAT}. Upgrade it.")
+    if not 1 <= version <= FORMAT:
+        raise InputError(
+            f"it has format {version}, and this hawkeskit reads up to {FORMAT}. Upgrade it."
+        )
     if missing := [name for name in _REQUIRED if saved.get(name) is None]:
         raise InputError(f"the field {listing(missing)} is missing.")
     if unknown := [name for name in saved if name not in _REQUIRED + _OPTIONAL]:
         raise InputError(f"the field {listing(unknown)} is unknown.")
-    labels, kernel = saved["labels"], saved["kernel"]
+    labels = saved["labels"]
     if not isinstance(labels, list) or any(type(label) not in (int, str) for label in labels):
         raise InputError('the field "labels" must be a list of text or whole numbers.')
-    if not isinstance(kernel, dict) or kernel.get("type") != "exponential":
-        raise InputError('the field "kernel" must hold "type": "exponential" and a "decay".')
-    return saved | {"kernel": Exponential(kernel.get("decay")), "link": _link(saved.get("link"))}
+    link = _built("link", saved.get("link") or {"type": "linear"}, NAMED)
+    if link != link.settled(None):
+        raise InputError('the field "link" must hold its setting.')
+    parts = {"kernel": _built("kernel", saved["kernel"], _KERNELS), "link": link}
+    return (
+        saved
+        | parts
+        | {"baseline": _baseline(saved["baseline"]), "marks": _marks(saved.get("marks"))}
+    )
 
 
-def _link(saved: Any) -> Link:
+def _built(field: str, saved: Any, kinds: Mapping[str, Any]) -> Any:
     try:
-        settings = dict({"type": "linear"} if saved is None else saved)
-        link = NAMED[settings.pop("type")](**settings)
+        settings = dict(saved)
+        return kinds[settings.pop("type")](**settings)
+    except InputError as error:
+        raise InputError(f'in the field "{field}", {error}') from None
     except (KeyError, TypeError, ValueError):
-        link = None
-    if link is None or link != link.settled(None):
         raise InputError(
-            f'the field "link" must hold a "type" of {", ".join(NAMED)}, and its setting.'
-        )
-    return link
+            f'the field "{field}" must hold a "type" of {", ".join(kinds)}, and its settings.'
+        ) from None
+
+
+def _baseline(saved: Any) -> Any:
+    if not isinstance(saved, dict):
+        return saved
+    if set(saved) != {"constant", "parts"} or not isinstance(saved["parts"], list):
+        raise InputError('the field "baseline" must be a list, or hold "constant" and "parts".')
+    parts = tuple(_built("baseline", part, _PARTS) for part in saved["parts"])
+    # A path here would make loading a model read some other file.
+    if any(not isinstance(getattr(part, "table", {}), dict) for part in parts):
+        raise InputError('in the field "baseline", the covariates\' "table" must hold its columns.')
+    return Baseline(saved["constant"], parts)
+
+
+def _marks(saved: Any) -> Marks | None:
+    if saved is None:
+        return None
+    if not isinstance(saved, dict) or set(saved) != {"rule", "exponent", "reference", "draw"}:
+        raise InputError('the field "marks" must hold "rule", "exponent", "reference" and "draw".')
+    return Marks(**saved | {"draw": saved["draw"] and _built("marks", saved["draw"], _DRAWS)})

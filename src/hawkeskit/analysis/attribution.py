@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hawkeskit.analysis.intensity import rows
+from hawkeskit.analysis.intensity import passes_over, rows
 from hawkeskit.arrays import Array, Floats, Ints, whole
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import named
-from hawkeskit.engines.dense import dense_sums
-from hawkeskit.engines.rows import likeliest_parents
+from hawkeskit.engines.parents import Weights, likeliest_parents
 from hawkeskit.engines.stream import stream_of
 from hawkeskit.errors import InputError
 from hawkeskit.parts.process import Process
+from hawkeskit.solvers.objective import Objective
+from hawkeskit.solvers.problem import Problem
 from hawkeskit.tables import Page, Table
 from hawkeskit.work import in_order, job
 
@@ -59,11 +60,15 @@ class Attribution:
                 f"Shares are a types x types matrix, for at most {_MAX_SHARE_TYPES:,} types. "
                 "Use background_shares and parents."
             )
-        theta = process.theta()
+        problem, count = Problem(passes_over(process, events), process.schedule), events.n_types
+        owed = np.empty((count, count))
         with job():
-            batches = dense_sums(stream_of(events), theta, process.decay, None, False)
-            level = np.concatenate([sums.level for _, sums in batches])
-        return (theta * level)[:, 1:] / np.maximum(events.counts, 1)[:, None]
+            for rows, own in process.delay.groups(count):
+                theta = process.theta(part := slice(rows.start, rows.stop))
+                local = Objective(problem, own, rows).first_order(theta, own.dials())
+                explained = (theta * (local.gradient + local.cost))[:, problem.columns :]
+                owed[part] = np.maximum(explained, 0.0).reshape(len(rows), -1, count).sum(axis=1)
+        return owed / np.maximum(events.counts, 1)[:, None]
 
     def table(self) -> Table:
         """The share of each type's events owed to the background and to each type."""
@@ -111,6 +116,15 @@ class Attribution:
         return self._page()._repr_html_()
 
 
+def _weights(process: Process) -> Weights:
+    if not process.low_rank:
+        pairs = np.stack([term.matrix for term in process.terms], axis=2)
+        return Weights(np.ascontiguousarray(pairs), np.empty((0, 0)), np.empty((0, 0, 0)))
+    _, u, v, diagonal = process.factors()
+    bounds = u @ v.max(axis=0).T, np.einsum("ir,ipr->ip", u, v) + diagonal
+    return Weights(*(np.array(part, order="C") for part in (np.stack(bounds, axis=1), u, v)))
+
+
 def attribute(process: Process, events: Events, top: int) -> Attribution:
     if not process.linear:
         raise InputError(
@@ -119,26 +133,23 @@ def attribute(process: Process, events: Events, top: int) -> Attribution:
         )
     if whole("top", top) > 100:
         raise InputError(f"top is {top}. At most 100 parents are listed.")
-    (u, v, _), decay, kinds = process.excitation.factors(), process.decay, np.arange(events.n_types)
-    with np.errstate(divide="ignore"):
-        own = process.excitation.entries(kinds, kinds)
-        ceilings = np.log(np.column_stack([u @ v.max(axis=0), own]) if v.size else u)
-        heaviest = 0.0 if events.weights is None else float(np.log(events.weights.max(initial=0)))
-    parents, scores = np.full((len(events), top), -1), np.full((len(events), top), -np.inf)
+    shape, weights, stream = (
+        process.delay.shape(),
+        _weights(process),
+        stream_of(process.weighed(events)),
+    )
+    parents, scores = np.full((len(events), top), -1), np.zeros((len(events), top))
     index = np.arange(events.times.size)[events.scored()]
 
     def search(part: slice) -> None:
         low, high = index[part.start], index[part.stop - 1] + 1
-        model = ceilings, u, v, decay, heaviest
-        likeliest_parents(stream_of(events), *model, low, high, parents[part], scores[part])
+        likeliest_parents(stream, shape, weights, low, high, parents[part], scores[part])
 
     cuts = np.unique(np.linspace(0, index.size, 3 + index.size // 4_000_000).astype(int))
     list(in_order(search, list(map(slice, cuts[:-1], cuts[1:])), 50.0 * index.size))
-    rates = rows(process, events).rates
+    rates, _, baselines, _ = rows(process, events)
     if not rates.all():
         time = events.clock.show(events.times[index[rates.argmin()]])
         raise InputError(f"The model gives the event at {time} no intensity, so it has no cause.")
-    np.exp(scores, out=scores)
-    scores *= (decay / rates)[:, None]
-    background = process.baseline[events.types[events.scored()]] / rates
-    return Attribution(background, parents, scores, events, process)
+    scores /= rates[:, None]
+    return Attribution(baselines / rates, parents, scores, events, process)

@@ -35,7 +35,7 @@ class Drift:
         self._events, self._rows, self._process = events, rows, process
         self._times = events.times[events.scored()]
         if process.linear:
-            self._background = process.baseline[events.types[events.scored()]] / rows.rates
+            self._background = rows.baselines / rows.rates
             # An event enters only through its background share, so like ones are lumped.
             self._level = (np.sqrt(np.sqrt(self._background)) * (_LEVELS - 1)).astype(np.int32)
 
@@ -47,11 +47,7 @@ class Drift:
             return None
         width = (events.end - events.start) / count
         bins = np.minimum(((self._times - events.start) / width).astype(np.int32), count - 1)
-        edges = events.start + width * np.arange(count + 1)
-        watched = [
-            (np.clip(edge, events.starts, events.ends) - events.starts).sum() for edge in edges
-        ]
-        return self._test(bins, np.diff(watched))
+        return self._test(bins, events.start + width * np.arange(1, count), count)
 
     def dispersion(self) -> float:
         """How much more neighbouring bins differ in background than they should.
@@ -63,6 +59,10 @@ class Drift:
             return 1.0
         bins = ((self._times - events.start) / (events.end - events.start) * count).astype(np.int32)
         background = np.bincount(np.minimum(bins, count - 1), self._background, count)
+        if self._process.schedule.parts or events.gaps.size:
+            background -= self._expected(
+                np.linspace(events.start, events.end, count + 1)[1:-1], count
+            )
         # Trimming lowers the mean square by about a fifth.
         squares = np.sort(np.diff(background) ** 2)[:-2]
         return float(squares.mean() / 0.8 / max(2 * (self._background**2).sum() / count, 1e-9))
@@ -76,32 +76,37 @@ class Drift:
         width = NANOSECONDS["d"] / NANOSECONDS[events.unit] / _DAY_BINS
         if events.end - events.start < 2 * _DAY_BINS * width:
             return None
+        first, last = (int(edge // width) for edge in (events.start, events.end))
+        if last - first > 5_000_000:
+            return None
+        bins = (np.floor(self._times / width).astype(np.int64) - first) % _DAY_BINS
+        return self._test(bins, width * np.arange(first + 1, last + 1), _DAY_BINS)
 
-        def watched_until(times: Floats) -> Floats:
-            days, rest = np.divmod(times / width, _DAY_BINS)
-            return width * (days[:, None] + np.clip(rest[:, None] - np.arange(_DAY_BINS), 0, 1))
+    def _expected(self, cuts: Floats, count: int) -> Floats:
+        """The background of all types, in bins that take turns at the `cuts`."""
+        timeline = self._process.schedule.timeline(self._events, cuts)
+        total = timeline.rates(self._process.levels.sum(axis=0, keepdims=True))[:, 0]
+        owners = np.searchsorted(cuts, timeline.begins, "right") % count
+        return np.bincount(owners, total * timeline.lengths, count)
 
-        watched = (watched_until(events.ends) - watched_until(events.starts)).sum(axis=0)
-        return self._test(np.floor(self._times / width).astype(np.int64) % _DAY_BINS, watched)
-
-    def _test(self, bins: Ints, watched: Floats) -> Statistic | None:
+    def _test(self, bins: Ints, cuts: Floats, count: int) -> Statistic | None:
         if not self._process.linear:
-            return self._residual_test(bins, watched.size)
+            return self._residual_test(bins, count)
+        expected = self._expected(cuts, count)
         cells = bins * _LEVELS + self._level
-        counts = np.bincount(cells, minlength=watched.size * _LEVELS)
+        counts = np.bincount(cells, minlength=count * _LEVELS)
         shares = np.bincount(cells, self._background, counts.size)
         used = np.flatnonzero(counts)
         owner, weight, share = used // _LEVELS, counts[used], shares[used] / counts[used]
-        expected = self._process.baseline.sum() * watched
         cost = np.append(expected, max(self._rows.totals.sum() - expected.sum(), 0.0))
 
-        def slopes(scales: Floats, _: float) -> Slopes:
+        def slopes(scales: Floats, none: Floats) -> Slopes:
             ratio = scales[owner] * share + scales[-1] * (1 - share)
             level: Any = np.bincount(owner, weight * share / ratio, cost.size)
             level[-1] = (weight * (1 - share) / ratio).sum()
-            return Slopes(weight @ np.log(ratio) - (scales - 1) @ cost, level, cost, 0.0, 1.0)
+            return Slopes(weight @ np.log(ratio) - (scales - 1) @ cost, level, cost, none, none)
 
-        gain = Ascent(slopes, np.ones(cost.size), 0.0, (0.0, 0.0)).run(60, 0.01).value
+        gain = Ascent(slopes, np.ones(cost.size), np.empty(0)).run(60, 0.01).value
         return Statistic(2 * max(gain, 0.0), int(np.count_nonzero(cost)))
 
     def _residual_test(self, bins: Ints, count: int) -> Statistic | None:

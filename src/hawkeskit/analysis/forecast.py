@@ -8,10 +8,12 @@ from numpy.typing import ArrayLike
 from scipy.special import gammainc
 
 from hawkeskit.analysis.intensity import integrated_intensity
-from hawkeskit.arrays import Array, Floats, Ints, chance, whole
+from hawkeskit.arrays import Array, Floats, Ints, chance, checked, frozen, whole
 from hawkeskit.data.events import Events
+from hawkeskit.data.gaps import NO_GAPS
 from hawkeskit.data.labels import named
 from hawkeskit.errors import InputError
+from hawkeskit.parts.baselines.whole import Baseline
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.methods import Seed, as_events, history_until, seed_number, simulate
 from hawkeskit.simulation.request import History
@@ -28,7 +30,8 @@ class Forecast(Page):
     Attributes
     ----------
     mean
-        The expected count of each type: exact for a linear model, else the mean of the paths.
+        The expected count of each type: exact for a linear model with one decay, a constant
+        baseline and no marks; otherwise the mean of the paths.
     paths, counts
         The simulated futures as sequences, and their counts, shape (paths, types).
     no_event
@@ -38,7 +41,7 @@ class Forecast(Page):
         next event is of each type, given that one comes.
     cascade
         For a linear model, the expected number of each type that the history will still trigger,
-        through all generations and with no time limit. Otherwise None.
+        through all generations and with no time limit. Otherwise, and for a power law, None.
     """
 
     start: float
@@ -50,7 +53,7 @@ class Forecast(Page):
     next_times: Floats
     next_type: Floats
     cascade: Floats | None
-    _origin: tuple[Process, History]
+    _origin: tuple[Process, Events, History]
 
     def quantiles(self, levels: ArrayLike = (0.05, 0.5, 0.95)) -> Ints:
         """Of each type's count, shape (levels, types)."""
@@ -58,12 +61,30 @@ class Forecast(Page):
 
     def cascade_sizes(self, paths: int = 2000, seed: Seed = None) -> Ints:
         """Draws of the number of events that the history will still trigger in all."""
-        process, history = self._origin
+        process, frame, history = self._origin
         if self.cascade is None or np.isinf(self.cascade).any():
-            raise InputError("Only a stable linear model has a final cascade size.")
-        forever = self.start + 1e3 / (process.decay * (1 - process.spectral_radius))
-        unfed = replace(process, baseline=np.zeros_like(process.baseline))
-        return simulate(unfed, (self.start, forever), history, seed=seed, paths=paths).sizes
+            raise InputError(
+                "Only a stable linear model has a final cascade size, and a power law has none."
+            )
+        forever = frame.within(
+            0, self.start, self.start + 2 * process.memory / (1 - process.spectral_radius)
+        )
+        return simulate(_unfed(process), forever, history, seed=seed, paths=paths).sizes
+
+    def above(self, levels: ArrayLike) -> Table:
+        """For each level, such as a magnitude: the mean number of events whose mark is at least
+        that, and the chance of any."""
+        if self.paths.marks is None:
+            raise InputError("The model has no marks. Fit it with marks= (--marks or --etas).")
+        least, paths = checked("levels", levels, signed=True), self.paths
+        chosen = (paths.sequences[paths.marks >= mark - 1e-9] for mark in least)
+        counts = np.column_stack(
+            [np.bincount(runs, minlength=paths.n_sequences) for runs in chosen]
+        )
+        lower, _, upper = _range(counts, 0.9)
+        columns = {"at_least": least, "mean": counts.mean(axis=0), "lower": lower, "upper": upper}
+        title = f"Events with large marks, with 90% ranges from {len(counts):,} paths"
+        return Table(columns | {"chance_of_any": (counts > 0).mean(axis=0)}, title)
 
     def to_dict(self) -> dict[str, Any]:
         window = {name: self.paths.clock.show(getattr(self, name)) for name in ("start", "end")}
@@ -75,24 +96,24 @@ class Forecast(Page):
         }
 
 
-def exact_mean(process: Process, state: Floats, horizon: float) -> Floats:
-    """Sum over generations. The g-th arrives after a Gamma(g) delay, so each term is closed."""
-    decay, apply = process.decay, process.excitation.apply
-    fed, total = np.stack([process.baseline, state]), process.baseline * horizon
+def _unfed(process: Process) -> Process:
+    return replace(process, schedule=Baseline(), levels=frozen(np.zeros((process.n_types, 1))))
+
+
+def exact_mean(process: Process, owed: Floats, horizon: float) -> Floats:
+    """Sum over generations. The g-th arrives after a Gamma(g) delay, so each term is closed.
+
+    `owed` is the history's children that are still to come.
+    """
+    (decay,), apply = process.decays, process.excitation.apply
+    fed, total = np.stack([apply(process.baseline), owed]), process.baseline * horizon
     for generation in range(1, 1_000_000):
-        fed = apply(fed)
         arrived, following = gammainc([generation, generation + 1], decay * horizon)
         term = fed[0] * (horizon * arrived - generation / decay * following) + fed[1] * arrived
-        total = total + term
+        total, fed = total + term, apply(fed)
         if not 1e-15 * total.sum() < term.sum() < 1e200:
             break
     return total
-
-
-def _cascade(process: Process, state: Floats) -> Floats:
-    if process.spectral_radius >= 1:
-        return np.full(state.size, np.inf)
-    return process.excitation.total_effect(process.excitation.apply(state))
 
 
 def forecast(
@@ -103,12 +124,28 @@ def forecast(
     paths: int | None,
     level: float,
     seed: Seed,
+    marks: Any = None,
 ) -> Forecast:
     """`events` is one sequence. Those after `start` are not used."""
-    history, n_types = history_until(events, start, process), events.n_types
-    window, level = (start, start + horizon), chance("level", level)
-    state = history.state(process.decay, start, n_types)
-    mean = exact_mean(process, state, horizon) if process.linear else None
+    history, n_types, level = (
+        history_until(events, start, process),
+        events.n_types,
+        chance("level", level),
+    )
+    known = {**history._asdict(), "marks": None, "bounds": np.array([0, history.times.size])}
+    frame = events.replaced(None, **known, gaps=NO_GAPS).within(0, start, start + horizon)
+
+    def expected(process: Process, span: float) -> Floats:
+        """If there were no further event."""
+        return integrated_intensity(
+            replace(process, marks=None), frame, 0, np.array([start + span])
+        )[0]
+
+    mean = cascade = None
+    if process.linear and process.delay and process.memory < np.inf:
+        owed, stable = expected(_unfed(process), process.memory), process.spectral_radius < 1
+        cascade = process.offspring.total_effect(owed) if stable else np.full(n_types, np.inf)
+        mean = exact_mean(process, owed, horizon) if process.plain else None
     if paths is None:
         guess = (
             events.times.size / (events.duration or horizon) * horizon
@@ -116,23 +153,21 @@ def forecast(
             else mean.sum()
         )
         paths = int(np.clip(_DEFAULT_EVENTS / (guess + n_types), 100, 2000))
-    drawn = simulate(process, window, history, seed=seed, paths=paths)
-    futures = as_events(drawn, window, events.labels, events.clock)
+    drawn = simulate(process, frame, history, seed=seed, paths=paths, marks=marks)
+    futures = as_events(drawn, frame)
     cells = np.repeat(np.arange(paths) * n_types, drawn.sizes) + drawn.types
     counts = np.bincount(cells, minlength=paths * n_types).reshape(paths, n_types)
     firsts, next_times = futures.bounds[:-1][drawn.sizes > 0], np.full(paths, np.inf)
     next_times[drawn.sizes > 0] = drawn.times[firsts]
-    extent = {"bounds": np.array([0, history.times.size]), "starts": np.array([start])}
-    known = events.replaced(None, **history._asdict(), **extent)
-    quiet = float(np.exp(-integrated_intensity(process, known, 0, np.array([window[1]])).sum()))
+    quiet = float(np.exp(-expected(process, horizon).sum()))
     fields: dict[str, Any] = {
         "mean": counts.mean(axis=0) if mean is None else mean,
         "next_type": np.bincount(drawn.types[firsts], minlength=n_types) / max(firsts.size, 1),
-        "cascade": _cascade(process, state) if process.linear else None,
+        "cascade": cascade,
     }
     page = _page(futures, counts, next_times, quiet, level, **fields)
     fields |= {"paths": futures, "counts": counts, "no_event": quiet, "next_times": next_times}
-    return Forecast(*page, start=start, end=window[1], _origin=(process, history), **fields)
+    return Forecast(*page, start=start, end=frame.end, _origin=(process, frame, history), **fields)
 
 
 def _quantiles(counts: Ints, levels: ArrayLike) -> Array:
@@ -193,7 +228,13 @@ def backtest(
         events.end - horizon * np.arange(count, 0, -1),
         np.random.default_rng(seed_number(seed)),
     )
-    parts = []
+    # A window that a gap cuts into has no count to compare with.
+    clear = np.searchsorted(events.gaps[:, 1], starts, "right") == np.searchsorted(
+        events.gaps[:, 0], starts + horizon
+    )
+    starts, count, parts = starts[clear], int(clear.sum()), []
+    if not count:
+        raise InputError("Every window of the backtest meets a gap. Shorten the horizon.")
     for start in starts:
         ahead = forecast(process, events, start, horizon, paths, level, rng)
         inside = slice(*np.searchsorted(events.times, [start, start + horizon], "right"))

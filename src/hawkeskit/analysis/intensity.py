@@ -1,110 +1,172 @@
 """A model's intensity, its integral and its log-likelihood, on events in the model's codes."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from hawkeskit.arrays import Floats
 from hawkeskit.data.events import Events
-from hawkeskit.data.labels import stable_order
-from hawkeskit.engines.gaps import GapEngine
-from hawkeskit.engines.links import gap_integrals
-from hawkeskit.engines.rows import event_rows
-from hawkeskit.engines.scan import exposure, states_at
-from hawkeskit.engines.stream import stream_of, total_weights
+from hawkeskit.data.gaps import NO_GAPS
+from hawkeskit.engines.gaps import GapEngine, Trace
+from hawkeskit.engines.passes import Passes
+from hawkeskit.engines.rows import add_baselines, dense_rows, factor_rows, since_last
+from hawkeskit.engines.scan import Bank, bank_of, states_at
+from hawkeskit.engines.stream import stream_of
+from hawkeskit.engines.timeline import Timeline
+from hawkeskit.engines.vectors import aligned
 from hawkeskit.parts.process import Process
+from hawkeskit.solvers.factors import FactorObjective, Structure
+from hawkeskit.solvers.objective import LinkObjective, Objective
+from hawkeskit.solvers.problem import Problem
+
+_ENTRIES_AT_ONCE = 1 << 20
 
 
-def log_likelihood(process: Process, events: Events) -> float:
-    stream, decay, link = stream_of(events), process.decay, process.named_link
+def passes_over(process: Process, events: Events) -> Passes:
+    return Passes(process.weighed(events), process.schedule.timeline(events))
+
+
+def log_likelihood(process: Process, passes: Passes) -> float:
+    problem, kernel, link = Problem(passes, process.schedule), process.delay, process.named_link
+    if process.low_rank:
+        factors = process.factors()
+        structure = Structure(factors.u.shape[1], False, bool(factors.diagonal.any()))
+        with np.errstate(invalid="ignore"):  # an impossible event has no gradient
+            objective = FactorObjective(problem, structure, kernel.n_terms)
+            return float(objective(factors.joined(), kernel.dials()).value)
+    theta = process.theta()
     if not process.linear:
-        engine = GapEngine(stream, link.code, np.full(events.n_types, link.size))
-        return sum(float(sums.logs.sum()) for _, sums in engine(process.theta(), decay, False))
-    logs = process.excitation.sum_of_logs(stream, process.baseline, decay)
-    triggered = process.excitation.apply(exposure(stream, decay, total_weights(events))[0]).sum()
-    return float(logs - process.baseline.sum() * events.duration - triggered)
+        return LinkObjective(problem, kernel, link).value(theta, kernel.dials())
+    return sum(
+        Objective(problem, own, rows).value(theta[rows.start : rows.stop], own.dials())
+        for rows, own in kernel.groups(process.n_types)
+    )
 
 
-def states(events: Events, decay: float, run: int, times: Floats) -> Floats:
-    """Each type's decayed weight just before each time, in any order."""
-    order = np.argsort(times, kind="stable")
-    ordered, out = np.empty((2, times.size, events.n_types))
-    states_at(stream_of(events), decay, run, times[order], ordered)
-    out[order] = ordered
+def _applied(process: Process, rows: slice, amounts: Floats) -> Floats:
+    """What these targets get from amounts of each term and source, shape (n, terms * sources)."""
+    parts = zip(process.terms, np.split(amounts, len(process.terms), axis=1), strict=True)
+    if process.low_rank:
+        return sum(term.apply(part) for term, part in parts)  # type: ignore[return-value]
+    return sum(part @ term.matrix[rows].T for term, part in parts)  # type: ignore[return-value]
+
+
+def _excitation(process: Process, events: Events, run: int, times: Floats, spent: bool) -> Floats:
+    """At ascending times: each type's excitation or, if `spent`, its integral until then."""
+    stream, out = stream_of(process.weighed(events)), np.empty((times.size, process.n_types))
+    low, high = events.bounds[run : run + 2]
+    span = times.max(initial=-np.inf) - events.times[low] if low < high else 0.0
+
+    def follow(bank: Bank, blocks: list[slice]) -> Iterator[Floats]:
+        state, event = bank.states(), low
+        for block in blocks:
+            states, then = bank.states(times[block].size), times[max(block.start - 1, 0)]
+            event = states_at(stream, bank, state, event, high, then, times[block], states)
+            yield states
+
+    for rows, chain in process.chains(max(span, 0.0)):
+        bank, size = chain.bank, max(_ENTRIES_AT_ONCE // chain.bank.states().size, 1)
+        blocks = [slice(first, first + size) for first in range(0, times.size, size)]
+        counts = follow(bank_of(np.zeros((1, bank.count)), process.n_types), blocks)
+        for block, states in zip(blocks, follow(bank, blocks), strict=True):
+            densities = next(counts) - states.cumsum(axis=1) if spent else states * bank.lanes[0]
+            out[block, rows] = _applied(process, rows, chain.terms(densities))
     return out
 
 
+def baseline_at(process: Process, events: Events, run: int, times: Floats) -> Floats:
+    if not process.schedule.parts or not times.size:
+        return np.tile(process.baseline, (times.size, 1))
+    last = times.max() + 1e-9 * (abs(times.max()) + np.ptp(times) + 1e-9)
+    frame = events.within(run, times.min(), last).replaced(gaps=NO_GAPS)
+    timeline = process.schedule.timeline(frame)
+    return timeline.rates(process.levels, timeline.pieces_of(np.zeros(times.size, int), times))
+
+
 def intensity(process: Process, events: Events, run: int, times: Floats) -> Floats:
-    if process.exponential:
-        past = states(events, process.decay, run, times)
-        return process.link(process.baseline + process.decay * process.excitation.apply(past))
+    drives = baseline_at(process, events, run, times)
+    if process.recursive:
+        order = np.argsort(times, kind="stable")
+        drives[order] += _excitation(process, events, run, times[order], False)
+        return process.link(drives)
     own, types, weights = events.sequence(run)
-    drives = np.tile(process.baseline, (times.size, 1))
     for drive, now in zip(drives, times, strict=True):
         near = slice(*np.searchsorted(own, [now - process.pairs.reach, now]))
         drive += process.pairs.excitation(now - own[near], types[near], weights[near])
     return process.link(drives)
 
 
+def _trace(process: Process, events: Events, timeline: Timeline, by_piece: bool) -> Trace:
+    link = process.named_link
+    engine = GapEngine(stream_of(events), timeline, link.code, np.full(events.n_types, link.size))
+    return engine.trace(process.theta(), process.decays, by_piece)
+
+
 def integrated_intensity(process: Process, events: Events, run: int, times: Floats) -> Floats:
-    times, decay = np.append(times, events.starts[run]), process.decay
-    if process.linear:
-        spent = states(events, 0.0, run, times) - states(events, decay, run, times)
-        elapsed = times[:-1, None] - times[-1]
-        return process.baseline * elapsed + process.excitation.apply(spent[:-1] - spent[-1])
-    totals = _cumulative(process, events, run, times)
-    return totals[:-1] - totals[-1]
+    """Over the time observed, from the window's start."""
+    times, _ = np.append(times, events.starts[run]), process.delay
+    grid = np.union1d(times, np.clip(events.gaps, times.min(), times.max()))
+    if process.linear and not process.schedule.parts and not events.gaps.size:
+        totals = _excitation(process, events, run, grid, True)
+        totals += np.outer(grid - times[-1], process.baseline)
+    else:
+        totals = np.zeros((grid.size, process.n_types))
+        np.cumsum(_between(process, events.within(run, grid[0], grid[-1]), grid), 0, out=totals[1:])
+    found = totals[np.searchsorted(grid, times)]
+    return found[:-1] - found[-1]
 
 
-def _cumulative(process: Process, events: Events, run: int, times: Floats) -> Floats:
-    """Under a link, the integral from the earliest of these times to each."""
-    decay, link = process.decay, process.named_link
-    own, types, weights = events.sequence(run)
-    inside = (own >= times.min()) & (own <= times.max())
-    edges = np.union1d(own[inside], times)
-    after = states(events, decay, run, edges)
-    np.add.at(after, (np.searchsorted(edges, own[inside]), types[inside]), weights[inside])
-    heights = np.ascontiguousarray(decay * process.excitation.apply(after).T)
-    totals, gaps = np.zeros(after.shape), np.diff(edges)
-    for i, baseline in enumerate(process.baseline):
-        totals[1:, i] = gap_integrals(
-            link.code, link.size, baseline, decay, heights[i], gaps
-        ).cumsum()
-    return totals[np.searchsorted(edges, times)]
+def _between(process: Process, events: Events, grid: Floats) -> Floats:
+    """The integrals between neighbouring times, which span the one sequence's window."""
+    timeline, sums = process.schedule.timeline(events, grid), np.zeros((grid.size, process.n_types))
+    stretch = np.searchsorted(grid, timeline.begins, "right") - 1
+    if not process.linear:
+        np.add.at(sums, stretch, _trace(process, events, timeline, True).by_piece)
+        return sums[:-1]
+    costs = np.zeros((grid.size, timeline.columns))
+    np.add.at(costs, (stretch[:, None], timeline.index), timeline.value * timeline.lengths[:, None])
+    triggered = np.diff(_excitation(process, events, 0, grid, True), axis=0)
+    return costs[:-1] @ process.levels.T + triggered * costs[:-1].any(axis=1)[:, None]
 
 
 class Rows(NamedTuple):
-    """For each scored event, its type's intensity and that intensity's integral since the type's
-    last event, with the windows laid end to end; and each type's integral over all windows."""
+    """For each scored event: its type's intensity, that intensity's integral since the type's last
+    event, with the windows laid end to end, and for a linear model its baseline. `totals` is each
+    type's integral over all windows."""
 
     rates: Floats
     gaps: Floats
+    baselines: Floats
     totals: Floats
 
 
 def rows(process: Process, events: Events) -> Rows:
-    (rates, gaps), decay = np.empty((2, len(events))), process.decay
+    passes, scored = passes_over(process, events), events.scored()
     if process.linear:
-        stream, factors = stream_of(events), process.excitation.factors()
-        event_rows(stream, process.baseline, *factors, decay, rates, gaps)
-        triggered = process.excitation.apply(exposure(stream, decay, total_weights(events))[0])
-        return Rows(rates, gaps, process.baseline * events.duration + triggered)
-    totals, done, size = np.zeros(events.n_types), 0, max((1 << 22) // events.n_types, 1)
-    for run in range(events.n_sequences):
-        times, types, _ = events.sequence(run)
-        edges = np.concatenate(
-            [events.starts[[run]], times[times >= events.starts[run]], events.ends[[run]]]
-        )
-        types = types[times >= events.starts[run]]
-        for low in range(0, types.size + 1, size):
-            at, kinds = edges[low : low + size + 1], types[low : low + size]
-            own, place = (np.arange(kinds.size), kinds), slice(done, done + kinds.size)
-            reached = totals + _cumulative(process, events, run, at)
-            rates[place] = intensity(process, events, run, at[1:])[own]
-            gaps[place], totals, done = reached[1:][own], reached[-1], done + kinds.size
-    order = stable_order(events.types[events.scored()], events.n_types)
-    steps = np.diff(gaps[order], prepend=0.0)
-    firsts = (np.cumsum(events.counts) - events.counts)[events.counts > 0]
-    steps[firsts] = gaps[order[firsts]]
-    gaps[order] = steps
-    return Rows(rates, gaps, totals)
+        (rates, reached, baselines), totals = _linear_rows(process, passes)
+    else:
+        trace = _trace(process, events, passes.timeline, False)
+        rates, reached, totals = trace.rates[scored], trace.reached[scored], trace.totals
+        baselines = np.empty(0)
+    since_last(events.types[scored], reached, events.n_types)
+    return Rows(rates, reached, baselines, totals)
+
+
+def _linear_rows(process: Process, passes: Passes) -> tuple[Floats, Floats]:
+    out, stream, totals = np.zeros((3, passes.size)), passes.stream, process.levels @ passes.costs
+    for rows, chain in process.chains(passes.span):
+        bank = chain.bank
+        totals[rows] += _applied(process, rows, chain.costs(passes.exposure(bank))[None])[0]
+        if process.low_rank:
+            for term, decay in zip(process.terms, process.decays, strict=True):
+                own = term.diagonal if term.diagonal.any() else term.diagonal[:0]
+                factor_rows(stream, term.u, term.v, own, decay, out)
+            continue
+        heights = chain.reading(process.theta(rows)).weights
+        weights = aligned(len(heights), 2, *heights.shape[2:])
+        weights[:, :1] = heights
+        weights[:, 1:] = np.cumsum(heights[:, :, ::-1], axis=2)[:, :, ::-1] / bank.lanes[0]
+        dense_rows(stream, bank, bank.states(2), rows.start, weights, out)
+    add_baselines(stream, passes.timeline, process.levels, out)
+    return out, totals

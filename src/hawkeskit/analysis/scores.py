@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hawkeskit.analysis.intensity import rows
+from hawkeskit.arrays import frozen
 from hawkeskit.data.events import Events
 from hawkeskit.errors import InputError
 from hawkeskit.parts.process import Process
@@ -32,7 +33,8 @@ def score(process: Process, train: Events, test: Events) -> Score:
     # A baseline of exactly 0, or a type new to the test, would otherwise score minus infinity.
     floor = 0.5 / train.duration
     if process.linear:
-        process = replace(process, baseline=np.maximum(process.baseline, floor))
+        least = process.schedule.flat(np.full(process.n_types, floor))
+        process = replace(process, levels=frozen(np.maximum(process.levels, least)))
     found, counts = rows(process, test), test.counts
     logs = np.log(np.maximum(found.rates, floor))
     ours = np.bincount(test.types[test.scored()], logs, test.n_types) - found.totals

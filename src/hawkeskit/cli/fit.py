@@ -5,13 +5,15 @@ import sys
 from typing import Any
 
 import hawkeskit as hk
-from hawkeskit.cli import options
+from hawkeskit.cli import options, parts
 from hawkeskit.files import atomic_write
 
 EXAMPLES = """examples:
   hawkeskit fit orders.csv --time time --type type -o model.json
   hawkeskit fit orders.csv --type type --errors --holdout
-  hawkeskit fit quakes.csv --time time --unit d --where "mag >= 2.5"
+  hawkeskit fit orders.csv --type type --auto
+  hawkeskit fit orders.csv --type type --unit s --scales 3 --periodic 1d --gap 16:00,09:30
+  hawkeskit fit quakes.csv --time time --unit d --where "mag >= 2.5" --mark mag --etas
   hawkeskit fit trades.parquet --time ts --time-unit ms --unit s --type venue,side
   hawkeskit fit spikes.csv --type neuron --sequence trial --start 0 --end 13 --link relu
   hawkeskit fit messages.txt --time 3 --type 1 --rank 8 --diagonal --json
@@ -48,12 +50,8 @@ def add_events_and_model(parser: argparse.ArgumentParser) -> None:
 def add_events(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", help="CSV or other text, Parquet, JSON Lines or Excel; - for stdin")
     options.add_reading(parser)
+    parts.add_arguments(parser)
     group = parser.add_argument_group("fitting")
-    group.add_argument("--decay", type=float, help="hold the decay fixed (default: learned)")
-    options.add_link(group)
-    group.add_argument("--rank", type=int, help="fit branching = u @ v.T with this many factors")
-    group.add_argument("--symmetric", action="store_true", help="with --rank: hold u = v")
-    group.add_argument("--diagonal", action="store_true", help="with --rank: add self-excitation")
     group.add_argument(
         "--tolerance", type=float, help="with --rank: the gain, in nats an event, at which to stop"
     )
@@ -71,21 +69,16 @@ def add_events(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--threads", type=int, help="default: every core")
 
 
-def fit_file(arguments: argparse.Namespace) -> "hk.Fit":
-    names = [
-        "rank",
-        "symmetric",
-        "diagonal",
-        "tolerance",
-        "engine",
-        "ties",
-        "tick",
-        "seed",
-        "threads",
-    ]
+def fit_file(arguments: argparse.Namespace, auto: bool = False) -> "hk.Fit":
+    """With `auto`, the model is chosen unless an option describes one."""
+    names = ("tolerance", "engine", "ties", "tick", "seed", "threads")
     given = {name: value for name in names if (value := getattr(arguments, name)) is not None}
-    parts = {"kernel": hk.Exponential(arguments.decay), "link": options.link(arguments)}
-    return hk.fit(options.read(arguments.file, arguments), **given, **parts)
+    given |= parts.settings(arguments)
+    if arguments.auto and (chosen := parts.given(arguments, parts.CHOICES)):
+        raise hk.InputError(f"--auto picks the model, so it does not take {chosen[0]}. Drop one.")
+    auto = arguments.auto or (auto and not parts.given(arguments, parts.CHOICES + parts.EXTRAS))
+    method: Any = hk.choose if auto else hk.fit_etas if arguments.etas else hk.fit
+    return method(options.read(arguments.file, arguments), **given)
 
 
 def events_and_model(arguments: argparse.Namespace) -> tuple["hk.Hawkes", "hk.Events", int]:
@@ -93,11 +86,9 @@ def events_and_model(arguments: argparse.Namespace) -> tuple["hk.Hawkes", "hk.Ev
     if arguments.model is None:
         fit = fit_file(arguments)
         return fit.model, fit.events, 0 if fit.converged else 1
-    if any(getattr(arguments, name) is not None for name in ("decay", "link", "rank")):
-        raise hk.InputError(
-            "--model is used as it is. Drop it, or drop --decay, --link and --rank."
-        )
-    model = hk.load(arguments.model)
+    if used := parts.given(arguments, parts.CHOICES + parts.EXTRAS):
+        raise hk.InputError(f"--model is used as it is. Drop it, or drop {used[0]}.")
+    model = options.load(arguments)
     return model, options.read(arguments.file, arguments, unit=arguments.unit or model.unit), 0
 
 

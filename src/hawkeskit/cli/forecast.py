@@ -8,6 +8,7 @@ from hawkeskit.cli import fit, options
 EXAMPLES = """examples:
   hawkeskit forecast orders.csv --type type --horizon 60
   hawkeskit forecast quakes.csv --time time --model model.json --horizon 7d --json
+  hawkeskit forecast quakes.csv --time time --unit d --mark mag --etas --horizon 7d --above 5,6
   hawkeskit forecast orders.csv --type type --horizon 60 --backtest 10
 """
 
@@ -26,6 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="also forecast the last N horizons, beside what happened",
     )
+    parser.add_argument(
+        "--above",
+        type=options.rows,
+        metavar="M,M",
+        help="also count events with at least these marks",
+    )
     parser.add_argument("-o", "--output", metavar="FILE", help="write the simulated paths")
 
 
@@ -35,6 +42,11 @@ def run(arguments: argparse.Namespace) -> int:
     shared = {"level": arguments.level, "seed": arguments.seed, "sequence": arguments.of}
     horizon, extra = arguments.horizon, {}
     ahead = model.forecast(events, horizon, start=arguments.origin, paths=arguments.paths, **shared)
+    if arguments.above is not None:
+        extra["above"] = ahead.above(arguments.above)
+    elif arguments.etas and model.marks:
+        least, largest = model.marks.draw.least, model.marks.draw.largest
+        extra["above"] = ahead.above([least, *range(int(least // 1) + 1, int(largest // 1) + 1)])
     if arguments.backtest is not None:
         extra["backtest"] = model.backtest(events, horizon, windows=arguments.backtest, **shared)
     if arguments.output:

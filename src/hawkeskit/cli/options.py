@@ -14,8 +14,10 @@ _READING = {
     "time": ("COL", "the column of times, or a date and a time of day as DATE,TIME"),
     "type": ("COL", "the column of types, or several as A,B (default: one type)"),
     "sequence": ("COL", "the column that names independent runs, such as trials"),
+    "mark": ("COL", "the column of marks, such as sizes or magnitudes"),
     "start": ("X", "when observation began, or a column; earlier events are history"),
     "end": ("X", "when observation ended, or a column (default: the last event)"),
+    "gaps": ("FILE", "a table of gaps in observation: from, to"),
     "unit": ("UNIT", "the unit for results: ns, us, ms, s, min, h, d, w or y (dates: s)"),
     "time_unit": ("UNIT", "the unit that a numeric time column is in"),
     "where": ("SQL", "keep only rows that meet a condition, such as 'mag >= 2.5'"),
@@ -38,6 +40,28 @@ def number_or_text(text: str) -> int | float | str:
     return text
 
 
+def listed(text: str) -> list[Any]:
+    return [number_or_text(piece.strip()) for piece in text.split(",")]
+
+
+def rows(text: str) -> Any:
+    """Numbers as 1,2 or 1,2;3,4, or as JSON. A blank is None."""
+    try:
+        if text.lstrip().startswith("["):
+            return json.loads(text)
+        found = [
+            [float(v) if v.strip() else None for v in row.split(",")] for row in text.split(";")
+        ]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not numbers such as 0,0;0.6,0") from None
+    return found if len(found) > 1 else found[0]
+
+
+def single(values: Any) -> Any:
+    """A list of one value as that value."""
+    return values[0] if isinstance(values, list) and len(values) == 1 else values
+
+
 def add_reading(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading events (a column is a name, or a number from 1)")
     kinds: dict[str, Any] = {"min_count": int, "start": number_or_text, "end": number_or_text}
@@ -49,12 +73,18 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
             type=kinds.get(name, str),
             action="append" if name in ("time", "type", "sequence", "where") else "store",
         )
+    meaning = "a gap in observation; with dates, 16:00,09:30 recurs daily"
+    group.add_argument("--gap", action="append", type=listed, metavar="FROM,TO", help=meaning)
 
 
 def read(path: str, arguments: argparse.Namespace, **overrides: Any) -> "hk.Events":
     given = {name: value for name in _READING if (value := getattr(arguments, name)) is not None}
     if len(tests := given.get("where", [])) > 0:
         given["where"] = tests[0] if len(tests) == 1 else " and ".join(f"({t})" for t in tests)
+    if arguments.gap:
+        if "gaps" in given:
+            raise hk.InputError("Give either --gap or --gaps.")
+        given["gaps"] = arguments.gap
     return hk.read_events(sys.stdin.buffer if path == "-" else path, **(given | overrides))
 
 
@@ -78,6 +108,11 @@ def link(arguments: argparse.Namespace) -> Any:
     if arguments.link not in kinds:
         raise hk.InputError("--link-scale needs --link softplus, exp or sigmoid.")
     return kinds[arguments.link](arguments.link_scale)
+
+
+def load(arguments: argparse.Namespace) -> "hk.Hawkes":
+    model = hk.load(arguments.model)
+    return model.with_covariates(arguments.covariates) if arguments.covariates else model
 
 
 def check_output(output: str | None, *inputs: str | None) -> None:

@@ -1,4 +1,4 @@
-"""Fit a file of events and write one HTML page: counts, fit, network, checks and forecast."""
+"""Choose and fit a model, and write one HTML page: counts, fit, network, checks and forecast."""
 
 import argparse
 from pathlib import Path
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     options.check_output(arguments.output, arguments.file)
-    fitted, title = fit.fit_file(arguments), arguments.title or Path(arguments.file).name
+    fitted, title = fit.fit_file(arguments, auto=True), arguments.title or Path(arguments.file).name
     hk.make_report(fitted, title, arguments.horizon, arguments.seed).save(arguments.output)
     print(Path(arguments.output).expanduser().resolve())
     return 0 if fitted.converged else 1

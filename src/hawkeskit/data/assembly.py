@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from hawkeskit.arrays import Array, Floats, Ints, checked
 from hawkeskit.data.clock import Clock, as_times, require_finite, unit_name
+from hawkeskit.data.gaps import read_gaps
 from hawkeskit.data.labels import Labels, as_label, as_labels, encode, recode, sort_codes
 from hawkeskit.data.windows import guessed_edges, is_per_sequence, window_edges
 from hawkeskit.errors import InputError, RowError
@@ -88,6 +89,7 @@ def assemble(
     time_unit: str | None,
     marks: ArrayLike | None,
     weights: ArrayLike | None = None,
+    gaps: Any = None,
 ) -> dict[str, Any]:
     """The attributes of `Events`."""
     require_finite(columns.times)
@@ -132,6 +134,7 @@ def assemble(
         "bounds": bounds,
         "starts": starts,
         "ends": ends,
+        "gaps": read_gaps(gaps, clock, time_unit, starts.min(), ends.max()),
         "clock": clock,
         "guessed": tuple(name for name, edge in given.items() if edge is None),
     }
@@ -149,7 +152,7 @@ def _with_empty_sequences(
     return (codes, labels) if labels else (None, (0,))
 
 
-def take(fields: dict[str, Any], rows: Array) -> dict[str, Any]:
+def take(fields: dict[str, Any], rows: Array | slice) -> dict[str, Any]:
     """The given rows of every column that is present."""
     return {name: None if column is None else column[rows] for name, column in fields.items()}
 

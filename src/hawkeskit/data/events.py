@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike
 from hawkeskit.arrays import Array, Floats, Ints, frozen
 from hawkeskit.data.assembly import assemble, columns_from, take
 from hawkeskit.data.clock import Clock, zone_info
+from hawkeskit.data.gaps import NO_GAPS, Windows, cut_windows
 from hawkeskit.data.labels import Labels, decode, positions
 from hawkeskit.errors import InputError, listing
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_DERIVED = ("counts", "sequences", "windows", "_history", "duration")
 _COLUMNS = ("times", "types", "marks", "weights")
 
 
@@ -35,12 +37,16 @@ class Events:
         The window in which events were observed: one value, or a list or dict with one for
         each sequence. Events before `start` are history: they excite and are not scored.
         By default each sequence's first and last event.
+    gaps
+        Pairs of times between which nothing was observed, such as outages; with dates, also
+        pairs of times of day, such as ("16:00", "09:30"). They do not count as quiet time, and
+        events inside them are history.
     sequence
         A label for each event, naming the independent run that it belongs to.
     labels
         Every type, in the order wanted, including those with no events.
     marks
-        A number for each event, carried along with it.
+        A number for each event, such as its size. A fit uses it if told how, by `marks=`.
     weights
         How strongly each event excites, as a multiple of an ordinary event.
     unit
@@ -72,6 +78,9 @@ class Events:
     bounds: Ints
     starts: Floats
     ends: Floats
+    gaps: Floats = NO_GAPS
+    # When each sequence began, where a split has moved its start.
+    openings: Floats | None = None
     clock: Clock
     guessed: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
@@ -83,6 +92,7 @@ class Events:
         *,
         start: Any = None,
         end: Any = None,
+        gaps: Any = None,
         sequence: Any = None,
         labels: Iterable[Any] | None = None,
         marks: ArrayLike | None = None,
@@ -92,10 +102,10 @@ class Events:
     ) -> None:
         columns = columns_from(times, types, sequence, labels)
         options: Any = {"marks": marks, "weights": weights, "unit": unit, "time_unit": time_unit}
-        self._set(**assemble(columns, start=start, end=end, **options))
+        self._set(**assemble(columns, start=start, end=end, gaps=gaps, **options))
 
     def _set(self, **fields: Any) -> None:
-        for name in ("counts", "sequences"):
+        for name in _DERIVED:
             self.__dict__.pop(name, None)
         for name, value in fields.items():
             self.__dict__[name] = frozen(value) if isinstance(value, np.ndarray) else value
@@ -106,7 +116,10 @@ class Events:
     def __setstate__(self, fields: dict[str, Any]) -> None:
         self._set(**fields)
 
-    def replaced(self, rows: Array | None = None, **fields: Any) -> "Events":
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name not in _DERIVED}
+
+    def replaced(self, rows: Array | slice | None = None, **fields: Any) -> "Events":
         """A copy with only the given rows and with other fields. Nothing is checked."""
         events = copy.copy(self)
         if rows is not None:
@@ -122,15 +135,37 @@ class Events:
         events._set(**fields)
         return events
 
+    @classmethod
+    def blank(
+        cls, labels: Labels, clock: Clock, start: float, end: float, sequences: Labels = (0,)
+    ) -> "Events":
+        """Sequences with one window and no events."""
+        count = len(sequences)
+        return cls.from_fields(
+            times=np.empty(0),
+            types=np.empty(0, np.int32),
+            labels=labels,
+            sequence_labels=sequences,
+            bounds=np.zeros(count + 1, np.int64),
+            starts=np.full(count, float(start)),
+            ends=np.full(count, float(end)),
+            clock=clock,
+        )
+
     def __len__(self) -> int:
         """The number of events in the windows. History is not counted."""
-        return self.times.size - self._history().size
+        return self.times.size - self._history.size
 
     def __repr__(self) -> str:
         runs = f", {self.n_sequences:,} sequences" if self.n_sequences > 1 else ""
-        history = f", {count:,} more as history" if (count := self._history().size) else ""
+        history = f", {count:,} more as history" if (count := self._history.size) else ""
         window = f"{self.clock.show(self.start)} to {self.clock.show(self.end)}"
         return f"Events({len(self):,} of {self.n_types:,} types{runs}{history}, {window})"
+
+    @property
+    def n_history(self) -> int:
+        """The number of events that are not scored."""
+        return self._history.size
 
     @property
     def n_types(self) -> int:
@@ -150,10 +185,18 @@ class Events:
         """The latest end of any window."""
         return float(self.ends.max())
 
-    @property
+    @cached_property
     def duration(self) -> float:
-        """The total length of the windows."""
-        return float((self.ends - self.starts).sum())
+        """The time observed: the total length of the windows, without the gaps."""
+        return float((self.windows.ends - self.windows.starts).sum())
+
+    @cached_property
+    def windows(self) -> Windows:
+        """The stretches observed: one for each sequence, unless gaps cut it."""
+        whole = Windows(self.bounds, self.starts, self.ends, frozen(np.arange(self.starts.size)))
+        if not self.gaps.size:
+            return whole
+        return Windows(*map(frozen, cut_windows(self.times, whole, self.gaps)))
 
     @property
     def unit(self) -> str | None:
@@ -173,22 +216,24 @@ class Events:
         """The number of events of each type in the windows."""
         if self.n_types == 1:
             return frozen(np.array([len(self)]))
-        counts = -np.bincount(self.types[self._history()], minlength=self.n_types)
+        counts = -np.bincount(self.types[self._history], minlength=self.n_types)
         for low in range(0, self.times.size, 1 << 20):  # bincount copies its input to int64
             counts += np.bincount(self.types[low : low + (1 << 20)], minlength=self.n_types)
         return frozen(counts)
 
     def scored(self) -> Ints | slice:
         """An index of the events in the windows."""
-        history = self._history()
-        if self.n_sequences == 1 or not history.size:
+        history = self._history
+        if self.windows.starts.size == 1 or not history.size:
             return slice(history.size, None)
         return np.delete(np.arange(self.times.size), history)
 
+    @cached_property
     def _history(self) -> Ints:
-        if self.n_sequences == 1:
-            return np.arange(np.searchsorted(self.times, self.starts[0]))
-        return np.flatnonzero(self.times < self.starts[self.sequences])
+        bounds, starts, _, _ = self.windows
+        if starts.size == 1:
+            return np.arange(np.searchsorted(self.times, starts[0]))
+        return np.flatnonzero(self.times < np.repeat(starts, np.diff(bounds)))
 
     def pooled(self) -> "Events":
         """The same events as one type."""
@@ -241,6 +286,20 @@ class Events:
             bounds=self.bounds[low : high + 1] - self.bounds[low],
             starts=self.starts[low:high],
             ends=self.ends[low:high],
+            openings=None if self.openings is None else self.openings[low:high],
+        )
+
+    def within(self, run: int, start: float, end: float) -> "Events":
+        """One sequence in another window, without the events after it."""
+        low, high = self.bounds[run : run + 2]
+        count = np.searchsorted(self.times[low:high], end, "right")
+        return self.replaced(
+            slice(low, low + count),
+            sequence_labels=self.sequence_labels[run : run + 1],
+            bounds=np.array([0, count]),
+            starts=np.array([start], np.float64),
+            ends=np.array([end], np.float64),
+            openings=self.first_starts[run : run + 1],
         )
 
     def _split_by_time(self, at: Any, share: bool) -> tuple["Events", "Events"]:
@@ -260,7 +319,13 @@ class Events:
         train = self.replaced(early, bounds=bounds, ends=cuts, guessed=self._guessed("start"))
         after = np.where(over, np.nextafter(cuts, np.inf), cuts)
         ends = np.maximum(after, self.ends)
-        return train, self.replaced(starts=after, ends=ends, guessed=self._guessed("end"))
+        window = {"starts": after, "ends": ends, "openings": self.first_starts}
+        return train, self.replaced(None, **window, guessed=self._guessed("end"))
+
+    @property
+    def first_starts(self) -> Floats:
+        """When each sequence began: its start, as that was before any split."""
+        return self.starts if self.openings is None else self.openings
 
     def _guessed(self, name: str) -> tuple[str, ...]:
         return (name,) if name in self.guessed else ()

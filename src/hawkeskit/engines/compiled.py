@@ -9,6 +9,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from hawkeskit.engines.vectors import Vector, if_less, power_of_two, size_of
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Below this a state is flushed to zero: subnormal numbers are slow.
@@ -42,22 +44,10 @@ def _exact_inline(function: Function) -> Function:
     return numba.njit(fastmath={"contract"}, **options)(function)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _power_of_two(context: Any, shifted: Any) -> Any:
-    """2^k from k + 1.5 * 2^52, whose low bits hold k."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        integer = context.get_value_type(numba.int64)
-        bits = builder.add(builder.bitcast(arguments[0], integer), integer(1023))
-        return builder.bitcast(builder.shl(bits, integer(52)), arguments[0].type)
-
-    return numba.float64(numba.float64), build
-
-
 @_exact_inline
-def fade(x: float) -> float:
+def fade(x: Vector) -> Vector:
     """exp(-x) for x >= 0, to rounding, and 0 past the horizon. Unlike libm's, it vectorises."""
-    y = -x if x < HORIZON else -HORIZON
+    y = 0.0 - if_less(x, HORIZON, x, HORIZON)
     shifted = y * 1.4426950408889634 + 6755399441055744.0
     k = shifted - 6755399441055744.0
     r = (y - k * 0.6931471803691238) - k * 1.9082149292705877e-10
@@ -67,12 +57,12 @@ def fade(x: float) -> float:
     middle = (1 / 720 + r * (1 / 5040)) + r2 * (1 / 40320 + r * (1 / 362880))
     high = (1 / 3628800 + r * (1 / 39916800)) + r2 * (1 / 479001600)
     series = 1.0 + (r + r2 * (low + r4 * (middle + r4 * high)))
-    return series * _power_of_two(shifted) if x < HORIZON else 0.0
+    return if_less(x, HORIZON, series * power_of_two(shifted), 0.0)
 
 
 @inline
-def flushed(x: float) -> float:
-    return x if abs(x) > TINY else 0.0
+def flushed(x: Vector) -> Vector:
+    return if_less(size_of(x), TINY, 0.0, x)
 
 
 @inline

@@ -1,7 +1,8 @@
 """One pass over the events for a dense matrix: the sums behind value, gradient and curvature.
 
-A target's parameters are a row of `theta`: its baseline, then its branching from each source.
-Its intensity is `theta[i] @ x`, where x is 1 followed by `decay * state[0]`.
+A target's parameters are a row of `theta`: the levels of its baseline's columns, then its
+branching from each source at each scale. Its intensity is linear in the state, and so is the
+intensity's derivative in each dial, which is a parameter of the kernel or the marks.
 """
 
 from collections.abc import Callable, Iterator
@@ -9,137 +10,179 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Array, Floats, Ints
-from hawkeskit.engines.compiled import add_log, helper, kernel
-from hawkeskit.engines.gram import add_gram, column_block
-from hawkeskit.engines.scan import advance, carries
+from hawkeskit.arrays import Floats, Ints
+from hawkeskit.engines.compiled import add_log, inline, kernel
+from hawkeskit.engines.gram import add_rows, in_vectors, on_cache_line
+from hawkeskit.engines.scan import Bank, advance, carries, clear
 from hawkeskit.engines.single import single_sums
-from hawkeskit.engines.stream import Stream, chunk_edges, first_from, sequence_of
+from hawkeskit.engines.stream import Stream, chunk_edges, first_from, window_of
+from hawkeskit.engines.strides import stride
+from hawkeskit.engines.timeline import Timeline, baseline_in, piece_at
+from hawkeskit.engines.vectors import WIDTH, add_to, aligned, filled, load, padded, store, total
 from hawkeskit.work import in_order
 
-_BUFFERED = 256
-_TRIANGLE = np.tril_indices(3)
+_BUFFERED = 64
+EVERY_EVENT = np.empty(0)
+_TRIANGLE = np.triu_indices(3)
 
 
 class Columns(NamedTuple):
-    """For each target i, the entries of x whose curvature is wanted: `chosen[i, :width[i]]`."""
+    """For each target b, the branchings whose curvature is wanted: `chosen[b, :width[b]]`."""
 
     chosen: Ints
     width: Ints
 
     @staticmethod
-    def every(n_types: int) -> "Columns":
-        chosen = np.tile(np.arange(n_types + 1, dtype=np.int32), (n_types, 1))
-        return Columns(chosen, np.full(n_types, n_types + 1))
+    def every(targets: int, size: int) -> "Columns":
+        chosen = np.empty((targets, size), np.int32)
+        chosen[:] = np.arange(size)
+        return Columns(chosen, np.full(targets, size))
+
+    def rows(self, rows: slice) -> "Columns":
+        return Columns(self.chosen[rows], self.width[rows])
+
+
+class Reading(NamedTuple):
+    """How the targets from `first` on read the state.
+
+    `weights[b, 0]` gives target b's excitation and `weights[b, 1 + h]` its derivative in dial h;
+    each is zero outside the flat range `spans[h]`. `theta` gives the baseline. What a unit of
+    branching f adds is the density at `places[f]`, or, if there is a `blend`, that mix of source
+    f's lanes.
+    """
+
+    first: int
+    theta: Floats
+    weights: Floats
+    spans: Ints
+    places: Ints
+    blend: Floats
+
+    def rows(self, rows: slice) -> "Reading":
+        first, theta, weights, *shared = self
+        return Reading(first + rows.start, theta[rows], weights[rows], *shared)
 
 
 class Sums(NamedTuple):
     """Sums over the events of each of a batch of targets, with L the intensity.
 
-    `logs` is of log L, `level` of x / L, `delay` of decay * state[1] / L, and `bend` of
-    decay * (branching @ state[2]) / L. `gram` holds the lower triangle of z z', where z is the
-    chosen entries of x / L followed by the derivative of log L in log(decay).
+    `logs` is of log L, `base` of each baseline column over L, and `level` of each density (the
+    state times its lane's rate) over L. `gram` holds the upper triangle of z z', where z is the
+    gradient of log L: in the baseline, in the chosen branchings, and in the dials.
     """
 
     logs: Floats
+    base: Floats
     level: Floats
-    delay: Floats
-    bend: Floats
     gram: Floats
 
     @staticmethod
-    def zeros(targets: int, sources: int, size: int) -> "Sums":
-        shapes = (targets, sources + 1), (targets, sources), targets, (targets, size, size)
-        return Sums(np.zeros(targets), *(np.zeros(shape) for shape in shapes))
+    def zeros(targets: int, columns: int, state: tuple[int, ...], size: int) -> "Sums":
+        arrays = aligned(targets, *state), np.zeros((targets, size, size))
+        return Sums(np.zeros(targets), np.zeros((targets, columns)), *arrays)
 
 
-@helper
-def _flush(rows: Array, width: int, count: int, block: Floats, gram: Floats) -> None:
-    for c in range(0, width, 4):
-        for n in range(count):
-            for k in range(4):
-                block[np.uint32(c + k), n] = rows[n, np.uint32(c + k)]
-    add_gram(block, width, count, gram)
+@inline
+def dot(weights: Floats, offset: int, state: Floats, low: int, high: int) -> float:
+    sums = filled(0.0)
+    for at in stride(low, high, WIDTH):
+        sums = sums + load(weights, offset + at) * load(state, at)
+    return total(sums)
 
 
 @kernel
 def _chunk_sums(
     stream: Stream,
+    timeline: Timeline,
+    bank: Bank,
+    state: Floats,
     low: int,
     high: int,
-    state: Floats,
-    decay: float,
-    theta: Floats,
-    first_target: int,
+    reading: Reading,
     columns: Columns,
+    shares: Floats,
     sums: Sums,
 ) -> None:
-    times, types, n_types = stream.times, stream.types, state.shape[1]
-    logs, level, delay, bend, gram = sums
-    index, widths = columns
-    targets, size = logs.size, gram.shape[1]
-    # Rows are gathered by target, and turned into columns only for the Gram matrix.
-    buffers = np.zeros((targets, _BUFFERED if size else 0, size), np.float32)
-    block = column_block(size, _BUFFERED)
-    filled = np.zeros(targets, np.int64)
-    products = np.zeros(targets) + 1.0
-    sequence = sequence_of(stream.bounds, low)
+    times, types, (logs, base, level, gram) = stream.times, stream.types, sums
+    first_target, theta, weights, spans, places, blend = reading
+    targets, lanes, size = logs.size, bank.lanes.shape[1], state.size
+    dials, corner, room = spans.shape[0] - 1, timeline.columns, gram.shape[1]
+    slot = (room - corner) * _BUFFERED if room else 0
+    buffers, densities = on_cache_line(targets * slot), on_cache_line(size + lanes)
+    waiting, products = np.zeros(targets, np.int64), np.ones(targets)
+    in_place = blend.size == 0
+    for f in range(places.size):
+        in_place &= places[f] == f
+    window, piece, taken, then = window_of(stream.bounds, low), 0, low, -np.inf
+    if low < high:
+        then = times[low]
     while low < high:
-        stop = min(stream.bounds[sequence + 1], high)
-        taken, then = low, times[low] if low < stop else 0.0
-        for event in range(first_from(times, low, stop, stream.starts[sequence]), stop):
-            i = np.uint32(types[event])
-            b = np.uint32(types[event] - first_target)
-            if b >= targets:
+        stop = min(stream.bounds[window + 1], high)
+        for event in stride(first_from(times, low, stop, stream.starts[window]), stop, 1):
+            b = np.int64(types[event]) - first_target
+            if (b < 0) | (b >= targets):
                 continue
-            taken = advance(stream, decay, state, taken, stop, then, times[event])
-            then = times[event]
-            excited = delayed = bent = 0.0
-            if state.shape[0] == 1:
-                for j in range(n_types):
-                    excited += theta[i, j + 1] * state[0, j]
-            else:
-                for j in range(n_types):
-                    excited += theta[i, j + 1] * state[0, j]
-                    delayed += theta[i, j + 1] * state[1, j]
-                    bent += theta[i, j + 1] * state[2, j]
-            intensity = theta[i, 0] + decay * excited
+            # Steps of the golden ratio cannot fall in step with a pattern in the data.
+            if shares.size and np.uint32(event * 2654435769) >= shares[b] * 4294967296.0:
+                continue
+            now, own = times[event], b * (dials + 1) * size
+            taken, then = advance(stream, bank, state, taken, stop, then, now), now
+            piece = piece_at(timeline, piece, window, now)
+            intensity = baseline_in(timeline, piece, theta, b)
+            intensity += dot(weights, own, state, 0, spans[0, 1])
             logs[b], products[b] = add_log(logs[b], products[b], intensity)
-            if delay.shape[1] == 0:
+            if level.size == 0:
                 continue
             inverse = 1 / intensity
-            scale = decay * inverse
-            level[b, 0] += inverse
-            for j in range(n_types):
-                level[b, j + 1] += scale * state[0, j]
-            if state.shape[0] > 1:
-                bend[b] += scale * bent
-                for j in range(n_types):
-                    delay[b, j] += scale * state[1, j]
-            if size == 0:
+            for lane in stride(0, lanes, WIDTH):
+                scale = load(bank.lanes, lane) * inverse
+                for at in stride(lane, size, lanes):
+                    density = load(state, at) * scale
+                    store(densities, at, density)
+                    add_to(level, b * size + at, density)
+            for k in stride(0, timeline.index.shape[1], 1):
+                base[b, np.uint32(timeline.index[piece, k])] += timeline.value[piece, k] * inverse
+            if room == 0:
                 continue
-            width, row = np.uint32(widths[i]), np.uint32(filled[b])
-            buffers[b, row, 0] = inverse
-            if width > n_types:
-                for j in range(n_types):
-                    buffers[b, row, j + 1] = scale * state[0, j]
+            width = columns.width[b]
+            step = in_vectors(width + dials)
+            row = b * slot + waiting[b] * step
+            if in_place and width == places.size:
+                for at in stride(0, width, WIDTH):
+                    store(buffers, row + at, load(densities, at))
+            elif blend.size:
+                for c in stride(0, width, 1):
+                    lane = columns.chosen[b, c] * blend.size
+                    buffers[row + c] = dot(blend, -lane, densities, lane, lane + blend.size)
             else:
-                for c in range(np.uint32(1), width):
-                    buffers[b, row, c] = scale * state[0, np.uint32(index[i, c] - 1)]
-            buffers[b, row, width] = scale * (excited - delayed)
-            filled[b] += 1
-            if filled[b] == _BUFFERED:
-                _flush(buffers[b], widths[i] + 1, filled[b], block, gram[b])
-                filled[b] = 0
-        for p in range(state.shape[0]):
-            for j in range(n_types):
-                state[p, j] = 0.0
-        low = stop
-        sequence += 1
-    for k in range(targets):
-        logs[k] += np.log(products[k])
-        if size:
-            _flush(buffers[k], widths[first_target + k] + 1, filled[k], block, gram[k])
+                for c in stride(0, width, 1):
+                    place = np.uint32(places[np.uint32(columns.chosen[b, c])])
+                    buffers[np.uint64(row + c)] = densities[place]
+            for h in stride(1, dials + 1, 1):
+                slope = dot(weights, own + h * size, state, spans[h, 0], spans[h, 1])
+                buffers[np.uint64(row + width + h - 1)] = slope * inverse
+            # Few of the baseline's columns are on, so their rows are added one event at a time.
+            for k in stride(0, timeline.index.shape[1], 1):
+                column, value = timeline.index[piece, k], timeline.value[piece, k] * inverse
+                for other in stride(0, timeline.index.shape[1], 1):
+                    gram[b, np.uint32(column), np.uint32(timeline.index[piece, other])] += (
+                        value * timeline.value[piece, other] * inverse
+                    )
+                place = (b * room + column) * room + corner
+                for at in stride(0, step, WIDTH):
+                    add_to(gram, place + at, load(buffers, row + at) * value)
+            waiting[b] += 1
+            if waiting[b] == _BUFFERED:
+                add_rows(buffers, b * slot, _BUFFERED, width + dials, gram[b], corner)
+                waiting[b] = 0
+        low, window = stop, window + 1
+        if low < high and stream.heads[window] == window:
+            clear(state)
+            taken, then = low, -np.inf
+    for b in range(targets):
+        logs[b] += np.log(products[b])
+        if room:
+            add_rows(buffers, b * slot, waiting[b], columns.width[b] + dials, gram[b], corner)
 
 
 def target_batches(widths: Ints, entries: int, most: int) -> list[range]:
@@ -155,42 +198,57 @@ def target_batches(widths: Ints, entries: int, most: int) -> list[range]:
 
 def dense_sums(
     stream: Stream,
-    theta: Floats,
-    decay: float,
+    timeline: Timeline,
+    bank: Bank,
+    reading: Reading,
     columns: Columns | None,
-    learn_decay: bool,
     gradient: bool = True,
+    shares: Floats = EVERY_EVENT,
+    opening: Floats | None = None,
 ) -> Iterator[tuple[range, Sums]]:
-    """The sums, a batch of targets at a time. Without `columns` there is no `gram`.
+    """The sums, a batch of the reading's rows at a time. Without `columns` there is no `gram`.
 
-    Without `gradient`, there are only `logs`.
+    Without `gradient`, there are only `logs`. With `shares`, only about that share of each
+    target's events are scored. `opening` is as for `carries`.
     """
-    n_types, moments = theta.shape[0], 3 if learn_decay else 1
-    wanted = columns or Columns(np.zeros((n_types, 0), np.int32), np.zeros(n_types, np.int64))
-    most = max(34, n_types // 40) if columns else max(64, n_types // 8) if gradient else n_types
-    batches = target_batches(wanted.width, 1 << 22, most)
-    widest = int(wanted.width.max())
-    ns_per_event = 2 + (n_types * moments / 3 + widest + widest**2 / 50) / len(batches)
-    edges = chunk_edges(stream, ns_per_event, least=8 * n_types * (_BUFFERED if gradient else 1))
-    states = carries(stream, decay, edges, moments, n_types)
+    targets, dials, corner = len(reading.theta), len(reading.spans) - 1, timeline.columns
+    state = sum(bank.moments), bank.lanes.shape[1]
+    wanted = columns or Columns(np.zeros((targets, 0), np.int32), np.zeros(targets, np.int64))
+    most = max(34, targets // 40) if columns else max(64, targets // 8) if gradient else targets
+    batches = target_batches(wanted.width + corner, 1 << 22, most)
+    widest, scored = int(wanted.width.max()), shares.mean() if shares.size else 1.0
+    each = (10 + state[0] * state[1] / 5 + widest**2 / 100) * scored
+    ns_per_event = 2 + each * targets * bank.count / state[1] / len(batches)
+    edges = chunk_edges(stream, ns_per_event, least=8 * targets * (256 if gradient else 1))
+    states = carries(stream, bank, edges, opening)
+    alone = reading.places.size == corner == bank.count == 1
+    alone &= bank.moments in ((1,), (3,)) and not shares.size
 
     def run(batch: range, c: int) -> Sums:
-        size = (int(wanted.width[batch.start : batch.stop].max()) + 4) // 4 * 4 if columns else 0
-        sums = Sums.zeros(len(batch), n_types * gradient, size)
-        low, high = edges[c], edges[c + 1]
-        if n_types > 1:
-            state = states[c].copy()
-            _chunk_sums(stream, low, high, state, decay, theta, batch.start, wanted, sums)
-            return sums
-        single_sums(stream, low, high, states[c], decay, theta, out := np.empty(11))
-        sums.logs[0] = out[0]
-        if gradient:
-            sums.level[0], sums.delay[0], sums.bend[0] = out[1:3], out[3], out[4]
-        if columns:
-            sums.gram[0, _TRIANGLE[0], _TRIANGLE[1]] = out[5:]
+        rows = slice(batch.start, batch.stop)
+        size = corner + padded(int(wanted.width[rows].max()) + dials) if columns else 0
+        sums = Sums.zeros(len(batch), corner, state if gradient else (0, 0), size)
+        low, high, own = edges[c], edges[c + 1], bank.states()
+        own[:] = states[c]
+        if alone and (not columns or widest):
+            _single(stream, low, high, own, bank.lanes[0, 0], reading.theta, sums)
+        else:
+            part = reading.rows(rows), wanted.rows(rows), shares[rows]
+            _chunk_sums(stream, timeline, bank, own, low, high, *part, sums)
         return sums
 
     return summed(run, batches, range(edges.size - 1), ns_per_event * stream.times.size)
+
+
+def _single(
+    stream: Stream, low: int, high: int, state: Floats, decay: float, theta: Floats, sums: Sums
+) -> None:
+    single_sums(stream, low, high, state, decay, theta, out := np.empty(11))
+    sums.logs[0], sums.base[0] = out[:2]
+    if sums.level.size:
+        sums.level[0, :, 0] = out[2 : 2 + len(state)]
+    if sums.gram.size:
+        sums.gram[0, _TRIANGLE[0], _TRIANGLE[1]] = out[5:]
 
 
 def summed(
@@ -199,8 +257,8 @@ def summed(
     """Each batch's sums over the chunks, worked out on threads and added in order."""
     results = in_order(lambda task: run(*task), [(b, c) for b in batches for c in chunks], cost_ns)
     for batch in batches:
-        total = next(results)
+        whole = next(results)
         for _ in chunks[1:]:
-            for whole, part in zip(total, next(results), strict=True):
-                whole += part
-        yield batch, total
+            for sums, part in zip(whole, next(results), strict=True):
+                sums += part
+        yield batch, whole

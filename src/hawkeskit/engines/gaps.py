@@ -1,8 +1,8 @@
 """One pass for a dense matrix under a link, whose integral has to be taken gap by gap.
 
-Gaps are gathered in blocks, with the state just after the instant that opens each one. The
-events that close a gap are scored with it. The sums are those of `dense.py` with the integral
-already taken off, and every column is chosen.
+Gaps that share a baseline are gathered in blocks, with the state just after the instant that opens
+each one. The events that close a gap are scored with it. The sums are those of `dense.py` with the
+integral already taken off, and every column is chosen.
 """
 
 from collections.abc import Iterator
@@ -12,178 +12,279 @@ import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.engines import links
-from hawkeskit.engines.compiled import HORIZON, fade, helper, kernel
+from hawkeskit.engines.compiled import helper, inline, kernel
 from hawkeskit.engines.dense import Sums, summed, target_batches
-from hawkeskit.engines.gram import add_gram, column_block
-from hawkeskit.engines.links import PE, PEX, PEXX, QE, QEE, QEEX, QEEXX, QEX, VALUE, P, Q
-from hawkeskit.engines.scan import age, carries
-from hawkeskit.engines.stream import Stream, between_instants, chunk_edges, sequence_of, weight_of
+from hawkeskit.engines.gram import add_columns, column_block
+from hawkeskit.engines.links import LEVEL, MOMENTS, VALUE, Decays, product_row
+from hawkeskit.engines.scan import Bank, age, bank_of, carries, clear, take_in
+from hawkeskit.engines.stream import Stream, between_instants, chunk_edges, window_of
+from hawkeskit.engines.timeline import Timeline, baseline_in, piece_at
 
 _BLOCK = 256
 _STRETCHES = 16
 
 
+class _Model(NamedTuple):
+    """`scales` holds the link's setting for each target, and the batch begins at `first`."""
+
+    link: int
+    scales: Floats
+    decays: Decays
+    theta: Floats
+    first: int
+
+
 class _Block(NamedTuple):
-    """`states[p, j, n]` opens gap n, and events `closers[0, n]:closers[1, n]` close it."""
+    """`states[m, lane, n]` opens gap n, which lies in piece `marks[2, n]`, and events
+    `marks[0, n]:marks[1, n]` close it. The other arrays are scratch."""
 
     states: Floats
     gaps: Floats
-    closers: Ints
+    marks: Ints
+    heights: Floats
+    basis: Floats
+    sums: Floats
+    columns: Floats
+
+
+class Trace(NamedTuple):
+    """Each event's intensity and its type's integral until then; each type's integral in all;
+    and, unless it is empty, each type's in each piece of the timeline."""
+
+    rates: Floats
+    reached: Floats
+    totals: Floats
+    by_piece: Floats
+
+
+@helper
+def _integrate(timeline: Timeline, model: _Model, block: _Block, count: int, i: int) -> float:
+    """Fill in target i's heights and minus its integrals. Returns its baseline."""
+    states, heights, decays, theta = block.states, block.heights, model.decays, model.theta
+    scales, n_types = len(decays), model.scales.size
+    for m in range(2):
+        for p in range(scales):
+            row, first = m * scales + p, timeline.columns + p * n_types
+            for n in range(count):
+                heights[row, n] = 0.0
+            # Two sources at a time halve the traffic through `heights`.
+            for j in range(0, n_types, 2):
+                other = min(j + 1, n_types - 1)
+                one = decays[p] * theta[i, first + j]
+                two = decays[p] * theta[i, first + other] * (other > j)
+                left, right = states[m, j * scales + p], states[m, other * scales + p]
+                for n in range(count):
+                    heights[row, n] += one * left[n] + two * right[n]
+    baseline = baseline_in(timeline, block.marks[2, 0], theta, i)
+    rest = decays, heights, block.gaps, count, block.basis, block.sums
+    links.subtract_integrals(model.link, model.scales[i], baseline, *rest)
+    return baseline
+
+
+@inline
+def _sum_of(values: Floats, count: int) -> float:
+    found = 0.0
+    for n in range(count):
+        found += values[n]
+    return found
+
+
+@helper
+def _add_slopes(
+    timeline: Timeline, decays: Decays, block: _Block, count: int, b: int, out: Sums
+) -> None:
+    states, sums, gram, piece = block.states, block.sums, out.gram[b], block.marks[2, 0]
+    scales, corner = len(decays), timeline.columns
+    n_types = states.shape[1] // scales
+    last, index, value = corner + scales * n_types, timeline.index[piece], timeline.value[piece]
+    level, alone = _sum_of(sums[LEVEL], count), _sum_of(sums[product_row(scales, 0, 0)], count)
+    for k in range(index.size):
+        out.base[b, index[k]] += value[k] * level
+        for other in range(index.size):
+            gram[index[k], index[other]] += value[k] * value[other] * alone
+    for p in range(scales):
+        both = _sum_of(sums[product_row(scales, 0, 1 + scales + p)], count)
+        for k in range(index.size):
+            gram[index[k], last + p] += value[k] * both
+        for q in range(p, scales):
+            row = product_row(scales, 1 + scales + p, 1 + scales + q)
+            gram[last + p, last + q] += _sum_of(sums[row], count)
+        plain, row = product_row(scales, 0, 1 + p), MOMENTS + 3 * p
+        for j in range(n_types):
+            lane, column = j * scales + p, corner + p * n_types + j
+            first = second = third = with_baseline = 0.0
+            for n in range(count):
+                x, y, z = states[0, lane, n], states[1, lane, n], states[2, lane, n]
+                first += sums[row, n] * x
+                second += sums[row, n] * y + sums[row + 1, n] * x
+                third += sums[row, n] * z + sums[row + 1, n] * y + sums[row + 2, n] * x
+                with_baseline += sums[plain, n] * x
+            for m, found in enumerate((first, second, third)):
+                out.level[b, m, lane] += decays[p] * found
+            for k in range(index.size):
+                gram[index[k], column] += value[k] * decays[p] * with_baseline
+            for q in range(scales):
+                mixed, with_decay = product_row(scales, 1 + p, 1 + scales + q), 0.0
+                for n in range(count):
+                    with_decay += sums[mixed, n] * states[0, lane, n]
+                gram[column, last + q] += decays[p] * with_decay
+    _add_branching_gram(decays, block, count, gram[corner:, corner:])
+
+
+@helper
+def _add_branching_gram(decays: Decays, block: _Block, count: int, gram: Floats) -> None:
+    """Each gap's curvature between scales is factored, which makes it a sum of outer products."""
+    states, sums, columns, scales = block.states, block.sums, block.columns, len(decays)
+    n_types = states.shape[1] // scales
+    curved, factor = np.empty(count + 1, np.uint32), np.zeros((scales, count))
+    for r in range(scales):
+        kept, pivot = 0, product_row(scales, 1 + r, 1 + r)
+        for n in range(count):
+            curved[kept] = n
+            kept += sums[pivot, n] > 0
+        for k in range(kept):
+            n = curved[k]
+            factor[r, k] = root = np.sqrt(sums[pivot, n])
+            for p in range(r + 1, scales):
+                factor[p, k] = sums[product_row(scales, 1 + r, 1 + p), n] / root
+                for q in range(r + 1, p + 1):
+                    row = product_row(scales, 1 + q, 1 + p)
+                    sums[row, n] -= factor[p, k] * factor[q, k]
+                if sums[row, n] < 1e-13 * factor[p, k] ** 2:
+                    sums[row, n] = 0.0
+        for p in range(scales):
+            scale = decays[p] * (p >= r)
+            for j in range(n_types):
+                column, state = columns[p * n_types + j], states[0, j * scales + p]
+                for k in range(kept):
+                    column[k] = scale * factor[p, k] * state[curved[k]]
+        add_columns(columns, scales * n_types, kept, gram)
 
 
 @helper
 def _add_block(
     types: Ints,
+    timeline: Timeline,
+    model: _Model,
     block: _Block,
     count: int,
-    link: int,
-    scales: Floats,
-    decay: float,
-    theta: Floats,
-    first_target: int,
     out: Sums,
+    trace: Trace,
 ) -> None:
-    states, gaps, closers = block
-    links.describe_gaps(gaps, count)
-    n_types, last = states.shape[1], states.shape[1] + 1
-    sums, heights = np.empty((links.SUMS, _BLOCK + 8)), np.empty((3, _BLOCK + 8))
-    mixed, curved = np.empty(_BLOCK), np.empty(_BLOCK, np.int64)
-    columns = column_block(n_types + 1, _BLOCK)
-    # The events that close the gaps, as a list for each target.
-    latest, size = np.empty(n_types, np.int64), 0
-    for j in range(n_types):
-        latest[j] = -1
+    marks, sums, decays, heights = block.marks, block.sums, model.decays, block.heights
+    links.describe_gaps(decays, block.gaps, count)
+    # The events that close the gaps, as a list for each target, earliest first.
+    head, size = np.zeros(model.scales.size, np.int64) - 1, 0
     for n in range(count):
-        size += closers[1, n] - closers[0, n]
-    chain, size = np.empty((size, 2), np.int64), 0
-    for n in range(count):
-        for event in range(closers[0, n], closers[1, n]):
-            chain[size, 0], chain[size, 1], latest[types[event]] = n, latest[types[event]], size
-            size += 1
+        size += marks[1, n] - marks[0, n]
+    chain = np.empty((size, 3), np.int64)
+    for n in range(count - 1, -1, -1):
+        for event in range(marks[0, n], marks[1, n]):
+            size -= 1
+            chain[size, 0], chain[size, 1], chain[size, 2] = n, event, head[types[event]]
+            head[types[event]] = size
     for b in range(out.logs.size):
-        i, scale = first_target + b, scales[first_target + b]
-        for p in range(3):
-            for n in range(count):
-                heights[p, n] = 0.0
-            # Two sources at a time halve the traffic through `heights`.
-            for j in range(0, n_types, 2):
-                other = min(j + 1, n_types - 1)
-                one, two = decay * theta[i, j + 1], decay * theta[i, other + 1] * (other > j)
-                for n in range(count):
-                    heights[p, n] += one * states[p, j, n] + two * states[p, other, n]
-        baseline, h, h1, h2 = theta[i, 0], heights[0], heights[1], heights[2]
-        links.subtract_integrals(link, scale, baseline, decay, h, gaps, count, sums)
-        k = latest[i]
+        i = model.first + b
+        baseline, scale, k = _integrate(timeline, model, block, count, i), model.scales[i], head[i]
+        for n in range(count if trace.totals.size else 0):
+            trace.totals[i] -= sums[VALUE, n]
+            if trace.by_piece.size:
+                trace.by_piece[marks[2, n], i] -= sums[VALUE, n]
+            while k >= 0 and chain[k, 0] == n:
+                drive = links.drive_at(baseline, decays, heights, n, block.gaps[0, n], block.basis)
+                trace.rates[chain[k, 1]] = links.evaluate(model.link, scale, drive)[0]
+                trace.reached[chain[k, 1]], k = trace.totals[i], chain[k, 2]
         while k >= 0:
-            n, k = chain[k, 0], chain[k, 1]
-            x, e = min(gaps[0, n], HORIZON), gaps[1, n]
-            links.add_event(link, scale, baseline + h[n] * e, x, e, sums, n)
-        value = level = bend = 0.0
-        for n in range(count):
-            value += sums[VALUE, n]
-            level += sums[P, n]
-            bend += sums[PE, n] * h2[n] + 2 * sums[PEX, n] * h1[n] + sums[PEXX, n] * h[n]
-        out.logs[b] += value
-        if not out.gram.size:
-            continue
-        out.level[b, 0] += level
-        out.bend[b] += bend
-        gram, kept = out.gram[b], 0
-        both = twice = alone = 0.0
-        for n in range(count):
-            d = h[n] - h1[n]
-            mixed[n] = sums[QEE, n] * d - sums[QEEX, n] * h[n]
-            both += sums[QE, n] * d - sums[QEX, n] * h[n]
-            twice += d * mixed[n] - h[n] * (sums[QEEX, n] * d - sums[QEEXX, n] * h[n])
-            alone += sums[Q, n]
-        gram[0, 0] += alone
-        gram[last, 0] += both
-        gram[last, last] += twice
-        for j in range(n_types):
-            first = delayed = with_baseline = with_decay = 0.0
-            for n in range(count):
-                first += sums[PE, n] * states[0, j, n]
-                delayed += sums[PE, n] * states[1, j, n] + sums[PEX, n] * states[0, j, n]
-                with_baseline += sums[QE, n] * states[0, j, n]
-                with_decay += mixed[n] * states[0, j, n]
-            out.level[b, j + 1] += decay * first
-            out.delay[b, j] += decay * delayed
-            gram[j + 1, 0] += decay * with_baseline
-            gram[last, j + 1] += decay * with_decay
-        for n in range(count):
-            curved[kept] = n
-            kept += sums[QEE, n] > 0
-        for k in range(kept):
-            mixed[k] = decay * np.sqrt(sums[QEE, curved[k]])
-        for j in range(n_types):
-            for k in range(kept):
-                columns[j + 1, k] = mixed[k] * states[0, j, np.uint32(curved[k])]
-        add_gram(columns, n_types + 1, kept, gram)
+            n, k = chain[k, 0], chain[k, 2]
+            links.add_event(
+                model.link, scale, baseline, decays, heights, block.gaps, n, block.basis, sums
+            )
+        out.logs[b] += _sum_of(sums[VALUE], count)
+        if out.gram.size:
+            _add_slopes(timeline, decays, block, count, b, out)
+
+
+@inline
+def _alike(timeline: Timeline, one: int, other: int) -> bool:
+    same = True
+    for k in range(timeline.index.shape[1] if one != other else 0):
+        same &= timeline.index[one, k] == timeline.index[other, k]
+        same &= timeline.value[one, k] == timeline.value[other, k]
+    return same
 
 
 @kernel
 def _chunk_sums(
     stream: Stream,
+    timeline: Timeline,
+    bank: Bank,
+    state: Floats,
     low: int,
     high: int,
-    state: Floats,
-    link: int,
-    scales: Floats,
-    decay: float,
-    theta: Floats,
-    first_target: int,
+    model: _Model,
     out: Sums,
+    trace: Trace,
 ) -> None:
-    """Add the gaps that follow events [low, high), and those that open their sequences."""
-    times, types, bounds, n_types = stream.times, stream.types, stream.bounds, state.shape[1]
-    states, gaps = np.empty((3, n_types, _BLOCK + 8)), np.empty((5, _BLOCK + 8))
-    closers = np.empty((2, _BLOCK), np.int64)
-    block, count = _Block(states, gaps, closers), 0
-    # Empty sequences belong to the chunk that holds the event before them.
-    sequence = sequence_of(bounds, low) if low else 0
-    event, opening = low, low == bounds[sequence]
-    while sequence < stream.starts.size:
-        stop, start = bounds[sequence + 1], stream.starts[sequence]
-        if event >= high and event < stop and high < times.size:
-            break
-        now = -np.inf if opening else times[event]
-        while event < stop and times[event] == now:
-            state[0, np.uint32(types[event])] += weight_of(stream.weights, event)
-            event += 1
-        until = times[event] if event < stop else stream.ends[sequence]
+    """Add the events [low, high), and the time from the first of them to event `high`."""
+    times, bounds, scales = stream.times, stream.bounds, len(model.decays)
+    lanes, room = scales * model.scales.size, _BLOCK + 8
+    states, gaps = np.empty((3, lanes, room)), np.empty((1 + 4 * scales, room))
+    marks, sums = np.zeros((3, _BLOCK), np.int64), np.empty((links.n_sums(scales), room))
+    heights, basis = np.empty((2 * scales, room)), np.zeros(2 * scales + 1) + 1
+    block = _Block(states, gaps, marks, heights, basis, sums, column_block(lanes, _BLOCK))
+    window, now = (window_of(bounds, low), times[low]) if low else (0, -np.inf)
+    event, piece, count = low, 0, 0
+    while window < stream.starts.size:
+        stop, start = bounds[window + 1], stream.starts[window]
+        until, closer = times[event] if event < stop else stream.ends[window], event
+        while closer < min(stop, high) and times[closer] == until:
+            closer += 1
         if now < start <= until:
-            x = min(decay * (start - now), HORIZON)
-            age(state, x, fade(x))
+            age(bank, state, start - now)
             now = start
-        if until >= start:
-            closer = event
-            while closer < stop and times[closer] == until:
-                closer += 1
-            for p in range(3):
-                for j in range(n_types):
-                    states[p, j, count] = state[p, j]
-            gaps[0, count], closers[0, count], closers[1, count] = (
-                decay * (until - now),
-                event,
-                closer,
-            )
-            count += 1
-            if count == _BLOCK:
-                _add_block(types, block, count, link, scales, decay, theta, first_target, out)
+        while until >= start:
+            piece = piece_at(timeline, piece, window, now)
+            whole = piece + 1 == timeline.firsts[window + 1] or timeline.begins[piece + 1] > until
+            reached = until if whole else timeline.begins[piece + 1]
+            if count == _BLOCK or (count and not _alike(timeline, piece, marks[2, 0])):
+                _add_block(stream.types, timeline, model, block, count, out, trace)
                 count = 0
-        opening = event == stop
-        x = HORIZON if opening else min(decay * (until - now), HORIZON)
-        age(state, x, fade(x))
-        sequence += opening
-    _add_block(types, block, count, link, scales, decay, theta, first_target, out)
+            for m in range(3):
+                for lane in range(lanes):
+                    states[m, lane, count] = state[m, lane]
+            gaps[0, count], marks[2, count] = reached - now, piece
+            marks[0, count], marks[1, count] = event, closer if whole else event
+            count += 1
+            if whole:
+                break
+            age(bank, state, reached - now)
+            now = reached
+        age(bank, state, until - now)
+        now = until
+        if event == stop:
+            window += 1
+            if window < stream.starts.size and stream.heads[window] == window:
+                clear(state)
+                now = -np.inf
+        elif event >= high:
+            break
+        for closing in range(event, closer):
+            take_in(stream, bank, state, closing, 0.0, 0.0)
+        event = closer
+    _add_block(stream.types, timeline, model, block, count, out, trace)
+
+
+_NO_TRACE = Trace(*np.empty((3, 0)), np.empty((0, 0)))
 
 
 class GapEngine:
     """Passes over all events, or over `sample` of them in stretches spread evenly."""
 
-    def __init__(self, stream: Stream, link: int, scales: Floats, sample: int = 0) -> None:
+    def __init__(
+        self, stream: Stream, timeline: Timeline, link: int, scales: Floats, sample: int = 0
+    ) -> None:
         """`scales` holds the link's setting for each target."""
-        self._stream, self._link, self._scales, n_types = stream, link, scales, scales.size
+        self._course, self._link, n_types = (stream, timeline), (link, scales), scales.size
         each = n_types * (6 if link == links.RELU else 80)
         self._batches = target_batches(np.full(n_types, n_types + 2), 1 << 20, n_types)
         self._ns_per_event = (20 + each + n_types**2 / 4) / len(self._batches)
@@ -194,21 +295,31 @@ class GapEngine:
             cuts = np.column_stack([firsts, firsts + sample // _STRETCHES]).ravel()
             self._edges = between_instants(stream, np.append(cuts, total))
             self._chunks = range(0, self._edges.size - 1, 2)
-        self._carried: tuple[float, Floats] = (0.0, np.empty(0))
+        self._carried: tuple[Decays, Floats] = ((), np.empty(0))
 
     def __call__(
-        self, theta: Floats, decay: float, derivatives: bool
+        self, theta: Floats, decays: Decays, derivatives: bool
     ) -> Iterator[tuple[range, Sums]]:
-        n_types, edges = len(theta), self._edges
-        if self._carried[0] != decay:
-            self._carried = decay, carries(self._stream, decay, edges, 3, n_types)
-        states, size = self._carried[1], (n_types + 5) // 4 * 4 * derivatives
+        (stream, timeline), edges = self._course, self._edges
+        bank = bank_of(np.array([decays]), len(theta), (3,))
+        if self._carried[0] != decays:
+            self._carried = decays, carries(stream, bank, edges)
+        states, size = self._carried[1], (theta.shape[1] + max(len(decays), 3)) * derivatives
 
         def run(batch: range, c: int) -> Sums:
-            sums, state = Sums.zeros(len(batch), n_types, size), states[c].copy()
-            model = self._link, self._scales, decay, theta
-            _chunk_sums(self._stream, edges[c], edges[c + 1], state, *model, batch.start, sums)
+            sums = Sums.zeros(len(batch), timeline.columns, states.shape[1:], size)
+            model, span = _Model(*self._link, decays, theta, batch.start), edges[c : c + 2]
+            _chunk_sums(stream, timeline, bank, states[c].copy(), *span, model, sums, _NO_TRACE)
             return sums
 
         events = np.diff(edges)[self._chunks].sum()
         return summed(run, self._batches, self._chunks, self._ns_per_event * events)
+
+    def trace(self, theta: Floats, decays: Decays, by_piece: bool) -> Trace:
+        (stream, timeline), n_types = self._course, len(theta)
+        bank, count = bank_of(np.array([decays]), n_types, (3,)), stream.times.size
+        pieces = np.zeros((timeline.begins.size * by_piece, n_types))
+        found = Trace(*np.zeros((2, count)), np.zeros(n_types), pieces)
+        model, sums = _Model(*self._link, decays, theta, 0), Sums.zeros(n_types, 0, (0, 0), 0)
+        _chunk_sums(stream, timeline, bank, bank.states(), 0, count, model, sums, found)
+        return found

@@ -7,33 +7,75 @@ import numpy as np
 
 from hawkeskit.arrays import Floats
 from hawkeskit.engines.compiled import helper, inline
+from hawkeskit.engines.strides import stride
+from hawkeskit.engines.vectors import WIDTH, add_to, filled, load, padded
+
+in_vectors = inline(padded)
+
+
+@helper
+def on_cache_line(size: int) -> Floats:
+    """Zeros, as `vectors.aligned` gives them to Python."""
+    flat = np.zeros(size + 8)
+    skip = np.int64(-flat.ctypes.data % 64) // 8
+    return flat[skip : skip + size]
+
+
+@helper
+def add_rows(rows: Floats, first: int, count: int, width: int, gram: Floats, corner: int) -> None:
+    """Add z z' to the upper triangle of `gram[corner:, corner:]`, for `count` rows z.
+
+    They follow each other in `rows` from offset `first`, each padded to whole vectors with zeros,
+    and `gram` has room for that. Tiles of four by two vectors stay in registers.
+    """
+    step, size = in_vectors(width), gram.shape[1]
+    for a in range(0, width, 4):
+        b = a - (a & (WIDTH - 1))
+        while b < width:
+            s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = filled(0.0)
+            place = (corner + a) * size + corner + b
+            if b + WIDTH < width:
+                for at in stride(first, first + count * step, step):
+                    one, two, n = load(rows, at + b), load(rows, at + b + WIDTH), np.uint64(at + a)
+                    p, q = rows[n], rows[n + np.uint64(1)]
+                    r, s = rows[n + np.uint64(2)], rows[n + np.uint64(3)]
+                    s0, s1, s2, s3 = s0 + one * p, s1 + one * q, s2 + one * r, s3 + one * s
+                    t0, t1, t2, t3 = t0 + two * p, t1 + two * q, t2 + two * r, t3 + two * s
+                for k, sums in enumerate((t0, t1, t2, t3)):
+                    add_to(gram, place + k * size + WIDTH, sums)
+            else:
+                for at in stride(first, first + count * step, step):
+                    one, n = load(rows, at + b), np.uint64(at + a)
+                    s0, s1 = s0 + one * rows[n], s1 + one * rows[n + np.uint64(1)]
+                    s2, s3 = s2 + one * rows[n + np.uint64(2)], s3 + one * rows[n + np.uint64(3)]
+            for k, sums in enumerate((s0, s1, s2, s3)):
+                add_to(gram, place + k * size, sums)
+            b += 2 * WIDTH
 
 
 @inline
-def padded(width: int) -> int:
-    """The size that `add_gram` needs for this many columns."""
+def in_tiles(width: int) -> int:
+    """The size that `add_columns` needs for this many columns."""
     return (width + 3) // 4 * 4
 
 
 @helper
 def column_block(width: int, count: int) -> Floats:
-    """Zeroed room for the columns of `add_gram`, each starting on a cache line."""
+    """Zeroed room for the columns of `add_columns`, each starting on a cache line."""
     # An odd number of lines keeps the columns out of each other's cache sets.
     length = 8 * ((count + 7) // 8 | 1)
-    flat = np.zeros(padded(width) * length + 8)
-    skip = np.int64(-flat.ctypes.data % 64) // 8
-    return flat[skip : skip + padded(width) * length].reshape((padded(width), length))
+    return on_cache_line(in_tiles(width) * length).reshape((in_tiles(width), length))
 
 
 @helper
-def add_gram(columns: Floats, width: int, count: int, gram: Floats) -> None:
-    """Add `columns[:width, :count] @ its transpose` to the lower triangle of `gram`.
+def add_columns(columns: Floats, width: int, count: int, gram: Floats) -> None:
+    """Add `columns[:width, :count] @ its transpose` to the upper triangle of `gram`.
 
     Works in 4 x 4 tiles, which stay in registers, so both arrays are padded to a multiple of 4.
     """
     for a in range(0, width, 4):
         a0, a1, a2, a3 = columns[a], columns[a + 1], columns[a + 2], columns[a + 3]
-        for b in range(0, a + 1, 4):
+        for b in range(a, width, 4):
             b0, b1, b2, b3 = columns[b], columns[b + 1], columns[b + 2], columns[b + 3]
             s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = 0.0
             s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = 0.0

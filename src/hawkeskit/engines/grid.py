@@ -35,6 +35,7 @@ def thin(stream: Stream, shares: Floats, room: int) -> Ints:
 def _advance(
     stream: Stream,
     decays: Floats,
+    reach: float,
     state: Floats,
     lumps: Floats,
     event: int,
@@ -42,15 +43,15 @@ def _advance(
     then: float,
     now: float,
 ) -> int:
-    """`scan.advance` for ascending decays. The state's last row and `lumps` are scratch."""
+    """`scan.advance` for many decays. The state's last row and `lumps` are scratch."""
     scratch = state.shape[0] - 1
     for g in range(decays.size):
         state[scratch, g] = fade(decays[g] * (now - then))
     for j in range(scratch):
         for g in range(decays.size):
             state[j, g] = flushed(state[j, g] * state[scratch, g])
-    if event < stop and decays[0] * (now - stream.times[event]) > _REACH:
-        event = first_from(stream.times, event, stop, now - _REACH / decays[0])
+    if event < stop and now - stream.times[event] > reach:
+        event = first_from(stream.times, event, stop, now - reach)
     while event < stop and stream.times[event] < now:
         # Events of a type whose delays agree within 15% act at their mean, erring under 0.1%.
         first, until = event, now - 0.85 * (now - stream.times[event])
@@ -83,28 +84,31 @@ def grid_rows(
     n_types = rows.shape[1]
     state = np.zeros((n_types + 1, decays.size))
     edges = np.zeros((n_types, decays.size))
-    lumps, r = np.zeros((n_types, 2)), 0
+    lumps, r, reach, then = np.zeros((n_types, 2)), 0, 0.0, -np.inf
+    for g in range(decays.size):
+        reach = max(reach, _REACH / decays[g])
     for s in range(stream.starts.size):
-        event, stop, then = stream.bounds[s], stream.bounds[s + 1], stream.starts[s]
-        event = _advance(stream, decays, state, lumps, event, stop, then, then)
+        event, stop, start = stream.bounds[s], stream.bounds[s + 1], stream.starts[s]
+        then = then if stream.heads[s] < s else -np.inf
+        event, then = _advance(stream, decays, reach, state, lumps, event, stop, then, start), start
         for j in range(n_types):
             for g in range(decays.size):
                 edges[j, g] += state[j, g]
         while r < reads.size and reads[r] < stop:
             event = _advance(
-                stream, decays, state, lumps, event, stop, then, stream.times[reads[r]]
+                stream, decays, reach, state, lumps, event, stop, then, stream.times[reads[r]]
             )
             then, place = stream.times[reads[r]], np.uint64(places[r])
             for j in range(n_types):
                 for g in range(decays.size):
                     rows[place, j, g] = state[j, g]
             r += 1
-        event = _advance(stream, decays, state, lumps, event, stop, then, stream.ends[s])
+        event = _advance(stream, decays, reach, state, lumps, event, stop, then, stream.ends[s])
         for n in range(event, stop):
             for g in range(decays.size):
                 state[stream.types[n], g] += weight_of(stream.weights, n)
         for j in range(n_types):
             for g in range(decays.size):
                 edges[j, g] -= state[j, g]
-                state[j, g] = 0.0
+        then = stream.ends[s]
     return edges

@@ -1,10 +1,15 @@
-"""Links, and their integrals over a gap in which the drive is `baseline + height * exp(-x)`.
+"""Links, and their integrals over a gap in which the drive is `baseline + heights @ e`.
 
-x counts e-foldings from the start of the gap. A gap's share of the log-likelihood and of its
-derivatives is held in eleven sums over x, with e = exp(-x):
+Here e is exp(-x) for each scale, and x is its decay times the delay since the gap opened. A gap's
+share of the log-likelihood and of its derivatives is held in a column of `sums`:
 
-    VALUE, then the first derivative in the drive times 1, e, e x, e x^2,
-    then minus the second derivative times 1, e, e x, e^2, e^2 x, e^2 x^2.
+    VALUE;
+    the first derivative in the drive times 1, then for each scale times e, e x and e x^2 / 2;
+    minus the second derivative times each product of two of the `basis`: 1, each e, and each
+    derivative of the drive in a log decay.
+
+`heights` has a row for each scale, and then one for each scale's first moment. The decays are a
+tuple, so the loops over scales are compiled away.
 """
 
 import math
@@ -13,10 +18,12 @@ import numpy as np
 
 from hawkeskit.arrays import Floats
 from hawkeskit.engines.compiled import HORIZON, fade, helper, inline, kernel
+from hawkeskit.engines.crossings import HEIGHTS, RATES, ROOTS, find_crossings, rescaled
 
 LINEAR, RELU, SOFTPLUS, EXP, SIGMOID = range(5)
-VALUE, P, PE, PEX, PEXX, Q, QE, QEX, QEE, QEEX, QEEXX = range(11)
-SUMS = 11
+VALUE, LEVEL, MOMENTS = range(3)
+
+Decays = tuple[float, ...]
 
 # Gauss-Legendre nodes and weights on [0, 1]: three points, then six.
 _RULES = np.hstack([np.array(np.polynomial.legendre.leggauss(n)) for n in (3, 6)])
@@ -50,28 +57,73 @@ def evaluate(link: int, scale: float, drive: float) -> tuple[float, float, float
 
 
 @inline
-def _add(sums: Floats, n: int, x: float, e: float, first: float, second: float) -> None:
-    sums[P, n] += first
-    sums[PE, n] += first * e
-    sums[PEX, n] += first * e * x
-    sums[PEXX, n] += first * e * x * x
-    sums[Q, n] += second
-    sums[QE, n] += second * e
-    sums[QEX, n] += second * e * x
-    sums[QEE, n] += second * e * e
-    sums[QEEX, n] += second * e * e * x
-    sums[QEEXX, n] += second * e * e * x * x
+def product_row(scales: int, a: int, b: int) -> int:
+    """The row of `sums` for basis functions a <= b."""
+    return MOMENTS + 3 * scales + a * (2 * scales + 1) - a * (a + 1) // 2 + b
+
+
+@inline
+def n_sums(scales: int) -> int:
+    return product_row(scales, 2 * scales, 2 * scales) + 1
+
+
+@inline
+def drive_at(
+    baseline: float, decays: Decays, heights: Floats, n: int, delay: float, basis: Floats
+) -> float:
+    """The drive, leaving each e in `basis`."""
+    for p in range(len(decays)):
+        basis[1 + p] = fade(decays[p] * delay)
+        baseline += heights[p, n] * basis[1 + p]
+    return baseline
+
+
+@inline
+def _add(
+    sums: Floats,
+    n: int,
+    decays: Decays,
+    heights: Floats,
+    delay: float,
+    basis: Floats,
+    first: float,
+    second: float,
+) -> None:
+    """Add the derivatives in the drive at one delay, whose e's are in `basis`."""
+    scales = len(decays)
+    sums[LEVEL, n] += first
+    for p in range(scales):
+        x, e = min(decays[p] * delay, HORIZON), basis[1 + p]
+        sums[MOMENTS + 3 * p, n] += first * e
+        sums[MOMENTS + 3 * p + 1, n] += first * e * x
+        sums[MOMENTS + 3 * p + 2, n] += first * e * x * x / 2
+        basis[1 + scales + p] = e * (heights[p, n] * (1 - x) - heights[scales + p, n])
+    for a in range(2 * scales + 1):
+        weighted = second * basis[a]
+        for b in range(a, 2 * scales + 1):
+            sums[product_row(scales, a, b), n] += weighted * basis[b]
 
 
 @inline
 def add_event(
-    link: int, scale: float, drive: float, x: float, e: float, sums: Floats, n: int
+    link: int,
+    scale: float,
+    drive: float,
+    decays: Decays,
+    heights: Floats,
+    gaps: Floats,
+    n: int,
+    basis: Floats,
+    sums: Floats,
 ) -> None:
-    """Add the log intensity of an event at x.
+    """Add the log intensity of an event that closes gap n. `drive` is the baseline.
 
     For ReLU, `scale` is a floor below which the logarithm goes on as a parabola. That keeps a
     solver's trial points finite, and changes nothing where every event is above it.
     """
+    for p in range(len(decays)):
+        basis[1 + p] = gaps[1 + 4 * p, n]
+        drive += heights[p, n] * basis[1 + p]
     a = _argument(link, scale, drive)
     if link == RELU and drive < scale:
         value, first, second = (
@@ -87,15 +139,16 @@ def add_event(
         value, first = np.log(rate), slope / rate
         second = 0.0 if link == SIGMOID else max(first * first - bend / rate, 0.0)
     sums[VALUE, n] += value
-    _add(sums, n, x, e, first, second)
+    _add(sums, n, decays, heights, gaps[0, n], basis, first, second)
 
 
 @inline
 def _masses(a: float, ea: float, b: float, eb: float) -> tuple[float, float, float]:
-    """The integrals of e, e x and e x^2 over [a, b], where e falls from `ea` to `eb`."""
-    w, b = b - a, min(b, HORIZON)
+    """The integrals of e, e x and e x^2 / 2 over x in [a, b], where e falls from `ea` to `eb`."""
+    w, a, b = b - a, min(a, HORIZON), min(b, HORIZON)
     mass = ea - eb if w > 1e-3 else ea * w * (1 - w / 2 * (1 - w / 3 * (1 - w / 4 * (1 - w / 5))))
-    return mass, mass + a * ea - b * eb, 2 * mass + a * (a + 2) * ea - b * (b + 2) * eb
+    first = mass + a * ea - b * eb
+    return mass, first, first + (a * a * ea - b * b * eb) / 2
 
 
 @inline
@@ -104,28 +157,47 @@ def _subtract_straight(
     n: int,
     rate: float,
     slope: float,
-    height: float,
-    a: float,
-    ea: float,
-    b: float,
-    eb: float,
+    decays: Decays,
+    heights: Floats,
+    gaps: Floats,
+    low: float,
+    high: float,
 ) -> None:
-    """Take off the integral over [a, b] of `rate + slope * height * e`."""
-    mass, first, second = _masses(a, ea, b, eb)
-    sums[VALUE, n] -= rate * (b - a) + slope * height * mass
-    sums[P, n] -= slope * (b - a)
-    sums[PE, n] -= slope * mass
-    sums[PEX, n] -= slope * first
-    sums[PEXX, n] -= slope * second
+    """Take off the integral over delays [low, high] of `rate + slope * heights @ e`."""
+    sums[VALUE, n] -= rate * (high - low)
+    sums[LEVEL, n] -= slope * (high - low)
+    for p in range(len(decays)):
+        a, b = decays[p] * low, decays[p] * high
+        last = gaps[1 + 4 * p, n] if high == gaps[0, n] else fade(b)
+        masses, unit = _masses(a, fade(a) if low else 1.0, b, last), slope / decays[p]
+        sums[VALUE, n] -= unit * heights[p, n] * masses[0]
+        for m in range(3):
+            sums[MOMENTS + 3 * p + m, n] -= unit * masses[m]
 
 
 @helper
-def describe_gaps(gaps: Floats, count: int) -> None:
-    """From each gap's e-foldings in row 0, fill in its last e and its three masses."""
-    for n in range(count):
-        gaps[1, n] = fade(gaps[0, n])
-    for n in range(count):
-        gaps[2, n], gaps[3, n], gaps[4, n] = _masses(0.0, 1.0, gaps[0, n], gaps[1, n])
+def describe_gaps(decays: Decays, gaps: Floats, count: int) -> None:
+    """After each gap's length in row 0, fill in each scale's last e and its three masses."""
+    for p in range(len(decays)):
+        decay, row = decays[p], 1 + 4 * p
+        for n in range(count):
+            gaps[row, n] = fade(decay * gaps[0, n])
+        for n in range(count):
+            masses = _masses(0.0, 1.0, decay * gaps[0, n], gaps[row, n])
+            for m in range(3):
+                gaps[row + 1 + m, n] = masses[m] * (1 / decay)
+
+
+@inline
+def _drive_range(
+    baseline: float, scales: int, heights: Floats, gaps: Floats, n: int
+) -> tuple[float, float]:
+    """Bounds on the drive across a gap, which are reached if there is one scale."""
+    low = high = baseline
+    for p in range(scales):
+        opens, closes = heights[p, n], heights[p, n] * gaps[1 + 4 * p, n]
+        low, high = low + min(opens, closes), high + max(opens, closes)
+    return low, high
 
 
 @helper
@@ -133,46 +205,84 @@ def subtract_integrals(
     link: int,
     scale: float,
     baseline: float,
-    decay: float,
+    decays: Decays,
     heights: Floats,
     gaps: Floats,
     count: int,
+    basis: Floats,
     sums: Floats,
 ) -> None:
     """Set each gap's sums to minus its integral over time."""
-    unit = 1 / decay
-    for k in range(VALUE if link > RELU else Q, SUMS):
+    scales = len(decays)
+    for k in range(VALUE if link > RELU else MOMENTS + 3 * scales, n_sums(scales)):
         for n in range(count):
             sums[k, n] = 0.0
     if link > RELU:
         for n in range(count):
-            _subtract_smooth(link, scale, baseline, heights[n], gaps[0, n], gaps[1, n], sums, n)
-        for k in range(SUMS):
-            for n in range(count):
-                sums[k, n] *= unit
+            _subtract_smooth(link, scale, baseline, decays, heights, gaps, n, basis, sums)
         return
     # Most gaps lie wholly above or below zero, which needs no branch.
     for n in range(count):
-        opens, closes = baseline + heights[n] > 0, baseline + heights[n] * gaps[1, n] > 0
-        sums[P, n] = -unit if opens & (closes | (baseline == 0)) else 0.0
-    for k in range(3):
-        for n in range(count):
-            sums[PE + k, n] = sums[P, n] * gaps[2 + k, n]
+        low, high = _drive_range(baseline, scales, heights, gaps, n)
+        sums[LEVEL, n] = -1.0 if (low >= 0) & (high > 0) else 0.0
+    for p in range(scales):
+        for m in range(3):
+            for n in range(count):
+                sums[MOMENTS + 3 * p + m, n] = sums[LEVEL, n] * gaps[2 + 4 * p + m, n]
     for n in range(count):
-        sums[P, n] *= gaps[0, n]
-        sums[VALUE, n] = baseline * sums[P, n] + heights[n] * sums[PE, n]
-    crossings, found = np.empty(count + 1, np.uint32), 0
-    for n in range(count if baseline != 0 else 0):
-        crossings[found] = n
-        found += (baseline + heights[n] > 0) != (baseline + heights[n] * gaps[1, n] > 0)
+        sums[LEVEL, n] *= gaps[0, n]
+        value = baseline * sums[LEVEL, n]
+        for p in range(scales):
+            value += heights[p, n] * sums[MOMENTS + 3 * p, n]
+        sums[VALUE, n] = value
+    doubtful, found, work = np.empty(count + 1, np.uint32), 0, np.empty((5, scales + 1))
+    for n in range(count):
+        low, high = _drive_range(baseline, scales, heights, gaps, n)
+        doubtful[found] = n
+        found += (low < 0) & (high > 0)
     for k in range(found):
-        # The drive crosses zero here, and moving the crossing is what curves the integral.
-        n = crossings[k]
-        e = -baseline / heights[n]
-        x = min(-math.log(e), gaps[0, n])
-        _add(sums, n, x, e, 0.0, unit / abs(baseline))
-        a, ea, b, eb = (0.0, 1.0, x, e) if baseline < 0 else (x, e, gaps[0, n], gaps[1, n])
-        _subtract_straight(sums, n, baseline * unit, unit, heights[n], a, ea, b, eb)
+        _subtract_positive(baseline, decays, heights, gaps, doubtful[k], work, basis, sums)
+
+
+@inline
+def _subtract_positive(
+    baseline: float,
+    decays: Decays,
+    heights: Floats,
+    gaps: Floats,
+    n: int,
+    work: Floats,
+    basis: Floats,
+    sums: Floats,
+) -> None:
+    """ReLU's integral over a gap in which the drive may cross zero."""
+    work[RATES, 0], work[HEIGHTS, 0], terms = 0.0, baseline, int(baseline != 0)
+    for p in range(len(decays)):
+        if heights[p, n] != 0:
+            at, terms = terms, terms + 1
+            while at and work[RATES, at - 1] > decays[p]:
+                work[RATES, at], work[HEIGHTS, at] = work[RATES, at - 1], work[HEIGHTS, at - 1]
+                at -= 1
+            work[RATES, at], work[HEIGHTS, at] = decays[p], heights[p, n]
+    if len(decays) == 1:
+        roots, on = 1, baseline < 0
+        work[ROOTS, 0] = min(math.log(-heights[0, n] / baseline) / decays[0], gaps[0, n])
+    else:
+        roots = find_crossings(work, terms, gaps[0, n])
+        on = rescaled(work, HEIGHTS, 0, terms, (work[ROOTS, 0] if roots else gaps[0, n]) / 2)[0] > 0
+    low = 0.0
+    for k in range(roots + 1):
+        high = work[ROOTS, k] if k < roots else gaps[0, n]
+        if on:
+            _subtract_straight(sums, n, baseline, 1.0, decays, heights, gaps, low, high)
+        if k < roots:
+            # Moving the crossing is what curves the integral.
+            drive_at(baseline, decays, heights, n, high, basis)
+            slope = 0.0
+            for p in range(len(decays)):
+                slope += decays[p] * heights[p, n] * basis[1 + p]
+            _add(sums, n, decays, heights, high, basis, 0.0, 1 / max(abs(slope), 1e-100))
+        low, on = high, not on
 
 
 @helper
@@ -180,47 +290,64 @@ def _subtract_smooth(
     link: int,
     scale: float,
     baseline: float,
-    height: float,
-    end: float,
-    last: float,
-    sums: Floats,
+    decays: Decays,
+    heights: Floats,
+    gaps: Floats,
     n: int,
+    basis: Floats,
+    sums: Floats,
 ) -> None:
     """Gauss panels that are short wherever the link bends, then a closed form for the flat tail.
 
     Across a panel the link's argument moves by at most 2, or by 40% of its distance from where
     the link bends or matters. Six points then err by under 1e-9.
     """
-    rest = _argument(link, scale, baseline)
-    swing = _argument(link, scale, baseline + height) - rest
-    top = rest + max(swing, swing * last)
-    if not abs(swing) + abs(rest) < 1e300 or (link == EXP and top > 700):
+    scales, end, gain = len(decays), gaps[0, n], (4 if link == SIGMOID else 1) / scale
+    lowest, highest = _drive_range(baseline, scales, heights, gaps, n)
+    top = _argument(link, scale, highest)
+    if not abs(lowest * gain) + abs(top) < 1e300 or (link == EXP and top > 700 and scales == 1):
         sums[VALUE, n] = -np.inf
         return
-    x, e = 0.0, 1.0
-    while x < end and abs(swing) * e > 1e-5:
-        size, a = abs(swing) * e, rest + swing * e
+    # With several scales the bound may be far above the drive, so only values seen count.
+    at, top = 0.0, top if scales == 1 else -np.inf
+    while at < end:
+        a = _argument(link, scale, drive_at(baseline, decays, heights, n, at, basis))
+        size, speed, quickest, width = 0.0, 0.0, 0.0, end - at
+        for p in range(scales):
+            own, x = abs(heights[p, n]) * basis[1 + p] * gain, decays[p] * at
+            size, speed = size + own, speed + own * decays[p]
+            if x < 30 or own > 1e-13:
+                width = min(width, (1.0 if own > 0.05 else 2.5) / decays[p])
+                quickest = max(quickest, decays[p])
+        if size <= 1e-5:
+            break
+        if link == EXP and a > 700:
+            sums[VALUE, n] = -np.inf
+            return
+        top = max(top, a)
         far = top - a - 25 if link == EXP else max(a, min(top, 0.0) - a - 25)
         # A panel narrower than rounding would never advance.
-        width = min(
-            end - x, max(max(2.0, 0.4 * far) / size, 1e-11 * (1 + x)), 1.0 if size > 0.05 else 2.5
-        )
-        low, high = (0, 3) if width * (1 + size) < 0.2 else (3, 9)
+        width = min(width, max(max(2.0, 0.4 * far) / speed, 1e-11 * (at + size / speed)))
+        low, high = (0, 3) if width * (quickest + speed) < 0.2 else (3, 9)
         for k in range(low, high):
-            at, weight = x + width * _NODES[k], width * _WEIGHTS[k]
-            faded = fade(at)
-            rate, slope, bend = evaluate(link, scale, baseline + height * faded)
+            node, weight = at + width * _NODES[k], width * _WEIGHTS[k]
+            drive = drive_at(baseline, decays, heights, n, node, basis)
+            rate, slope, bend = evaluate(link, scale, drive)
             sums[VALUE, n] -= weight * rate
-            _add(sums, n, at, faded, -weight * slope, weight * bend)
-        x = end if width == end - x else x + width
-        e = fade(x)
-    if x < end:
+            _add(sums, n, decays, heights, node, basis, -weight * slope, weight * bend)
+        at = end if width == end - at else at + width
+    if at < end:
         rate, slope, bend = evaluate(link, scale, baseline)
-        _subtract_straight(sums, n, rate, slope, height, x, e, end, last)
-        sums[P, n] -= (0.0 if link == SIGMOID else bend) * height * (e - last)
-        sums[Q, n] += bend * (end - x)
-        sums[QE, n] += bend * (e - last)
-        sums[QEE, n] += bend * (e * e - last * last) / 2
+        _subtract_straight(sums, n, rate, slope, decays, heights, gaps, at, end)
+        sums[product_row(scales, 0, 0), n] += bend * (end - at)
+        for p in range(scales):
+            e, last = basis[1 + p], gaps[1 + 4 * p, n]
+            mass = bend * (e - last) / decays[p]
+            sums[LEVEL, n] -= 0.0 if link == SIGMOID else mass * heights[p, n]
+            sums[product_row(scales, 0, 1 + p), n] += mass
+            for q in range(p, scales):
+                both = e * basis[1 + q] - last * gaps[1 + 4 * q, n]
+                sums[product_row(scales, 1 + p, 1 + q), n] += bend * both / (decays[p] + decays[q])
 
 
 @kernel
@@ -228,20 +355,3 @@ def apply_link(link: int, scale: float, drives: Floats) -> None:
     """Turn drives into intensities, in place."""
     for n in range(drives.size):
         drives[n] = evaluate(link, scale, drives[n])[0]
-
-
-@kernel
-def gap_integrals(
-    link: int, scale: float, baseline: float, decay: float, heights: Floats, gaps: Floats
-) -> Floats:
-    """The integral of one type's intensity over each gap."""
-    block, sums, out = np.empty((5, 256)), np.empty((SUMS, 256)), np.empty(gaps.size)
-    for low in range(0, gaps.size, 256):
-        count = min(256, gaps.size - low)
-        for n in range(count):
-            block[0, n] = decay * gaps[low + n]
-        describe_gaps(block, count)
-        subtract_integrals(link, scale, baseline, decay, heights[low:], block, count, sums)
-        for n in range(count):
-            out[low + n] = -sums[VALUE, n]
-    return out

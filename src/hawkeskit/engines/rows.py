@@ -1,13 +1,48 @@
-"""One value for each event: its intensity, its rescaled gap, and its likeliest parents.
-
-The branching is given as `u @ v.T + diag(diagonal)`. A dense matrix is u, with v empty.
-"""
+"""One value for each event: what earlier events add to its intensity and to its rescaled gap."""
 
 import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.engines.compiled import fade, flushed, inline, kernel
+from hawkeskit.engines.dense import dot
+from hawkeskit.engines.scan import Bank, add_scaled, advance, clear, take_in
 from hawkeskit.engines.stream import Stream, first_from, weight_of
+from hawkeskit.engines.timeline import Timeline, baseline_in, piece_at
+
+
+@kernel
+def dense_rows(
+    stream: Stream, bank: Bank, work: Floats, first: int, weights: Floats, out: Floats
+) -> None:
+    """Add to `out[0]` each scored event's excitation, and to `out[1]` that excitation's integral
+    over all windows until then, for the targets from `first` on.
+
+    `weights[b, 0]` reads target b's excitation from the state, and `weights[b, 1]` the mass that
+    is still to come. `work` holds two states of zeros; the second sums up all that has come in.
+    """
+    times, state, opened = stream.times, work[0], work[1]
+    size, taken, then, row = state.size, 0, -np.inf, 0
+    for w in range(stream.starts.size):
+        start, end, stop = stream.starts[w], stream.ends[w], stream.bounds[w + 1]
+        if stream.heads[w] == w:
+            clear(state)
+            taken, then = stream.bounds[w], -np.inf
+        scored = first_from(times, stream.bounds[w], stop, start)
+        taken, then = advance(stream, bank, state, taken, stop, then, start), start
+        add_scaled(opened, 1.0, state)
+        for event in range(scored, stop + 1):
+            b = np.int64(stream.types[event]) - first if event < stop else 0
+            if 0 <= b < weights.shape[0]:
+                now, counted = times[event] if event < stop else end, taken
+                taken, then = advance(stream, bank, state, taken, stop, then, now), now
+                for earlier in range(counted, taken):
+                    take_in(stream, bank, opened, earlier, 0.0, 0.0)
+                if event < stop:
+                    out[0, row] += dot(weights, 2 * b * size, state, 0, size)
+                    out[1, row] += dot(weights, (2 * b + 1) * size, opened, 0, size)
+                    out[1, row] -= dot(weights, (2 * b + 1) * size, state, 0, size)
+            row += event < stop
+        add_scaled(opened, -1.0, state)
 
 
 @inline
@@ -21,36 +56,24 @@ def _settle(own: Floats, j: int | np.uint32, decay: float, start: float, now: fl
 
 
 @kernel
-def event_rows(
-    stream: Stream,
-    baseline: Floats,
-    u: Floats,
-    v: Floats,
-    diagonal: Floats,
-    decay: float,
-    rates: Floats,
-    gaps: Floats,
+def factor_rows(
+    stream: Stream, u: Floats, v: Floats, diagonal: Floats, decay: float, out: Floats
 ) -> None:
-    """For each scored event, its type's intensity, and that intensity's integral since the
-    type's last event. The windows are laid end to end, so no gap is cut short."""
+    """`dense_rows` for one scale of a low-rank model. `diagonal` may be empty."""
     times, types, rank = stream.times, stream.types, u.shape[1]
-    state, spent, before = np.zeros(rank), np.zeros(rank), np.zeros(baseline.size)
-    own, elapsed, row = np.zeros((diagonal.size, 4)), 0.0, 0
+    state, spent, own = np.zeros(rank), np.zeros(rank), np.zeros((diagonal.size, 4))
     for k in range(diagonal.size):
         own[k, 2] = -np.inf
-    for s in range(stream.starts.size):
-        low, high, start = stream.bounds[s], stream.bounds[s + 1], stream.starts[s]
-        taken, then = low, min(times[low], start) if low < high else start
+    row, taken, then = 0, 0, -np.inf
+    for w in range(stream.starts.size):
+        low, high, start = stream.bounds[w], stream.bounds[w + 1], stream.starts[w]
         for n in range(low, high + 1):
-            now = times[n] if n < high else stream.ends[s]
+            now = times[n] if n < high else stream.ends[w]
             if now > then:
                 for m in range(taken, n):
                     j, weight = np.uint32(types[m]), weight_of(stream.weights, m)
-                    if v.size:
-                        for r in range(rank):
-                            state[r] += weight * v[j, r]
-                    else:
-                        state[j] += weight
+                    for r in range(rank):
+                        state[r] += weight * v[j, r]
                 factor = fade(decay * (now - then))
                 seen = (1.0 if then >= start else fade(decay * (min(start, now) - then))) - factor
                 for r in range(rank):
@@ -69,76 +92,47 @@ def event_rows(
                 own[i, 1] += weight_of(stream.weights, n)
                 excited, total = excited + diagonal[i] * own[i, 0], total + diagonal[i] * own[i, 3]
             if now >= start:
-                total += baseline[i] * (elapsed + (now - start))
-                rates[row], gaps[row] = baseline[i] + decay * excited, max(total - before[i], 0.0)
-                before[i], row = total, row + 1
-        for r in range(rank):
-            state[r] = 0.0
-        for n in range(low, high if own.size else low):
-            _settle(own, types[n], decay, start, stream.ends[s])
-            own[types[n], 0], own[types[n], 1], own[types[n], 2] = 0.0, 0.0, -np.inf
-        elapsed += stream.ends[s] - start
+                out[0, row] += decay * excited
+                out[1, row] += total
+                row += 1
+        last = w + 1 == stream.starts.size or stream.heads[w + 1] == w + 1
+        whole = stream.heads[w] == w
+        for k in range(own.shape[0] and (high - low if whole else own.shape[0])):
+            j = types[low + k] if whole else k
+            _settle(own, j, decay, start, stream.ends[w])
+            if last:
+                own[j, 0], own[j, 1], own[j, 2] = 0.0, 0.0, -np.inf
+        if last:
+            taken, then = high, -np.inf
+            for r in range(rank):
+                state[r] = 0.0
 
 
 @kernel
-def likeliest_parents(
-    stream: Stream,
-    ceilings: Floats,
-    u: Floats,
-    v: Floats,
-    decay: float,
-    log_heaviest: float,
-    low: int,
-    high: int,
-    parents: Ints,
-    scores: Floats,
-) -> None:
-    """For the scored events of [low, high): the earlier events with the greatest log of
-    branching * weight * exp(-decay * delay), best first.
+def since_last(types: Ints, reached: Floats, n_types: int) -> None:
+    """Turn each type's running integral into its steps from event to event, in place."""
+    before = np.zeros(n_types)
+    for n in range(types.size):
+        i = np.uint32(types[n])
+        reached[n], before[i] = max(reached[n] - before[i], 0.0), reached[n]
 
-    Each source type's events are walked backwards until none can beat the worst one kept.
-    With factors there is one walk over all other types, under the bound `ceilings[target, 0]`,
-    and one over the target's own, at `ceilings[target, 1]`. Otherwise `ceilings` is the log of
-    the matrix.
-    """
-    times, types, last = stream.times, stream.types, parents.shape[1] - 1
-    earlier, latest = np.empty(high, np.int64), np.zeros(ceilings.shape[0], np.int64) - 1
-    recent, row = np.zeros(ceilings.shape[0]) - np.inf, 0
-    for s in range(stream.starts.size):
-        first, stop = stream.bounds[s], min(stream.bounds[s + 1], high)
-        scored = max(first_from(times, first, stop, stream.starts[s]), low)
-        taken = first if scored < stop else stop
-        for n in range(scored, stop):
-            while times[taken] < times[n]:
-                j = np.uint32(types[taken])
-                earlier[taken], latest[j], recent[j] = latest[j], taken, times[taken]
-                taken += 1
-            i, worst = np.uint32(types[n]), -np.inf
-            for walk in range(2 if v.size else ceilings.shape[1]):
-                ceiling, m = ceilings[i, walk] + log_heaviest, latest[i if v.size else walk]
-                if not v.size and ceiling - decay * (times[n] - recent[walk]) <= worst:
-                    continue
-                others = v.size > 0 and walk == 0
-                m = taken - 1 if others else m
-                while m >= first and ceiling - decay * (times[n] - times[m]) > worst:
-                    score = ceilings[i, walk]
-                    if others:
-                        branching = 0.0
-                        for r in range(u.shape[1]):
-                            branching += u[i, r] * v[types[m], r]
-                        score = np.log(branching) if types[m] != i else -np.inf
-                    score -= decay * (times[n] - times[m])
-                    if stream.weights.size:
-                        score += np.log(stream.weights[m])
-                    if score > worst:
-                        k = last
-                        while k and scores[row, k - 1] < score:
-                            scores[row, k], parents[row, k] = (
-                                scores[row, k - 1],
-                                parents[row, k - 1],
-                            )
-                            k -= 1
-                        scores[row, k], parents[row, k] = score, m
-                        worst = scores[row, last]
-                    m = m - 1 if others else earlier[m]
+
+@kernel
+def add_baselines(stream: Stream, timeline: Timeline, levels: Floats, out: Floats) -> None:
+    """Set `out[2]` to each scored event's baseline, and add it and its integral to `out[:2]`."""
+    passed, piece, row = np.zeros(timeline.columns), 0, 0
+    for w in range(stream.starts.size):
+        stop = stream.bounds[w + 1]
+        for n in range(first_from(stream.times, stream.bounds[w], stop, stream.starts[w]), stop):
+            now, i = stream.times[n], np.uint32(stream.types[n])
+            before, piece = piece, piece_at(timeline, piece, w, now)
+            for over in range(before, piece):
+                for k in range(timeline.index.shape[1]):
+                    amount = timeline.value[over, k] * timeline.lengths[over]
+                    passed[timeline.index[over, k]] += amount
+            rate = baseline_in(timeline, piece, levels, i)
+            integral = rate * (now - timeline.begins[piece])
+            for c in range(passed.size):
+                integral += levels[i, c] * passed[c]
+            out[0, row], out[1, row], out[2, row] = out[0, row] + rate, out[1, row] + integral, rate
             row += 1

@@ -1,139 +1,259 @@
-"""The recursion: the past as one decaying state for each type.
+"""The recursion: the past as a bank of decaying states.
 
-`state[p, j]` is the sum of `weight * x**p * exp(-x)` over earlier events of type j, where x is
-decay * delay. Row 0 gives intensities. Rows 1 and 2, where present, give derivatives in the decay.
+A lane is one source at one rate. Row m of the state holds, for each lane, the sum of
+`weight * x**m / m! * exp(-x)` over that source's earlier events, where x is rate * delay. Times
+the rate, that is the Erlang density of m + 1 stages. Every kernel is a mixture of these, and so are
+its derivatives. Further rows repeat this with weights times the tilt, for a learned mark exponent.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
-from hawkeskit.engines.compiled import HORIZON, TINY, fade, flushed, inline, kernel
-from hawkeskit.engines.stream import Stream, first_from, sequence_of, weight_of
+from hawkeskit.engines.compiled import HORIZON, fade, flushed, inline, kernel
+from hawkeskit.engines.stream import Stream, first_from, weight_of
+from hawkeskit.engines.strides import stride
+from hawkeskit.engines.vectors import (
+    WIDTH,
+    add_to,
+    aligned,
+    filled,
+    if_equal,
+    if_less,
+    load,
+    padded,
+    store,
+)
 from hawkeskit.work import in_order
+
+MAX_MOMENTS = 64
+_RECIPROCALS = 1 / np.arange(1.0, MAX_MOMENTS + 1)
+# Past this many e-foldings, and two more for each stage, a kernel's mass is spent to rounding.
+_SPENT = 45.0
+
+
+class Bank(NamedTuple):
+    """Lane `j * count + r` is source j at its r-th rate.
+
+    `lanes` has three rows: each lane's rate, its source, and the least rate in its vector. The
+    rates repeat every `period` lanes. `moments[c]` rows of the state carry the tilt's c-th
+    power. An event is forgotten after `reach` e-foldings.
+    """
+
+    lanes: Floats
+    count: int
+    period: int
+    moments: tuple[int, ...]
+    reach: float
+
+    def states(self, *shape: int) -> Floats:
+        return aligned(*shape, sum(self.moments), self.lanes.shape[1])
+
+
+def bank_of(
+    rates: Floats, n_types: int, moments: tuple[int, ...] = (1,), reach: float = HORIZON
+) -> Bank:
+    """`rates` has a row for each source, or one row for all."""
+    count = rates.shape[1]
+    lanes = aligned(3, size := padded(n_types * count))
+    lanes[0] = rates.ravel().take(order := np.arange(size), mode="wrap")
+    lanes[1] = order // count
+    lanes[2, ::WIDTH] = lanes[0].reshape(-1, WIDTH).min(axis=1)
+    return Bank(lanes, count, min(math.lcm(rates.size, WIDTH), size), moments, reach)
 
 
 @inline
-def age(state: Floats, x: float, factor: float) -> None:
-    """Move the state on by x e-foldings, where `factor` is exp(-x)."""
-    if state.shape[0] == 1:
-        for j in range(state.shape[1]):
-            state[0, j] = flushed(state[0, j] * factor)
-    else:
-        for j in range(state.shape[1]):
-            level, first, second = state[0, j], state[1, j], state[2, j]
-            kept = factor if level * factor > TINY else 0.0
-            state[0, j] = kept * level
-            state[1, j] = kept * (first + x * level)
-            state[2, j] = kept * (second + x * (2 * first + x * level))
+def age(bank: Bank, state: Floats, delay: float) -> None:
+    """Move the state on by `delay`."""
+    size = bank.lanes.shape[1]
+    for first in stride(0, bank.period, WIDTH):
+        x = load(bank.lanes, first) * delay
+        x = if_less(x, HORIZON, x, HORIZON)
+        factor = fade(x)
+        for lane in stride(first, size, bank.period):
+            row = lane
+            for moments in bank.moments:
+                if moments == 1:
+                    level = load(state, row) * factor
+                    store(state, row, flushed(level))
+                elif moments == 3:
+                    level, second = load(state, row), load(state, row + size)
+                    third, aged = load(state, row + 2 * size), level * factor
+                    kept = if_equal(flushed(aged), 0.0, 0.0, factor)
+                    store(state, row, kept * level)
+                    store(state, row + size, kept * (second + x * level))
+                    store(state, row + 2 * size, kept * (third + x * (second + 0.5 * x * level)))
+                else:
+                    for done in stride(0, moments, 1):
+                        m, level = moments - 1 - done, load(state, row)
+                        for k in stride(1, m + 1, 1):
+                            level = load(state, row + k * size) + level * (x * _RECIPROCALS[m - k])
+                        level = level * factor
+                        store(state, row + m * size, flushed(level))
+                row += moments * size
+
+
+@inline
+def take_in(
+    stream: Stream, bank: Bank, state: Floats, event: int, delay: float, reach: float
+) -> None:
+    """Add an event that is `delay` old, to the lanes where that is within `reach` e-foldings."""
+    at, size = np.uint64(event), bank.lanes.shape[1]
+    source = np.int64(stream.types[at])
+    weight, first = weight_of(stream.weights, at), source * bank.count
+    for lane in stride(first - (first & (WIDTH - 1)), first + bank.count, WIDTH):
+        trace, x = if_equal(load(bank.lanes, size + lane), source, weight, 0.0), filled(0.0)
+        if delay > 0:
+            if bank.lanes[2, lane] * delay > reach:
+                continue
+            x = load(bank.lanes, lane) * delay
+            trace = trace * fade(x)
+        row = lane
+        for moments in bank.moments:
+            term = trace
+            add_to(state, row, term)
+            for m in stride(0, moments - 1 if delay > 0 else 0, 1):
+                term = term * (x * _RECIPROCALS[m])
+                add_to(state, row + (m + 1) * size, term)
+            row += moments * size
+            if len(bank.moments) > 1:
+                trace = trace * stream.tilts[at]
 
 
 @inline
 def advance(
-    stream: Stream, decay: float, state: Floats, event: int, stop: int, then: float, now: float
+    stream: Stream, bank: Bank, state: Floats, event: int, stop: int, then: float, now: float
 ) -> int:
     """Move the state from `then` to `now`, taking in events from `event` on that precede `now`.
 
     Events at `now` stay outside, so ties never excite each other. Returns the next event.
     """
-    x = min(decay * (now - then), HORIZON)
-    factor = fade(x)
-    age(state, x, factor)
-    while event < stop and stream.times[event] < now:
-        if stream.times[event] != then:
-            then = stream.times[event]
-            x = min(decay * (now - then), HORIZON)
-            factor = fade(x)
-        source = np.uint32(stream.types[event])
-        trace = weight_of(stream.weights, event) * factor
-        state[0, source] += trace
-        if state.shape[0] > 1:
-            state[1, source] += trace * x
-            state[2, source] += trace * x * x
+    if now > then:
+        while event < stop and stream.times[np.uint64(event)] == then:
+            take_in(stream, bank, state, event, 0.0, 0.0)
+            event += 1
+        age(bank, state, now - then)
+    while event < stop and stream.times[np.uint64(event)] < now:
+        take_in(stream, bank, state, event, now - stream.times[np.uint64(event)], bank.reach)
         event += 1
     return event
 
 
-@kernel
-def _summarise(stream: Stream, decay: float, low: int, high: int, state: Floats) -> None:
-    """The state that events [low, high) leave at the time of event `high`."""
-    now = stream.times[high]
-    low = max(low, stream.bounds[sequence_of(stream.bounds, high)])
-    low = first_from(stream.times, low, high, now - HORIZON / decay)
-    advance(stream, decay, state, low, high, now, now)
+@inline
+def clear(state: Floats) -> None:
+    for at in stride(0, state.size, WIDTH):
+        store(state, at, filled(0.0))
+
+
+@inline
+def add_scaled(target: Floats, scale: float, state: Floats) -> None:
+    for at in stride(0, state.size, WIDTH):
+        add_to(target, at, load(state, at) * scale)
 
 
 @kernel
-def _join(stream: Stream, decay: float, edges: Ints, states: Floats) -> None:
-    """Add to each chunk's summary what earlier chunks of its sequence left."""
-    earlier: Floats = np.empty((states.shape[1], states.shape[2]))
-    for c in range(1, states.shape[0]):
-        if stream.bounds[sequence_of(stream.bounds, edges[c])] <= edges[c - 1]:
-            x = min(decay * (stream.times[edges[c]] - stream.times[edges[c - 1]]), HORIZON)
-            for p in range(earlier.shape[0]):
-                for j in range(earlier.shape[1]):
-                    earlier[p, j] = states[c - 1, p, j]
-            age(earlier, x, fade(x))
-            for p in range(earlier.shape[0]):
-                for j in range(earlier.shape[1]):
-                    states[c, p, j] += earlier[p, j]
+def summarise(
+    stream: Stream, bank: Bank, state: Floats, low: int, high: int, now: float, reach: float
+) -> None:
+    """Add what events [low, high) of one sequence leave at a time that none of them follows."""
+    for event in range(first_from(stream.times, low, high, now - reach / _slowest(bank)), high):
+        take_in(stream, bank, state, event, now - stream.times[event], reach)
 
 
-def carries(stream: Stream, decay: float, edges: Ints, moments: int, n_types: int) -> Floats:
-    """The state at the first event of each chunk, shape (chunks, moments, types)."""
-    states = np.zeros((edges.size - 1, moments, n_types))
+@inline
+def _slowest(bank: Bank) -> float:
+    least = np.inf
+    for lane in stride(0, bank.period, WIDTH):
+        least = min(least, bank.lanes[2, lane])
+    return least
+
+
+@kernel
+def join(bank: Bank, earlier: Floats, delays: Floats, states: Floats) -> None:
+    """Add to each summary the one before it, aged by its delay. `earlier` precedes the first."""
+    for c in range(delays.size):
+        age(bank, earlier, delays[c])
+        add_scaled(earlier, 1.0, states[c])
+        clear(states[c])
+        add_scaled(states[c], 1.0, earlier)
+
+
+def carries(stream: Stream, bank: Bank, edges: Ints, opening: Floats | None = None) -> Floats:
+    """The state at the first event of each chunk, shape (chunks, rows, lanes).
+
+    `opening` is the state at the first event of all, where earlier ones are held elsewhere.
+    """
+    states = bank.states(edges.size - 1)
+    if opening is not None:
+        states[0] = opening
     if edges.size > 2:
-        remembered = min(1.0, HORIZON * edges.size / decay / (stream.ends - stream.starts).max())
+        windows = np.searchsorted(stream.bounds, edges[1:-1], "right") - 1
+        firsts, times = stream.bounds[stream.heads[windows]], stream.times[edges[:-1]]
+        longest = (stream.ends - stream.starts).max() or np.inf
+        remembered = min(1.0, bank.reach * edges.size / bank.lanes[0].min() / longest)
 
-        def summarise(c: int) -> None:
-            _summarise(stream, decay, edges[c - 1], edges[c], states[c])
+        def summary(c: int) -> None:
+            low = max(edges[c - 1], firsts[c - 1])
+            summarise(stream, bank, states[c], low, edges[c], times[c], bank.reach)
 
-        list(in_order(summarise, range(1, edges.size - 1), 4 * remembered * stream.times.size))
-        _join(stream, decay, edges, states)
+        list(in_order(summary, range(1, edges.size - 1), 4 * remembered * stream.times.size))
+        delays = np.where(firsts <= edges[:-2], np.diff(times), np.inf)
+        join(bank, states[0].copy(), delays, states[1:])
     return states
 
 
 @kernel
-def states_at(stream: Stream, decay: float, sequence: int, at: Floats, out: Floats) -> None:
-    """Row 0 of the state just before each of the ascending times `at`. Decay 0 counts events."""
-    state = np.zeros((1, out.shape[1]))
-    event, stop = stream.bounds[sequence], stream.bounds[sequence + 1]
+def states_at(
+    stream: Stream,
+    bank: Bank,
+    state: Floats,
+    event: int,
+    stop: int,
+    then: float,
+    at: Floats,
+    out: Floats,
+) -> int:
+    """`advance` to each of the ascending times `at`, and add the state there to `out`."""
     for q in range(at.size):
-        event = advance(stream, decay, state, event, stop, at[max(q - 1, 0)], at[q])
-        for j in range(out.shape[1]):
-            out[q, j] = state[0, j]
+        event, then = advance(stream, bank, state, event, stop, then, at[q]), at[q]
+        add_scaled(out[q], 1.0, state)
+    return event
 
 
 @kernel
-def exposure(stream: Stream, decay: float, totals: Floats) -> Floats:
-    """The kernel's mass inside the windows, summed over the events of each type.
+def _edge_states(stream: Stream, bank: Bank, low: int, high: int, out: Floats) -> None:
+    """Sum the states at the starts of windows [low, high) in `out[0]`, and at their ends in
+    `out[1]`. `out[2]` is scratch. Only events near an edge have to be visited."""
+    reach, bounds = _SPENT + 2 * bank.moments[0], stream.bounds
+    for w in range(low, high):
+        start, end, stop = stream.starts[w], stream.ends[w], bounds[w + 1]
+        scored = first_from(stream.times, bounds[w], stop, start)
+        if stream.heads[w] == w and (w + 1 == stream.heads.size or stream.heads[w + 1] != w):
+            summarise(stream, bank, out[0], bounds[w], scored, start, reach)
+            summarise(stream, bank, out[1], bounds[w], stop, end, reach)
+            continue
+        age(bank, out[2], np.inf if stream.heads[w] == w else start - stream.ends[w - 1])
+        summarise(stream, bank, out[2], bounds[w], scored, start, reach)
+        add_scaled(out[0], 1.0, out[2])
+        age(bank, out[2], end - start)
+        summarise(stream, bank, out[2], scored, stop, end, reach)
+        add_scaled(out[1], 1.0, out[2])
 
-    Rows 1 and 2 are its first and second derivatives in log(decay). `totals` is each type's
-    weight in the windows. Only events near an edge of a window have to be visited.
+
+def exposure(stream: Stream, bank: Bank, totals: Floats) -> Floats:
+    """The mass of each row's density inside the windows, shape (rows, sources, rates).
+
+    `totals[c]` is each type's weight in the windows, times the tilt's c-th power. The mass that
+    is still to come is the sum of the rows up to one's own, so only the edges' states are needed.
     """
-    out = np.zeros((3, totals.size))
-    visited = np.zeros(totals.size)
-    for s in range(stream.starts.size):
-        low, high = stream.bounds[s], stream.bounds[s + 1]
-        start, end = stream.starts[s], stream.ends[s]
-        scored = first_from(stream.times, low, high, start)
-        for n in range(first_from(stream.times, low, scored, start - HORIZON / decay), scored):
-            j = stream.types[n]
-            x, y = decay * (start - stream.times[n]), decay * (end - stream.times[n])
-            at_start = weight_of(stream.weights, n) * fade(x)
-            at_end = weight_of(stream.weights, n) * fade(y)
-            out[0, j] -= at_start * math.expm1(-decay * (end - start))
-            out[1, j] += y * at_end - x * at_start
-            out[2, j] += y * (1 - y) * at_end - x * (1 - x) * at_start
-        for n in range(first_from(stream.times, scored, high, end - 45 / decay), high):
-            j, weight = stream.types[n], weight_of(stream.weights, n)
-            y = decay * (end - stream.times[n])
-            left = fade(y)
-            visited[j] += weight
-            out[0, j] += weight * (1 - left if y > 1e-3 else -math.expm1(-y))
-            out[1, j] += weight * y * left
-            out[2, j] += weight * y * (1 - y) * left
-    for j in range(totals.size):
-        out[0, j] += max(totals[j] - visited[j], 0.0)
-    return out
+    edges, n_types = bank.states(3), totals.shape[1]
+    _edge_states(stream, bank, 0, stream.starts.size, edges)
+    mass = (edges[0] - edges[1])[:, : n_types * bank.count].reshape(-1, n_types, bank.count)
+    row = 0
+    for c, moments in enumerate(bank.moments):
+        mass[row] += totals[c][:, None]
+        np.cumsum(mass[row : row + moments], axis=0, out=mass[row : row + moments])
+        row += moments
+    return mass

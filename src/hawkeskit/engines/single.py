@@ -8,7 +8,7 @@ import numpy as np
 
 from hawkeskit.arrays import Floats
 from hawkeskit.engines.compiled import HORIZON, add_log, fade, kernel
-from hawkeskit.engines.stream import Stream, first_from, sequence_of, weight_of
+from hawkeskit.engines.stream import Stream, first_from, weight_of, window_of
 
 _BLOCK = 512
 
@@ -17,7 +17,7 @@ _BLOCK = 512
 def single_sums(
     stream: Stream, low: int, high: int, state: Floats, decay: float, theta: Floats, out: Floats
 ) -> None:
-    """Fill `out` with logs, level (2), delay, bend, and the Gram matrix's lower triangle (6)."""
+    """Fill `out` with logs, base, level (3), and the Gram matrix's upper triangle (6)."""
     baseline, branching = theta[0, 0], theta[0, 1]
     steps, factors, rates = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
     levels, firsts, seconds = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
@@ -26,12 +26,12 @@ def single_sums(
         first, second = state[1, 0], state[2, 0]
     logs, product, pending = 0.0, 1.0, 0.0
     aa = ba = bb = ca = cb = cc = sum_a = sum_b = delay = bend = 0.0
-    sequence, opening = sequence_of(stream.bounds, low), True
+    window, opening = window_of(stream.bounds, low), True
     while low < high:
-        stop = min(stream.bounds[sequence + 1], high)
+        stop = min(stream.bounds[window + 1], high)
         times = stream.times[low : min(low + _BLOCK, stop)]
         later, gaps = times[1:], steps[1:]
-        steps[0] = 0.0 if opening else decay * (times[0] - stream.times[low - 1])
+        steps[0] = 0.0 if opening or low == stop else decay * (times[0] - stream.times[low - 1])
         for n in range(later.size):
             gaps[n] = decay * (later[n] - times[n])
         for n in range(times.size):
@@ -41,28 +41,30 @@ def single_sums(
             if x > 0:  # events at one instant wait, so that they do not excite each other
                 level += pending
                 kept, pending = factors[n], 0.0
-                second = kept * (second + x * (2 * first + x * level))
+                second = kept * (second + x * (first + 0.5 * x * level))
                 first = kept * (first + x * level)
                 level *= kept
             levels[n], firsts[n], seconds[n] = level, first, second
             pending += weight_of(stream.weights, low + n)
-        scored = first_from(times, 0, times.size, stream.starts[sequence])
+        scored = first_from(times, 0, times.size, stream.starts[window])
         for n in range(np.uint32(scored), np.uint32(times.size)):
             rates[n] = baseline + branching * decay * levels[n]
             a = 1 / rates[n]
             b, late = decay * a * levels[n], decay * a * firsts[n]
             c = branching * (b - late)
             sum_a, sum_b, delay = sum_a + a, sum_b + b, delay + late
-            bend += branching * decay * a * seconds[n]
+            bend += decay * a * seconds[n]
             aa, ba, bb = aa + a * a, ba + b * a, bb + b * b
             ca, cb, cc = ca + c * a, cb + c * b, cc + c * c
         for n in range(np.uint32(scored), np.uint32(times.size)):
             logs, product = add_log(logs, product, rates[n])
         low += times.size
-        opening = low == stop
-        if opening:
-            level = first = second = pending = 0.0
-            sequence += 1
-    totals = logs + np.log(product), sum_a, sum_b, delay, bend, aa, ba, bb, ca, cb, cc
+        opening &= times.size == 0
+        if low == stop < high:
+            window += 1
+            if stream.heads[window] == window:
+                level = first = second = pending = 0.0
+                opening = True
+    totals = logs + np.log(product), sum_a, sum_b, delay, bend, aa, ba, ca, bb, cb, cc
     for at in range(len(totals)):
         out[at] = totals[at]

@@ -9,27 +9,35 @@ from hawkeskit.data.events import Events
 from hawkeskit.engines.compiled import inline, kernel
 
 _INFINITY_BITS = 0x7FF0000000000000
-_NO_WEIGHTS = frozen(np.empty(0))
+_NONE = frozen(np.empty(0))
 
 
 class Stream(NamedTuple):
-    """See `Events` for the fields. `weights` is empty where every event weighs 1."""
+    """Events in the windows of `data.gaps.Windows`.
+
+    `heads[w]` is the first window of w's sequence: the state is cleared only there. `weights` is
+    empty where every event weighs 1. `tilts` is empty, or holds the derivative of each log weight
+    in the marks' exponent.
+    """
 
     times: Floats
     types: Ints
     weights: Floats
+    tilts: Floats
     bounds: Ints
     starts: Floats
     ends: Floats
+    heads: Ints
 
 
 def stream_of(events: Events) -> Stream:
-    weights = _NO_WEIGHTS if events.weights is None else events.weights
-    return Stream(events.times, events.types, weights, events.bounds, events.starts, events.ends)
+    weights, (*windows, runs) = _NONE if events.weights is None else events.weights, events.windows
+    heads = frozen(np.searchsorted(runs, runs)) if events.gaps.size else runs
+    return Stream(events.times, events.types, weights, _NONE, *windows, heads)  # type: ignore[call-arg]
 
 
 @inline
-def weight_of(weights: Floats, event: int) -> float:
+def weight_of(weights: Floats, event: int | np.uint64) -> float:
     return weights[event] if weights.size else 1.0
 
 
@@ -46,7 +54,7 @@ def first_from(values: Floats | Ints, low: int, high: int, value: float) -> int:
 
 
 @inline
-def sequence_of(bounds: Ints, event: int) -> int:
+def window_of(bounds: Ints, event: int) -> int:
     return first_from(bounds, 0, bounds.size, event + 1) - 1
 
 
@@ -73,9 +81,9 @@ def between_instants(stream: Stream, edges: Ints) -> Ints:
 
 
 @kernel
-def gap_statistics(stream: Stream) -> tuple[int, float, float]:
-    """The number of events tied with the one before, the least gap, and the longest sequence."""
-    tied, least, longest = 0, _INFINITY_BITS, 0.0
+def gap_statistics(stream: Stream) -> tuple[int, float]:
+    """The number of events tied with the one before, and the least gap."""
+    tied, least = 0, _INFINITY_BITS
     for s in range(stream.starts.size):
         times = stream.times[stream.bounds[s] : stream.bounds[s + 1]]
         later = times[1:]
@@ -84,14 +92,33 @@ def gap_statistics(stream: Stream) -> tuple[int, float, float]:
             gap = int(np.float64(later[n] - times[n]).view(np.int64))
             tied += gap <= 0
             least = min(least, gap if gap > 0 else _INFINITY_BITS)
-        first = min(times[0], stream.starts[s]) if times.size else stream.starts[s]
-        longest = max(longest, stream.ends[s] - first)
-    return tied, np.int64(least).view(np.float64), longest
+    return tied, np.int64(least).view(np.float64)
 
 
-def total_weights(events: Events) -> Floats:
-    """The weight of each type's events in the windows."""
-    if events.weights is None:
-        return events.counts.astype(np.float64)
-    scored = events.times >= events.starts[events.sequences]
-    return np.bincount(events.types, events.weights * scored, events.n_types).astype(np.float64)
+def longest_delay(stream: Stream) -> float:
+    """From the first event or the start of any sequence to its end."""
+    firsts, filled = stream.starts.copy(), stream.bounds[:-1] < stream.bounds[1:]
+    firsts[filled] = np.minimum(firsts[filled], stream.times[stream.bounds[:-1][filled]])
+    return float((stream.ends - firsts[stream.heads]).max())
+
+
+@kernel
+def _add_weights(stream: Stream, totals: Floats) -> None:
+    for w in range(stream.starts.size):
+        stop = stream.bounds[w + 1]
+        for n in range(first_from(stream.times, stream.bounds[w], stop, stream.starts[w]), stop):
+            j, weight = np.uint32(stream.types[n]), stream.weights[n]
+            totals[0, j] += weight
+            if stream.tilts.size:
+                totals[1, j] += weight * stream.tilts[n]
+                totals[2, j] += weight * stream.tilts[n] ** 2
+
+
+def total_weights(stream: Stream, counts: Ints) -> Floats:
+    """The weight of each type's events in the windows; and times the tilt, and its square."""
+    totals = np.zeros((3, counts.size))
+    if stream.weights.size:
+        _add_weights(stream, totals)
+    else:
+        totals[0] = counts
+    return totals

@@ -78,7 +78,12 @@ def _fitted(model: Hawkes) -> dict[str, Any]:
             f"The explorer shows at most {MAX_TYPES} types, and the model has {model.n_types:,}. "
             "Fit fewer, by pooling rare types with min_count (--min-count)."
         )
-    decay, link = model.process.decay, model.process.named_link
+    if model.process.delay and not model.process.plain:
+        raise InputError(
+            "The explorer shows models with one decay, a constant baseline and no marks, "
+            f"and this is {model!r}."
+        )
+    (decay,), link = model.process.decays, model.process.named_link
     stable = model.process.linear and model.spectral_radius < 1
     rate = float((model.stationary_rates if stable else link(model.baseline)).sum()) or decay
     end, each = _round_up(100 / rate), rate / model.n_types

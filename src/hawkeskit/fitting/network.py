@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtr
 
-from hawkeskit.arrays import Floats, chance
+from hawkeskit.arrays import Array, Floats, chance
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import named
 from hawkeskit.fitting.uncertainty import Uncertainty
@@ -25,8 +25,11 @@ def _q_values(p_values: Floats, tests: int) -> Floats:
     return q_values
 
 
-def link_table(errors: Uncertainty, searched: float, level: float, fdr: float) -> Table:
-    """`searched` is the range of log(decay) that could have been picked to flatter a link."""
+def link_table(
+    errors: Uncertainty, free: Array, searched: float, level: float, fdr: float
+) -> Table:
+    """Only the `free` pairs are tested. `searched` is the range of log(decay) that could have
+    been picked to flatter a link."""
     model, links, linear = errors.model, errors.links, errors.model.process.linear
     level, fdr = chance("level", level), chance("fdr", fdr)
     z = np.divide(links.centre, links.error, out=np.zeros(links.error.size), where=links.error > 0)
@@ -34,7 +37,12 @@ def link_table(errors: Uncertainty, searched: float, level: float, fdr: float) -
     if searched:
         # The factor of 5 holds links to the stricter level at which excitation counts as found.
         p_values = np.minimum(5 * p_values * search_factor(z, searched), 1.0)
-    q_values, (lower, upper) = _q_values(p_values, model.n_types**2), links.interval(level, linear)
+    tested, (lower, upper) = free[errors.targets, errors.sources], links.interval(level, linear)
+    tests, q_values = (
+        int(tested.sum()) if tested.size == free.size else free.size,
+        np.full(z.size, np.nan),
+    )
+    p_values[~tested], q_values[tested] = np.nan, _q_values(p_values[tested], tests)
     columns: dict[str, Any] = {
         "source": named(model.labels, errors.sources),
         "target": named(model.labels, errors.targets),
@@ -48,10 +56,10 @@ def link_table(errors: Uncertainty, searched: float, level: float, fdr: float) -
     }
     if linear and model.spectral_radius < 1 and z.size == model.n_types**2:
         columns["total"] = model.total_influence.ravel()
-    order = np.lexsort((-np.abs(links.estimate), q_values > fdr))
+    order = np.lexsort((-np.abs(links.estimate), ~(q_values <= fdr)))
     found = int((q_values <= fdr).sum())
     title = (
-        f"Links: {found:,} of {model.n_types**2:,} are significant at a false-discovery rate "
+        f"Links: {found:,} of {tests:,} are significant at a false-discovery rate "
         f"of {100 * fdr:g}% ({100 * level:g}% intervals)"
     )
     return Table({name: column[order] for name, column in columns.items()}, title, 25)

@@ -1,8 +1,8 @@
 """What a fit returns."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
@@ -12,17 +12,22 @@ from hawkeskit.analysis.check import Check
 from hawkeskit.analysis.scores import Score, score
 from hawkeskit.arrays import chance
 from hawkeskit.data.events import Events
+from hawkeskit.engines.stream import longest_delay, stream_of
+from hawkeskit.errors import ConvergenceWarning
 from hawkeskit.fitting.bootstrap import from_bootstrap
 from hawkeskit.fitting.information import from_information
 from hawkeskit.fitting.network import as_graph, link_table
-from hawkeskit.fitting.summary import Summary, notes_on, summarise
+from hawkeskit.fitting.notes import notes_on
+from hawkeskit.fitting.recipe import Recipe
+from hawkeskit.fitting.solve import baseline_value, solve
+from hawkeskit.fitting.summary import Summary, summarise
 from hawkeskit.fitting.ties import TieRule, Ties, settle_ties
 from hawkeskit.fitting.uncertainty import Uncertainty
 from hawkeskit.model import Hawkes
 from hawkeskit.simulation.methods import Seed
-from hawkeskit.solvers.search import decay_range, poisson_value
+from hawkeskit.solvers.problem import Problem
 from hawkeskit.solvers.significance import FOUND, excitation_p_value
-from hawkeskit.tables import Table
+from hawkeskit.tables import Table, plain
 from hawkeskit.work import job
 
 if TYPE_CHECKING:
@@ -33,7 +38,8 @@ if TYPE_CHECKING:
 class Fit:
     """A fitted model, with the events as they were used: spread or merged, if they were.
 
-    `log_likelihood` is that of `model` on `events`. `passes` counts the solver's passes over them.
+    `log_likelihood` is that of `model` on `events`, with no penalty. `passes` counts the solver's
+    passes over them. `ladder` is the table of models that `choose` tried.
     """
 
     model: Hawkes
@@ -43,9 +49,36 @@ class Fit:
     n_parameters: int
     passes: int
     ties: Ties
-    decay_learned: bool
-    # Fits other events in the same way, with their ties as they are.
-    refit: Callable[[Events], "Fit"]
+    recipe: Recipe
+    ladder: Table | None = None
+
+    def refit(self, events: Events, initial: Hawkes | None = None) -> "Fit":
+        """Fit other events in the same way, with their ties as they are."""
+        with job():
+            return fit_by(self.recipe, events, settle_ties(events, "keep", None, 0)[1], initial)
+
+    @property
+    def penalty(self) -> Any:
+        """With the strength that was given or chosen."""
+        return self.recipe.penalty
+
+    @property
+    def decay_learned(self) -> bool:
+        return bool(np.isnan(self.recipe.kernel.dials()).any())
+
+    @property
+    def excites(self) -> bool:
+        """Whether any link was allowed."""
+        return self.recipe.branching is None or bool((self.recipe.branching != 0).any())
+
+    @property
+    def span(self) -> float:
+        """The longest delay that the events could show."""
+        return longest_delay(stream_of(self.events))
+
+    def problem(self) -> Problem:
+        """What was maximised, less any penalty."""
+        return replace(self.recipe, engine="numba", penalty=None).problem(self.events)
 
     @property
     def aic(self) -> float:
@@ -56,20 +89,28 @@ class Fit:
         return self.n_parameters * math.log(len(self.events)) - 2 * self.log_likelihood
 
     @cached_property
-    def _searched(self) -> float:
-        slow, fast = decay_range(self.events)
-        return (fast - slow) * self.decay_learned
-
-    @cached_property
-    def excitation_p_value(self) -> float:
-        """Of the gain over Poisson, allowing for the search over decays."""
-        model, gain = self.model, self.log_likelihood - poisson_value(self.events)
-        active, signed = int(np.count_nonzero(self.events.counts)), not model.process.linear
-        entries = active**2
+    def _against_chance(self) -> tuple[float, float]:
+        """The p-value of the excitation, and the range of log(decay) that was searched for it."""
+        problem, model = self.problem(), self.model
+        slow, fast = problem.decay_range
+        with job():
+            gain = self.log_likelihood - baseline_value(self.recipe, problem)
+        active, signed = self.events.counts > 0, not model.process.linear
         if model.rank is not None:
             # Factors choose what to fit, so on noise they gain more than their number suggests.
-            entries, signed = min(2 * self.n_parameters, entries), True
-        return excitation_p_value(gain, entries, self._searched, signed)
+            entries, signed = min(2 * self.n_parameters, int(active.sum()) ** 2), True
+        else:
+            entries = np.count_nonzero(problem.allowed[active][:, active]) * model.kernel.n_terms
+            # So does each dial beyond the first, which the search already pays for.
+            dials = model.kernel.dials().size * self.decay_learned + problem.learns_marks
+            entries += 4 * max(dials - 1, 0)
+        searched = (fast - slow) * self.decay_learned
+        return excitation_p_value(gain, max(int(entries), 1), searched, signed), searched
+
+    @property
+    def excitation_p_value(self) -> float:
+        """Of the gain over the same baseline alone, allowing for the search over decays."""
+        return self._against_chance[0]
 
     @property
     def excitation_found(self) -> bool:
@@ -81,9 +122,7 @@ class Fit:
         if self.model.rank is not None:
             return self.bootstrap(30, seed=0)
         with job():
-            return from_information(
-                self.model, self.events, self.decay_learned, self.excitation_found
-            )
+            return from_information(self.model, self.recipe, self.problem(), self.excitation_found)
 
     def bootstrap(self, samples: int = 100, seed: Seed = None) -> Uncertainty:
         """Standard errors and intervals from refitting simulations of the fitted model."""
@@ -101,8 +140,10 @@ class Fit:
     ) -> Table:
         """A row for each pair of types, significant ones first, with false discoveries held to
         the share `fdr`. `errors` may come from `bootstrap`."""
-        searched = 0.0 if self.excitation_found else self._searched
-        return link_table(errors or self.standard_errors, searched, level, fdr)
+        by_pair = getattr(self.model.kernel, "per", None) == "pair"
+        searched = 0.0 if self.excitation_found and not by_pair else self._against_chance[1]
+        free = self.recipe.free_links(self.model.n_types)
+        return link_table(errors or self.standard_errors, free, searched, level, fdr)
 
     def to_networkx(self, fdr: float | None = 0.05) -> "nx.DiGraph[Any]":
         """The significant links, or with no `fdr` all that are not zero, from source to target."""
@@ -133,6 +174,19 @@ class Fit:
         """The fit as plain values: what `hawkeskit fit --json` prints."""
         model = self.model.to_dict()
         del model["format"]
+        # These keep one shape, whatever the model.
+        for name in ("baseline", "branching", "v", "diagonal"):
+            if name in model and (
+                self.model.baseline_parts
+                if name == "baseline"
+                else len(self.model.process.terms) > 1
+            ):
+                whole = "baseline_parts" if name == "baseline" else f"{name}_by_term"
+                model[whole], model[name] = model[name], getattr(self.model, name).tolist()
+        if self.penalty is not None:
+            model["penalty"] = {"type": type(self.penalty).__name__.lower(), **vars(self.penalty)}
+        if self.ladder is not None:
+            model["ladder"] = self.ladder.to_dict()
         return {
             "n_events": len(self.events),
             "log_likelihood": self.log_likelihood,
@@ -140,7 +194,7 @@ class Fit:
             "aic": self.aic,
             "bic": self.bic,
             **model,
-            "half_life": self.model.kernel.half_life,
+            "half_life": plain(getattr(self.model.kernel, "half_life", None)),
             "spectral_radius": self.model.spectral_radius,
             "excitation_p_value": self.excitation_p_value,
             "counts": self.events.counts.tolist(),
@@ -153,3 +207,14 @@ class Fit:
     def __repr__(self) -> str:
         state = "converged" if self.converged else "not converged"
         return f"Fit({self.model}, log-likelihood {self.log_likelihood:.3f}, {state})"
+
+
+def fit_by(recipe: Recipe, events: Events, ties: Ties, initial: Hawkes | None = None) -> Fit:
+    """Of events whose ties are settled."""
+    model, found, value, size = solve(
+        recipe, recipe.problem(events), events.labels, events.clock, initial
+    )
+    if not found.converged:
+        message = f"The fit stopped about {found.gain_left:.2g} nats short of the optimum."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return Fit(model, events, value, found.converged, size, found.passes, ties, recipe)

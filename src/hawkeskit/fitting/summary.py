@@ -8,10 +8,11 @@ import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.data.labels import named
-from hawkeskit.errors import listing
+from hawkeskit.fitting.notes import notes_on
+from hawkeskit.fitting.uncertainty import dial_labels, dial_values
 from hawkeskit.model import Hawkes
-from hawkeskit.solvers.linked import lowest_values
-from hawkeskit.solvers.search import decay_range
+from hawkeskit.parts.kernels import FreeForm
+from hawkeskit.parts.powerlaw import PowerLaw
 from hawkeskit.tables import Page, Table, type_table
 
 if TYPE_CHECKING:
@@ -34,13 +35,19 @@ class Summary(Page):
         import pandas as pd
 
         model, count = self.model, self.model.n_types
-        labels = named(model.labels, np.arange(count))
+        labels, terms = named(model.labels, np.arange(count)), model.process.terms
         blocks: list[dict[str, Any]] = [
             {"parameter": "baseline", "target": labels, "estimate": model.baseline}
         ]
+        for name, levels in zip(*_levels(model), strict=True):
+            blocks.append({"parameter": f"baseline {name}", "target": labels, "estimate": levels})
         if model.rank is None:
             pairs = {"target": np.repeat(labels, count), "source": np.tile(labels, count)}
             blocks.append({"parameter": "branching", **pairs, "estimate": model.branching.ravel()})
+            for p, term in enumerate(terms if len(terms) > 1 else (), 1):
+                blocks.append(
+                    {"parameter": f"branching {p}", **pairs, "estimate": term.matrix.ravel()}
+                )
         else:
             factor = np.tile(np.arange(model.rank), count).astype(object)
             for name, role, values in (("u", "target", model.u), ("v", "source", model.v)):
@@ -48,48 +55,124 @@ class Summary(Page):
                 blocks.append({"parameter": name, **place, "estimate": values.ravel()})
             own = {"target": labels, "source": labels}
             blocks.append({"parameter": "diagonal", **own, "estimate": model.diagonal})
-        blocks.append({"parameter": "decay", "estimate": [model.kernel.decay]})
+        (names, *places), values = dial_labels(model), dial_values(model)
+        kernel = model.kernel.settings()
+        given = np.ravel(kernel.get("decay") or [kernel["offset"], kernel["exponent"]])
+        values[: given.size] = given
+        targets, sources = (np.append(labels, np.nan)[codes] for codes in places)
+        blocks.append(
+            {"parameter": names, "target": targets, "source": sources, "estimate": values}
+        )
         frame = pd.concat(map(pd.DataFrame, blocks), ignore_index=True)
         order = ("parameter", "target", "source", "factor", "estimate")
         return frame[[name for name in order if name in frame]]
 
 
+def _levels(model: Hawkes) -> tuple[list[str], Floats]:
+    """The names of the baseline's parameters, and their values, shape (parameters, types)."""
+    names, weights = model.process.schedule.reported()
+    return names, weights @ model.process.levels.T
+
+
 def summarise(fit: "Fit") -> Summary:
-    model, events = fit.model, fit.events
-    decay, per = model.kernel.decay or 0.0, f"per {model.unit or 'unit of time'}"
+    model, events, linked = fit.model, fit.events, fit.excites
+    per = f"per {model.unit or 'unit of time'}"
     runs = f" in {events.n_sequences:,} sequences" if events.n_sequences > 1 else ""
-    radius = model.spectral_radius
-    facts = {
-        "window": f"{events.clock.show(events.start)} to {events.clock.show(events.end)}",
-        "decay": f"{decay:.5g} {per}{'' if fit.decay_learned else ' (given)'}",
-        "half-life": model.clock.length(math.log(2) / decay),
-        **({} if model.process.linear else {"link": _link(model)}),
-        "spectral radius": f"{radius:.4g} ({_stability(model)})",
+    facts = {"window": f"{events.clock.show(events.start)} to {events.clock.show(events.end)}"}
+    if events.gaps.size:
+        facts["observed"] = f"{events.clock.length(events.duration)}, outside the gaps"
+    if model.baseline_parts:
+        facts["baseline"] = " + ".join(part.describe(model.clock) for part in model.baseline_parts)
+    facts |= _kernel_facts(fit, per) | _mark_facts(model) if linked else {"excitation": "none"}
+    if not model.process.linear:
+        settings = [f"{name} {value:.4g}" for name, value in vars(model.link).items()]
+        facts["link"] = ", ".join([model.link.name, *settings])
+    if fit.penalty is not None:
+        facts["penalty"] = f"{type(fit.penalty).__name__}, strength {fit.penalty.strength:.4g}"
+    facts |= {
+        "spectral radius": f"{model.spectral_radius:.4g} ({_stability(model)})",
         "log-likelihood": f"{fit.log_likelihood:.3f}",
         "AIC, BIC": f"{fit.aic:.1f}, {fit.bic:.1f}",
         "converged": "yes" if fit.converged else "NO",
     }
     rates = events.counts / events.duration
     types = {"events": events.counts, "baseline": model.baseline, "mean rate": rates}
+    if getattr(model.kernel, "per", None) == "target":
+        types["decay"] = model.kernel.decay
     before = "" if model.process.linear else ", before the link"
-    tables = [type_table(model.labels, types, f"Baselines ({per}{before})", rates), _links(model)]
+    title = f"{'Mean baselines' if model.baseline_parts else 'Baselines'} ({per}{before})"
+    tables = [type_table(model.labels, types, title, rates)]
+    if model.baseline_parts:
+        (names, levels), shown = _levels(model), np.sort(np.argsort(-rates)[:_MATRIX_TYPES])
+        columns = {f"type {model.labels[i]}": levels[:, i] for i in shown}
+        tables.append(Table({"baseline": names, **columns}, f"The baseline's parts ({per})", 32))
+    if linked and len(model.process.terms) > 1:
+        tables.append(_terms(model, events.counts))
     if model.rank is not None:
-        tables.insert(1, _factors(model, events.counts))
+        tables.append(_factors(model, events.counts))
+    if getattr(model.kernel, "per", None) == "pair" and model.n_types <= _MATRIX_TYPES:
+        decays = np.where(model.branching > 0, model.kernel.decay, np.nan)
+        tables.append(_matrix(model, decays, f"Decays ({per})"))
     kinds = "1 type" if model.n_types == 1 else f"{model.n_types:,} types"
     heading = f"Hawkes fit to {len(events):,} events of {kinds}{runs}"
+    tables += [_links(model)] * linked + [fit.ladder] * (fit.ladder is not None)  # type: ignore[list-item]
     return Summary(heading, facts, tables, notes_on(fit), model=model)
 
 
-def _link(model: Hawkes) -> str:
-    settings = [f"{name} {value:.4g}" for name, value in vars(model.link).items()]
-    return ", ".join([model.link.name, *settings])
+def _kernel_facts(fit: "Fit", per: str) -> dict[str, str]:
+    kernel, length, given = (
+        fit.model.kernel,
+        fit.model.clock.length,
+        " (given)" * (not fit.decay_learned),
+    )
+    if isinstance(kernel, PowerLaw):
+        endless = kernel.horizon is None or kernel.horizon == math.inf
+        return {
+            "kernel": f"power law, exponent {kernel.exponent:.5g}, offset {length(kernel.offset or 0)}{given}",
+            "horizon": "none"
+            if endless
+            else f"{length(kernel.horizon or 0)}: the branching counts up to this delay",
+        }
+    if isinstance(kernel, FreeForm):
+        return {
+            "kernel": f"free form of {kernel.terms} terms, decay {kernel.decay:.5g} {per}{given}"
+        }
+    if kernel.per or kernel.scales:
+        kind = f"a decay per {kernel.per}" if kernel.per else f"{kernel.scales} time scales"
+        return {"kernel": kind + given}
+    return {"decay": f"{kernel.decay:.5g} {per}{given}", "half-life": length(kernel.half_life)}
+
+
+def _mark_facts(model: Hawkes) -> dict[str, str]:
+    if model.marks is None:
+        return {}
+    exponent = f"{model.marks.exponent or 0:.5g}"
+    rules = {"weight": "the mark", "exp": f"exp({exponent} x mark)", "power": f"mark^{exponent}"}
+    return {
+        "weight": rules[model.marks.rule]
+        + ", scaled to a mean of 1" * (model.marks.rule != "weight")
+    }
 
 
 def _stability(model: Hawkes) -> str:
     sure = model.process.surely_stable
+    if isinstance(model.kernel, PowerLaw) and not sure and model.spectral_radius < 1:
+        return "within the horizon; unstable in the long run"
     if model.process.linear:
         return "stable" if sure else "unstable"
     return f"of the positive part; {'stable' if sure else 'may be unstable'}"
+
+
+def _terms(model: Hawkes, counts: Ints) -> Table:
+    kernel, length = model.kernel, model.clock.length
+    each = np.array([term.apply(counts).sum() for term in model.process.terms]) / counts.sum()
+    if isinstance(kernel, FreeForm):
+        peaks = np.arange(kernel.terms) / (kernel.decay or 1)
+        columns: dict[str, Any] = {"peak at": [length(peak) if peak else "0" for peak in peaks]}
+    else:
+        columns = {"decay": kernel.decay, "half-life": [length(life) for life in kernel.half_life]}
+    columns = {"term": np.arange(1, each.size + 1), **columns, "branching of the mean event": each}
+    return Table(columns, "The kernel's terms")
 
 
 def _factors(model: Hawkes, counts: Ints) -> Table:
@@ -110,77 +193,24 @@ def _factors(model: Hawkes, counts: Ints) -> Table:
     return Table(columns, "Factors (branching = u @ v.T + diagonal)", _SHOWN)
 
 
+def _matrix(model: Hawkes, values: Floats, title: str) -> Table:
+    names = [str(label) for label in model.labels]
+    return Table(
+        {"to": names} | {f"from {name}": values[:, j] for j, name in enumerate(names)}, title
+    )
+
+
 def _links(model: Hawkes) -> Table:
     if model.n_types <= _MATRIX_TYPES:
-        names = [str(label) for label in model.labels]
-        columns = {f"from {name}": model.branching[:, j] for j, name in enumerate(names)}
         title = "Who excites whom (branching: events of the row that one of the column triggers)"
         if not model.process.linear:
             title = "Who excites whom (branching from the column to the row; negative inhibits)"
-        return Table({"to": names, **columns}, title)
+        return _matrix(model, model.branching, title)
     targets, sources, branching = model.excitation.strongest(_SHOWN)
     links = {
         "from": named(model.labels, sources),
         "to": named(model.labels, targets),
         "branching": branching,
-        "jump": branching * (model.kernel.decay or 0.0),
+        "jump": model.process.jumps(targets, sources),
     }
     return Table(links, "Who excites whom (the strongest links)")
-
-
-def notes_on(fit: "Fit") -> list[str]:
-    """What a reader must know before trusting the numbers."""
-    events, decay = fit.events, fit.model.kernel.decay or 0.0
-    notes = [*events.notes, *_tie_notes(fit)]
-    if events.guessed:
-        edges = {"start": "starts at the first event", "end": "ends at the last event"}
-        said = " and ".join(edges[name] for name in events.guessed)
-        notes.append(f"The window {said}. Give {' and '.join(events.guessed)} if you know better.")
-    if not fit.model.process.linear:
-        theta = fit.model.process.theta()
-        extreme = (theta < 0.2 * lowest_values(events, fit.model.link, decay)).any(axis=1)
-        if extreme.any():
-            names = listing(named(events.labels, np.flatnonzero(extreme)).tolist())
-            notes.append(
-                f"The inhibition of type {names} is as good as total. "
-                "The data sets no limit on it, so its size means nothing."
-            )
-    if fit.model.rank is not None:
-        notes.append("A low-rank optimum is local: another seed may find a better one.")
-    if history := events.times.size - len(events):
-        notes.append(f"{history:,} events before the start excite but are not scored.")
-    if len(events) < 10 * fit.n_parameters:
-        notes.append(
-            f"There is too little data to trust the estimates: {len(events):,} events "
-            f"for {fit.n_parameters:,} parameters."
-        )
-    if not fit.excitation_found:
-        unknown = ", and the decay is unidentified" if fit.decay_learned else ""
-        notes.append(
-            "No significant excitation overall: chance alone could beat Poisson by as much "
-            f"(p = {fit.excitation_p_value:.2g}){unknown}."
-        )
-    elif fit.decay_learned and math.log(decay) < decay_range(events)[0]:
-        notes.append(
-            "The excitation outlasts the window, so it may be a trend in the baseline. "
-            "Its jumps are known better than its branching or decay."
-        )
-    elif fit.model.process.linear and fit.model.spectral_radius >= 1:
-        notes.append("The fitted process is explosive. A changing baseline can look like this.")
-    return notes
-
-
-def _tie_notes(fit: "Fit") -> list[str]:
-    action, share, tick, reason = fit.ties
-    tied = f"{100 * share:.3g}% of events share a time with the one before"
-    if action == "merge":
-        return [f"{tied}. Each type's were merged, and branching is per original event."]
-    if action == "keep" or tick is None:
-        return [f"{tied}. They were kept{reason and f' ({reason})'}."] if share else []
-    notes = [f"{tied}. All were spread at random within ticks of {fit.model.clock.length(tick)}."]
-    if (fit.model.kernel.decay or 0.0) * tick > 1:
-        notes.append(
-            "The clock cannot resolve the decay: most of the excitation falls within one tick, "
-            "which also blurs the direction of links."
-        )
-    return notes

@@ -1,24 +1,29 @@
 """Tied timestamps: finding the clock's tick, and spreading, merging or keeping the ties."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Array, Floats
-from hawkeskit.data.assembly import time_order
+from hawkeskit.arrays import Array, Floats, positive
 from hawkeskit.data.events import Events
 from hawkeskit.engines.hashing import combine
-from hawkeskit.engines.scan import states_at
+from hawkeskit.engines.passes import Passes
+from hawkeskit.engines.scan import bank_of, states_at
 from hawkeskit.engines.stream import gap_statistics, stream_of
 from hawkeskit.errors import InputError
+from hawkeskit.fitting.redraw import in_time_order, redraw
+from hawkeskit.parts.kernels import Exponential
 from hawkeskit.solvers.newton import Solution
-from hawkeskit.solvers.objective import LinearObjective
-from hawkeskit.solvers.search import fit_dense, poisson_value
+from hawkeskit.solvers.problem import Problem
+from hawkeskit.solvers.search import fit_one_scale
 
 TieRule = Literal["auto", "keep", "spread", "merge"]
 
 _NEGLIGIBLE_SHARE = 0.01
 _BLOCK = 1 << 18
+# Times are redrawn where decay x tick is above this, and the excitation gains this many nats.
+_BLURRED, _CLEAR_GAIN = 0.4, 15.0
+REDRAWN = "redrawn under the fitted model"
 
 
 class Ties(NamedTuple):
@@ -30,12 +35,11 @@ class Ties(NamedTuple):
     reason: str = ""
 
 
-def settle_ties(
-    events: Events, rule: TieRule, tick: float | None, seed: int
-) -> tuple[Events, Ties]:
+def settle_ties(events: Events, rule: TieRule, tick: Any, seed: int) -> tuple[Events, Ties]:
     """The events to fit, and a record of what was done to them."""
     if rule not in ("auto", "keep", "spread", "merge"):
         raise InputError(f"ties is {rule!r}. Use 'auto', 'keep', 'spread' or 'merge'.")
+    tick = None if tick is None else positive("tick", events.clock.span("tick", tick))
     share = gap_statistics(stream_of(events))[0] / events.times.size
     if rule == "merge":
         return merge(events), Ties("merge", share)
@@ -44,9 +48,17 @@ def settle_ties(
     tick = tick or find_tick(events)
     if tick is None:
         raise InputError("The events of each sequence share one time. Give the clock's tick.")
-    blurred = spread(events, tick, seed)
-    if rule == "auto" and (reason := _why_real(events, blurred, tick, share)):
+    moved, room = _spread(events, tick, seed)
+    blurred = in_time_order(moved)
+    if rule == "spread":
+        return blurred, Ties("spread", share, tick)
+    pooled, found = _pooled_fit(blurred)
+    if reason := _why_real(events, pooled, found, tick, share):
         return events, Ties("keep", share, tick, reason)
+    excited = found.value - pooled.poisson_value() > _CLEAR_GAIN
+    if excited and found.dials[0] + np.log(tick) > np.log(_BLURRED):
+        if (redrawn := redraw(moved, events.times, room, seed)) is not None:
+            return redrawn, Ties("spread", share, tick, REDRAWN)
     return blurred, Ties("spread", share, tick)
 
 
@@ -89,8 +101,9 @@ def _repeats(events: Events) -> Array:
     return same[:-1]
 
 
-def spread(events: Events, tick: float, seed: int) -> Events:
-    """Move each event uniformly within the tick that begins at its time.
+def _spread(events: Events, tick: float, seed: int) -> tuple[Events, Floats]:
+    """Each event moved uniformly within the tick that begins at its time, but in its old place
+    in the order; and how far it may move.
 
     The draw is a hash of the event and the seed, so row order and units do not change it.
     """
@@ -98,7 +111,8 @@ def spread(events: Events, tick: float, seed: int) -> Events:
     # A window that ends on an event's tick takes in the whole of that tick.
     closed = (np.diff(events.bounds) > 0) & (lasts > events.ends - 1e-6 * tick)
     ends = np.where(closed, lasts + tick, events.ends)
-    repeats, times = _repeats(events), np.empty(events.times.size)
+    repeats, (times, room) = _repeats(events), np.empty((2, events.times.size))
+    edges = np.append(events.gaps.ravel(), np.inf)
     first_of_kind = 0
     for low in range(0, times.size, _BLOCK):
         rows = np.arange(low, min(low + _BLOCK, times.size))
@@ -111,10 +125,12 @@ def spread(events: Events, tick: float, seed: int) -> Events:
             bits = combine(bits, field.astype(np.uint64))
         # History stays history, and nothing leaves the window.
         limit = np.where(given < events.starts[run], events.starts[run], ends[run])
-        moved = given + bits / 2.0**64 * np.minimum(tick, limit - given)
-        times[rows] = np.minimum(moved, np.maximum(np.nextafter(limit, -np.inf), given))
-    order = time_order(times, events.types, events.sequences if events.n_sequences > 1 else None)
-    return events.replaced(order, times=times if order is None else times[order], ends=ends)
+        if events.gaps.size:  # nor does anything enter or leave a gap
+            after = np.searchsorted(edges, given)
+            limit = np.minimum(limit, edges[after + (edges[after] == given) * (after % 2)])
+        room[rows] = np.clip(np.nextafter(limit, -np.inf) - given, 0.0, tick)
+        times[rows] = np.minimum(given + bits / 2.0**64 * room[rows], given + room[rows])
+    return events.replaced(times=times, ends=ends), room
 
 
 def merge(events: Events) -> Events:
@@ -125,9 +141,9 @@ def merge(events: Events) -> Events:
     return events.replaced(firsts, weights=np.add.reduceat(weights, firsts), bounds=bounds)
 
 
-def _pooled_fit(events: Events) -> tuple[Events, Solution]:
-    pooled = events.pooled()
-    return pooled, fit_dense(LinearObjective(pooled), None)
+def _pooled_fit(events: Events) -> tuple[Passes, Solution]:
+    pooled = Passes(events.pooled())
+    return pooled, fit_one_scale(Problem(pooled), Exponential())[0]
 
 
 def _expected_ties(events: Events, fit: Solution, tick: float) -> float:
@@ -135,27 +151,30 @@ def _expected_ties(events: Events, fit: Solution, tick: float) -> float:
 
     Events are uniform in their ticks, so this averages over the part of the tick that is left.
     """
-    (baseline, branching), decay = fit.theta[0], float(np.exp(fit.log_decay))
+    (baseline, branching), decay = fit.theta[0], float(np.exp(fit.dials[0]))
     left = (np.arange(16) + 0.5) / 16 * tick
     rows = np.unique(np.linspace(0, events.times.size - 1, 4096).astype(np.int64))
     runs = np.searchsorted(events.bounds, rows, "right") - 1
-    states: Floats = np.empty((rows.size, 1))
+    bank, stream = bank_of(np.array([[decay]]), 1), stream_of(events)
+    states = bank.states(rows.size)
     for run in np.unique(runs):
         low, high = np.searchsorted(runs, [run, run + 1])
-        states_at(stream_of(events), decay, run, events.times[rows[low:high]], states[low:high])
-    expected = baseline * left - branching * (states + 1) * np.expm1(-decay * left)
+        first, stop, at = *events.bounds[run : run + 2], events.times[rows[low:high]]
+        states_at(stream, bank, bank.states(), first, stop, at[0], at, states[low:high])
+    expected = baseline * left - branching * (states[:, 0, :1] + 1) * np.expm1(-decay * left)
     return float(-np.expm1(-expected).mean())
 
 
-def _why_real(events: Events, blurred: Events, tick: float, share: float) -> str:
+def _why_real(
+    events: Events, pooled: Passes, spread_fit: Solution, tick: float, share: float
+) -> str:
     """The evidence that tied events truly coincide, or "" if a coarse clock explains them."""
-    pooled, spread_fit = _pooled_fit(blurred)
-    expected = _expected_ties(pooled, spread_fit, tick)
+    expected = _expected_ties(pooled.events, spread_fit, tick)
     if share > 5 * expected:
         return f"rounding would tie only {expected:.2%}"
-    if np.exp(spread_fit.log_decay) * tick > 2.5 and events.duration > 0:
+    if np.exp(spread_fit.dials[0]) * tick > 2.5 and events.duration > 0:
         pooled, kept_fit = _pooled_fit(events)
-        gain = kept_fit.value - poisson_value(pooled)
-        if np.exp(kept_fit.log_decay) * tick < 0.1 and gain > max(0.005 * len(events), 7):
+        gain = kept_fit.value - pooled.poisson_value()
+        if np.exp(kept_fit.dials[0]) * tick < 0.1 and gain > max(0.005 * len(events), 7):
             return "they come in batches, far quicker than the rest of the excitation"
     return ""

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import ndtri
 
 from hawkeskit.arrays import Floats, Ints, chance
-from hawkeskit.data.labels import named
 from hawkeskit.errors import InputError
 from hawkeskit.model import Hawkes
 from hawkeskit.parts.excitation import radius
@@ -26,25 +25,47 @@ class Spread(NamedTuple):
     error: Floats
     smallest: Floats | float = 0.0
 
-    def interval(self, level: float, bounded: bool) -> tuple[Floats, Floats]:
+    def interval(self, level: float, bounded: Any) -> tuple[Floats, Floats]:
+        """`bounded` says which cannot be negative: all, none, or by an array."""
         reach = ndtri((1 + level) / 2) * self.error
         lower, upper = self.centre - reach, self.centre + reach
-        if bounded:
-            # Below zero, invert the likelihood ratio, which never gives an empty interval.
-            upper = np.where(self.centre < 0, self.centre + np.hypot(self.centre, reach), upper)
-            lower, upper = (
-                np.maximum(lower, 0.0),
-                np.maximum(upper, -np.log1p(-level) * self.smallest),
-            )
+        # Below zero, invert the likelihood ratio, which never gives an empty interval.
+        least = np.where(self.centre < 0, self.centre + np.hypot(self.centre, reach), upper)
+        upper = np.where(bounded, np.maximum(least, -np.log1p(-level) * self.smallest), upper)
+        lower = np.where(bounded, np.maximum(lower, 0.0), lower)
         return np.minimum(lower, self.estimate), np.maximum(upper, self.estimate)
+
+
+def dial_labels(model: Hawkes) -> tuple[list[str], Ints, Ints]:
+    """The name of each parameter of the kernel and the marks, and its target and source or -1."""
+    names, per = model.process.delay.dial_names(), getattr(model.kernel, "per", None)
+    places = np.full((2, len(names)), -1)
+    if per == "pair":
+        places[:] = np.divmod(np.arange(len(names)), model.n_types)
+    elif per == "target":
+        places[0] = np.arange(len(names))
+    elif names.count("decay") > 1:
+        names = [f"decay {p + 1}" for p in range(len(names))]
+    if getattr(model.marks, "exponent", None) is not None:
+        names, places = (
+            [*names, "mark_exponent"],
+            np.pad(places, ((0, 0), (0, 1)), constant_values=-1),
+        )
+    return names, places[0], places[1]
+
+
+def dial_values(model: Hawkes) -> Floats:
+    """As `Uncertainty.dials` holds them."""
+    exponent = getattr(model.marks, "exponent", None)
+    return np.append(model.process.delay.dials(), [] if exponent is None else exponent)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Uncertainty:
     """Standard errors, shaped as the model's parameters are, and intervals.
 
-    The decay's own uncertainty is carried into the others. Where the decay is unidentified its
-    error is infinite, and theirs hold at the fitted decay.
+    The uncertainty of the kernel and the marks is carried into the others. Where a decay is
+    unidentified its error is infinite, and theirs hold at the fitted decay.
     """
 
     model: Hawkes
@@ -53,9 +74,12 @@ class Uncertainty:
     targets: Ints
     sources: Ints
     baselines: Spread
+    # By type, the parameters of the baseline's parts.
+    levels: Spread
     links: Spread
     jumps: Spread
-    log_decay: Spread
+    # The logs of the kernel's parameters, then the marks' exponent if they have one.
+    dials: Spread
     radius: Spread | None
 
     @property
@@ -71,8 +95,29 @@ class Uncertainty:
         return self._matrix(self.jumps.error)
 
     @property
-    def decay(self) -> float:
-        return float(self.model.process.decay * self.log_decay.error[0])
+    def decay(self) -> Any:
+        """Shaped as the kernel's decay is."""
+        decay = self.model.kernel.decay
+        errors = decay * self.dials.error[: np.size(decay)].reshape(np.shape(decay))
+        return errors if np.ndim(decay) else float(errors)
+
+    @property
+    def offset(self) -> float:
+        """Of a power law."""
+        return float(self.model.kernel.offset * self.dials.error[0])
+
+    @property
+    def exponent(self) -> float:
+        """Of a power law."""
+        return float(self.model.kernel.exponent * self.dials.error[1])
+
+    @property
+    def mark_exponent(self) -> float:
+        return (
+            float(self.dials.error[-1])
+            if getattr(self.model.marks, "exponent", None) is not None
+            else 0.0
+        )
 
     @property
     def spectral_radius(self) -> float:
@@ -98,11 +143,19 @@ class Uncertainty:
         """A row for each parameter. An estimate of exactly 0 gets the interval [0, upper]."""
         level, model, linear = chance("level", level), self.model, self.model.process.linear
         kinds, pair = np.arange(model.n_types), (self.targets, self.sources)
+        names, *places = dial_labels(model)
+        logs = np.array([name != "mark_exponent" for name in names])
         with np.errstate(over="ignore"):
-            decays = np.exp(self.log_decay.interval(level, False))
-        radii = self._radius_interval(level)[:, None]
+            dials = [
+                np.where(logs, np.exp(d), d)
+                for d in (self.dials.estimate, *self.dials.interval(level, False))
+            ]
+        errors, radii = (
+            self.dials.error * np.where(logs, dials[0], 1),
+            self._radius_interval(level)[:, None],
+        )
         blocks: list[tuple[Any, ...]] = [
-            ("decay", None, None, [model.process.decay], [self.decay], *decays),
+            (names, *places, dials[0], errors, *dials[1:]),
             (
                 "spectral_radius",
                 None,
@@ -112,18 +165,31 @@ class Uncertainty:
                 *radii,
             ),
         ]
-        spreads = ("baseline", kinds, None, self.baselines), ("branching", *pair, self.links)
-        for *place, spread in (*spreads, ("jump", *pair, self.jumps)):
-            blocks.append((*place, spread.estimate, spread.error, *spread.interval(level, linear)))
+        parts = [f"baseline {name}" for name in model.process.schedule.reported()[0]]
+        rates = np.tile([not name.startswith("baseline per ") for name in parts], kinds.size)
+        for *place, spread, bounded in (
+            ("baseline", kinds, None, self.baselines, linear),
+            (
+                parts * kinds.size,
+                np.repeat(kinds, len(parts)),
+                None,
+                self.levels,
+                rates.astype(bool) & linear,
+            ),
+            ("branching", *pair, self.links, linear),
+            ("jump", *pair, self.jumps, linear),
+        ):
+            blocks.append((*place, spread.estimate, spread.error, *spread.interval(level, bounded)))
         sizes = [len(block[3]) for block in blocks]
-        columns = {"parameter": np.repeat(np.array([block[0] for block in blocks], object), sizes)}
+        named_ = (
+            np.broadcast_to(np.array(b[0], object), n) for b, n in zip(blocks, sizes, strict=True)
+        )
+        columns = {"parameter": np.concatenate(list(named_))}
         for k, name in enumerate(("target", "source"), 1):
-            columns[name] = np.concatenate(
-                [
-                    np.full(n, None) if b[k] is None else named(model.labels, b[k])
-                    for b, n in zip(blocks, sizes, strict=True)
-                ]
-            )
+            codes = [
+                np.full(n, -1) if b[k] is None else b[k] for b, n in zip(blocks, sizes, strict=True)
+            ]
+            columns[name] = np.array([*model.labels, None], object)[np.concatenate(codes)]
         for k, name in enumerate(("estimate", "standard_error", "lower", "upper"), 3):
             columns[name] = np.concatenate([block[k] for block in blocks])
         return Table(columns, f"{level:.0%} intervals, from {self.method}", 42)

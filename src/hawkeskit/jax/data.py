@@ -10,6 +10,7 @@ from jax import Array
 from hawkeskit.arrays import Ints, whole
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import stable_order
+from hawkeskit.errors import InputError
 from hawkeskit.jax.recurrence import FAR, foldings, require_float64
 from hawkeskit.jax.tiles import Tiles, tile, tiles_for
 
@@ -145,7 +146,8 @@ def lay_out(events: Events, rank: int | None, segment: int | None) -> tuple[Any,
         (slice(None),) * 3 if plain else (np.maximum(readers, givers), givers, readers)
     )
     blank = np.int32(n_types)
-    scored = np.where(events.times >= _window(events)[0], events.types, blank)
+    scored = np.full(events.times.size, blank)
+    scored[events.scored()] = events.types[events.scored()]
     slots = Slots(
         shaped(events.times[at]),
         # As floats: comparing these as int32 has crashed XLA's compiler for AVX-512.
@@ -174,7 +176,7 @@ def _tails(events: Events) -> Tails:
     )
 
 
-def _own_past(events: Events, readers: Ints) -> OwnPast:
+def own_past(events: Events, readers: Ints) -> OwnPast:
     order = stable_order(events.types, events.n_types)
     apart = (np.diff(events.types[order]) != 0) | (np.diff(events.sequences[order]) != 0)
     gap = np.append(np.where(apart, FAR, np.diff(events.times[order])), FAR)
@@ -209,6 +211,14 @@ def prepare(
     saves time and memory, for models that have none.
     """
     require_float64()
+    if events.gaps.size:
+        raise InputError("The pure JAX functions do not take gaps. Use fit(engine='jax').")
+    return lay_out_data(events, rank, diagonal, links, segment)
+
+
+def lay_out_data(
+    events: Events, rank: int | None, diagonal: bool, links: bool, segment: int | None
+) -> Data:
     if not events.times.size:  # one weightless event of history stands in
         bounds = np.minimum(np.arange(events.bounds.size), 1)
         one = {"times": events.starts[:1] - 1 - abs(events.start), "types": np.zeros(1, np.int32)}
@@ -221,7 +231,7 @@ def prepare(
         targets,
         None if alike else tiles_for(slots.source, events.n_types),
         _tails(events),
-        _own_past(events, readers) if diagonal else None,
+        own_past(events, readers) if diagonal else None,
         _gaps(events, givers) if links else None,
         jnp.asarray(events.duration),
     )

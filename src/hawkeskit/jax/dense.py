@@ -68,14 +68,14 @@ class Past:
         since = foldings(self.decay, part.delay(block * self.size, events))
         return block, since, jnp.where(earlier, part.source[others], self.n_types), trace, x
 
-    def excitation(self, branching: Array) -> list[Array]:
-        """`branching[target] @ state[p]` at every event, for each moment p."""
+    def excitation(self, branching: Array, moments: int) -> list[Array]:
+        """`branching[target] @ state[p]` at every event, for each p below `moments`."""
         block, since, sources, trace, x = self.view(self.events)
         target, padded = self.part.target, jnp.pad(branching, (0, 1))
         # Flat indices, since pairs of them cost a GPU a copy.
         real = target < self.n_types
         cell = jnp.where(real, block * self.n_types + target, 0)
-        reads = [(states @ branching.T).ravel()[cell] * real for states in self.states]
+        reads = [(states @ branching.T).ravel()[cell] * real for states in self.states[:moments]]
         pairs = padded.ravel()[target[:, None] * len(padded) + sources] * trace
         # One reduction for all moments, or XLA writes the pairs to memory to share them.
         near = jax.lax.reduce(
@@ -111,7 +111,7 @@ class Past:
         return copies.at[place].add(jnp.stack(columns, axis=1), mode="drop").sum(axis=0)
 
 
-def intensities(model: Matrix, part: Slots, excited: Array) -> tuple[Array, Array]:
+def _intensities(model: Matrix, part: Slots, excited: Array) -> tuple[Array, Array]:
     """The log of each event's intensity, and its inverse; both 0 where it is not scored."""
     intensity = jnp.append(model.baseline, 1.0)[part.target] + model.decay * excited
     return jnp.log(intensity), jnp.where(part.target < len(model.baseline), 1 / intensity, 0.0)
@@ -125,8 +125,8 @@ def matrix_sums(model: Matrix, data: Data) -> tuple[Array, Matrix]:
     ) -> tuple[tuple[Array, Array, Matrix], None]:
         carry, total, gradient = before
         past = Past(slots, model.decay, carry)
-        excited, delayed = past.excitation(model.branching)
-        logs, inverse = intensities(model, past.part, excited)
+        excited, delayed = past.excitation(model.branching, 2)
+        logs, inverse = _intensities(model, past.part, excited)
         more = Matrix(
             past.by_target(inverse)[:, 0],
             past.weighted_states(model.decay * inverse, 0),

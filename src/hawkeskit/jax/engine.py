@@ -1,9 +1,10 @@
-"""The JAX engines: the same sums as `hawkeskit.engines`, for the same solvers."""
+"""The dense sums of `hawkeskit.engines` in JAX, for the same solver."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from math import factorial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,116 +13,149 @@ from jax import Array
 
 from hawkeskit.arrays import Floats
 from hawkeskit.data.events import Events
-from hawkeskit.engines.dense import Columns, Sums
-from hawkeskit.engines.lowrank import BASELINE, DIAGONAL, FactorSums
-from hawkeskit.jax.data import Data, Slots, lay_out, prepare
-from hawkeskit.jax.dense import Matrix, Past, intensities
-from hawkeskit.jax.likelihood import factor_logs
+from hawkeskit.engines import dense
+from hawkeskit.engines.dense import EVERY_EVENT, Reading, Sums
+from hawkeskit.engines.passes import Passes
+from hawkeskit.engines.scan import Bank
+from hawkeskit.engines.timeline import Timeline
+from hawkeskit.jax.course import Columns, Course, Segments
+from hawkeskit.jax.dense import Past
+from hawkeskit.jax.factor_engine import FactorPasses
 from hawkeskit.jax.tiles import tile
+from hawkeskit.parts.kernels import Delay
+from hawkeskit.solvers.factors import Structure
 
 
-@partial(jax.jit, static_argnames="diagonal")
-def _factor_pass(theta: Array, log_decay: Array, data: Data, diagonal: bool) -> tuple[Array, ...]:
-    rank = theta.shape[1] // 2 - 1
+class _Model(NamedTuple):
+    """`branching` has a matrix for each of the `decays`."""
 
-    def logs(theta: Array, log_decay: Array) -> Array:
-        params = {"u": theta[:, :rank], "v": theta[:, rank : 2 * rank]}
-        params |= {"baseline": theta[:, BASELINE], "decay": jnp.exp(log_decay)}
-        return factor_logs(params | ({"diagonal": theta[:, DIAGONAL]} if diagonal else {}), data)
-
-    value, gradient = jax.value_and_grad(logs, (0, 1))(theta, log_decay)
-    return value, *gradient
+    levels: Array
+    branching: Array
+    decays: Array
 
 
-class FactorEngine:
-    def __init__(self, events: Events, rank: int, diagonal: bool) -> None:
-        with jax.enable_x64():
-            self._data, self._rank = prepare(events, rank, diagonal=diagonal, links=False), rank
+@partial(jax.jit, static_argnames="moments")
+def _gradient_pass(
+    model: _Model, segments: Segments, columns: Columns, moments: tuple[int, ...]
+) -> Any:
+    """Sums by target; and each segment's carries, 1 / intensity and slopes of log intensity."""
+    count, scales, firsts = len(model.levels), len(model.decays), np.cumsum([0, *moments])
 
-    def __call__(self, theta: Floats, decay: float, diagonal: bool) -> FactorSums:
-        # A lower rank is padded with empty factors, which spares a second compilation.
-        rank = theta.shape[1] // 2 - 1
-        columns = np.r_[:rank, self._rank : self._rank + rank, BASELINE, DIAGONAL]
-        full = np.zeros((len(theta), 2 * self._rank + 2))
-        full[:, columns] = theta
-        with jax.enable_x64():
-            logs, level, slope = jax.device_get(
-                _factor_pass(full, np.log(decay), self._data, diagonal)
+    def add(before: Any, segment: Segments) -> tuple[Any, tuple[Array, ...]]:
+        (carries, logs, base, level), part, slots = before, segment.in_order(), segment.slots
+        pasts, rates, slopes, leaning = [], columns.baseline(model.levels, part), [], 0.0
+        for p, decay in enumerate(model.decays):
+            for c in range(len(moments)):
+                tilted = slots._replace(weight=slots.weight * segment.tilts**c) if c else slots  # type: ignore[operator]
+                pasts.append(Past(tilted, decay, carries[p, firsts[c] : firsts[c + 1]]))
+            excited, *delayed = pasts[p * len(moments)].excitation(
+                model.branching[p], min(moments[0], 2)
             )
-        return FactorSums(float(logs), np.ascontiguousarray(level[:, columns]), float(slope))
-
-
-@jax.jit
-def _gradient_pass(model: Matrix, segments: Slots) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
-    """Sums by target; and each segment's carry, 1 / intensity and slope of log intensity."""
-
-    def add(before: Any, slots: Slots) -> tuple[Any, tuple[Array, ...]]:
-        carry, scalars, level, delay = before
-        past = Past(slots, model.decay, carry)
-        excited, delayed, bent = past.excitation(model.branching)
-        logs, inverse = intensities(model, past.part, excited)
-        scale = model.decay * inverse
-        scalars += past.by_target(logs, inverse, scale * bent)
-        level, delay = (
-            level + past.weighted_states(scale, 0),
-            delay + past.weighted_states(scale, 1),
-        )
-        return (past.carry, scalars, level, delay), (
-            carry[:1],
+            rates += decay * excited
+            slopes += [decay * (excited - late) for late in delayed]
+            if len(moments) > 1:
+                leaning += decay * pasts[p * len(moments) + 1].excitation(model.branching[p], 1)[0]
+        inverse = jnp.where(part.slots.target < count, 1 / rates, 0.0)
+        totals = pasts[0].by_target(jnp.log(rates), inverse)
+        if part.pieces is None:
+            base += totals[:, 1:]
+        else:
+            index, value = columns.at(part.pieces, rates.shape)
+            base = base.at[part.slots.target[:, None], index].add(
+                value * inverse[:, None], mode="drop"
+            )
+        more = [
+            past.weighted_states(past.decay * inverse, m) / factorial(m)
+            for past in pasts
+            for m in range(len(past.states))
+        ]
+        after = jnp.concatenate([past.carry for past in pasts]).reshape(carries.shape)
+        rows = (
+            carries[:, :1],
             inverse,
-            scale * (excited - delayed),
+            jnp.array([*slopes, *[leaning] * (len(moments) > 1)]).reshape(-1, len(rates)) * inverse,
         )
+        return (
+            after,
+            logs + totals[:, 0],
+            base,
+            level + jnp.stack(more).reshape(level.shape),
+        ), rows
 
-    count, blank = len(model.baseline), jnp.zeros_like(model.branching)
-    start = jnp.zeros((3, count)), jnp.zeros((count, 3)), blank, blank
+    blank = jnp.zeros((scales, sum(moments), count, count))
+    start = blank[..., 0], jnp.zeros(count), jnp.zeros_like(model.levels), blank
     (_, *sums), rows = jax.lax.scan(add, start, segments)
     return tuple(sums), rows
 
 
-@partial(jax.jit, static_argnames="n_types")
+@partial(jax.jit, static_argnames="corner")
 def _gram_pass(
-    decay: Array,
-    segments: tuple[Slots, Array, Array],
+    decays: Array,
+    course: tuple[Segments, Array, Array],
+    columns: Columns,
     rows: tuple[Array, ...],
     low: Array,
     chosen: Array,
     width: Array,
-    n_types: int,
+    corner: int,
 ) -> Array:
-    """Gram matrices of the targets from `low` on. Each tile of events is one matrix product."""
-    count, size = chosen.shape
-    _, n_tiles, length = segments[1].shape
+    """Gram matrices of the targets from `low` on. Each tile of events is one matrix product.
+
+    `chosen` has the branching that each place after the baseline's `corner` holds, up to `width`.
+    """
+    (count, size), (_, n_tiles, length), n_types = chosen.shape, course[1].shape, rows[0].shape[-1]
     group = max(1, min(n_tiles, _room() // 16 // (size * max(size, length))))
-    columns = jnp.arange(size)
-    sources = jnp.where((columns > 0) & (columns < width[:, None]), chosen - 1, n_types + 1)
-    places = jnp.full((count, n_types + 1), size)
-    places = places.at[jnp.arange(count)[:, None], sources].set(columns, mode="drop")
+    order = jnp.arange(size)
+    used, owners_ = (order >= corner) & (order < width[:, None]), jnp.arange(count)[:, None]
+    sources = [
+        jnp.where(used & (chosen // n_types == p), chosen % n_types, n_types + 1)
+        for p in range(len(decays))
+    ]
+    places = [
+        jnp.full((count, n_types + 1), size).at[owners_, own].set(order, mode="drop")
+        for own in sources
+    ]
 
     def add_segment(gram: Array, inputs: Any) -> tuple[Array, None]:
-        (slots, tiled, owners), (carry, inverse, slope) = inputs
-        past = Past(slots, decay, carry)
+        (segment, tiled, owners), (carries, inverse, slopes) = inputs
+        pasts = [
+            Past(segment.slots, decay, carry) for decay, carry in zip(decays, carries, strict=True)
+        ]
         begin, stop = jnp.searchsorted(owners, jnp.array([low, low + count]))
+        pieces, cells = (
+            segment.in_order().pieces,
+            (jnp.arange(group)[:, None, None], jnp.arange(length)[:, None]),
+        )
 
         def add_group(step: Array, gram: Array) -> Array:
             tiles = begin + step * group + jnp.arange(group)
             events = tiled[tiles].astype(jnp.uint32)
             owner = jnp.where(tiles < stop, owners[tiles] - low, count)
-            block, since, others, trace, _ = past.view(events)
-            z = (
-                past.states[0]
-                .at[block[:, :, None], sources[owner][:, None]]
-                .get(mode="fill", fill_value=0.0)
-            )
-            z *= jnp.exp(-since)[..., None]
-            cells = jnp.arange(group)[:, None, None], jnp.arange(length)[:, None]
-            z = z.at[(*cells, places[owner[:, None, None], others])].add(trace, mode="drop")
-            z = jnp.where(columns == 0, 1.0, decay * z) * inverse[events][..., None]
-            z = jnp.where(columns == width[owner][:, None, None], slope[events][..., None], z)
+            z: Any = 0.0
+            for past, source, place in zip(pasts, sources, places, strict=True):
+                block, since, others, trace, _ = past.view(events)
+                own = (
+                    past.states[0]
+                    .at[block[:, :, None], source[owner][:, None]]
+                    .get(mode="fill", fill_value=0.0)
+                )
+                own *= jnp.exp(-since)[..., None]
+                z += past.decay * own.at[(*cells, place[owner[:, None, None], others])].add(
+                    trace, mode="drop"
+                )
+            if pieces is None:
+                z = jnp.where(order == 0, 1.0, z)
+            else:
+                index, value = columns.at(pieces[events], events.shape)
+                z = z.at[(*cells, index)].add(value)
+            z *= inverse[events][..., None]
+            for h, slope in enumerate(slopes):
+                z = jnp.where(order == width[owner][:, None, None] + h, slope[events][..., None], z)
             return gram.at[owner].add(jnp.einsum("gta,gtb->gab", z, z), mode="drop")
 
         return jax.lax.fori_loop(0, (stop - begin + group - 1) // group, add_group, gram), None
 
-    return jax.lax.scan(add_segment, jnp.zeros((count, size, size)), (segments, rows))[0]
+    return jax.lax.scan(add_segment, jnp.zeros((count, size, size)), (course, rows))[0]
 
 
 def _room() -> int:
@@ -136,49 +170,71 @@ def _to_host(array: Array) -> Array:
     return jax.device_put(array, array.sharding.with_memory_kind("pinned_host"))
 
 
-class DenseEngine:
-    def __init__(self, events: Events) -> None:
+class DensePasses(Passes):
+    def __init__(self, kernel: Delay, events: Events, timeline: Timeline) -> None:
+        super().__init__(events, timeline)
         # JAX starts and compiles on another thread, while the solver surveys the decays.
         worker = ThreadPoolExecutor(1)
-        self._ready, self._size = worker.submit(self._set_up, events), 0
+        self._ready, self._size = worker.submit(self._set_up, kernel), 0
         worker.shutdown(wait=False)
 
-    @staticmethod
-    def _set_up(events: Events) -> tuple[Any, ...]:
-        count = events.n_types
+    def _set_up(self, kernel: Delay) -> tuple[Course, Any]:
+        count, learned = self.counts.size, np.isnan(kernel.dials()).any()
         with jax.enable_x64():
-            slots, _, _ = lay_out(events, None, None)
-            targets = slots.target.swapaxes(1, 2).reshape(len(slots.target), -1)
-            slots = jax.device_put(slots)
-            model = Matrix(jnp.ones(count), jnp.eye(count), jnp.ones(()))
-            tiles = jax.device_put(tile(targets, count, 512))
-            return slots, tiles, _gradient_pass.lower(model, slots).compile()
+            course, scales = Course(self, None), 1 if learned else kernel.n_terms
+            targets = course.targets.swapaxes(1, 2).reshape(len(course.targets), -1)
+            shapes = (count, self.timeline.columns), (scales, count, count), (scales,)
+            arguments = _Model(*map(jnp.ones, shapes)), course.segments(self), course.columns
+            _gradient_pass(*arguments, (3 if learned else 1,))
+            return course, jax.device_put(tile(targets, count, 512))
 
-    def __call__(
-        self, theta: Floats, decay: float, columns: Columns | None, learn_decay: bool
+    def dense(
+        self,
+        bank: Bank,
+        reading: Reading,
+        columns: dense.Columns | None,
+        gradient: bool = True,
+        shares: Floats = EVERY_EVENT,
     ) -> Iterator[tuple[range, Sums]]:
-        n_types, (slots, tiles, gradient_pass) = len(theta), self._ready.result()
+        if shares.size or not gradient:  # small work, which is not worth a compilation
+            yield from super().dense(bank, reading, columns, gradient, shares)
+            return
+        n_types, corner, (course, tiles) = (
+            self.counts.size,
+            self.timeline.columns,
+            self._ready.result(),
+        )
+        branching = reading.theta[:, corner:].reshape(n_types, bank.count, n_types).swapaxes(0, 1)
         with jax.enable_x64():
-            model = Matrix(*map(jnp.asarray, (theta[:, 0], theta[:, 1:], np.float64(decay))))
-            sums, rows = gradient_pass(model, slots)
-            scalars, level, delay = jax.device_get(sums)
-        whole = scalars[:, 0], np.column_stack([scalars[:, 1], level]), delay, scalars[:, 2]
+            model = _Model(
+                *map(
+                    jnp.asarray, (reading.theta[:, :corner], branching, bank.lanes[0, : bank.count])
+                )
+            )
+            segments = course.segments(self)
+            sums, rows = _gradient_pass(model, segments, course.columns, bank.moments)
+            logs, base, by_scale = jax.device_get(sums)
+        level = bank.states(n_types)
+        level[:, :, : n_types * bank.count] = by_scale.transpose(2, 1, 3, 0).reshape(
+            *level.shape[:2], -1
+        )
         if columns is None:
-            yield range(n_types), Sums(*whole, np.empty((n_types, 0, 0)))
+            yield range(n_types), Sums(logs, base, level, np.empty((n_types, 0, 0)))
             return
         # Each size is compiled anew, so it is rounded up and never shrinks.
-        needed = int(columns.width.max()) + 1
+        dials = len(reading.spans) - 1
+        needed = corner + int(columns.width.max()) + dials
         if needed > self._size:
-            self._size = min(n_types + 2, -(-int(1.15 * needed) // 64) * 64)
+            self._size = min(reading.theta.shape[1] + dials, -(-int(1.15 * needed) // 64) * 64)
         count = int(np.clip(_room() // (8 * self._size**2), 1, n_types))
-        chosen = np.pad(columns.chosen, ((0, count), (0, 1)))[:, : self._size]
-        width = np.pad(columns.width, (0, count))
+        chosen = np.pad(columns.chosen, ((0, count), (corner, self._size)))[:, : self._size]
+        width = np.pad(columns.width + corner, (0, count))
 
         def launch(low: int) -> Array:
             with jax.enable_x64():
-                wanted = chosen[low : low + count], width[low : low + count]
+                wanted = chosen[low : low + count], width[low : low + count], corner
                 return _to_host(
-                    _gram_pass(model.decay, (slots, *tiles), rows, low, *wanted, n_types)
+                    _gram_pass(model.decays, (segments, *tiles), course.columns, rows, low, *wanted)
                 )
 
         coming = launch(0)
@@ -187,5 +243,9 @@ class DenseEngine:
             gram, high = coming, min(low + count, n_types)
             if high < n_types:
                 coming = launch(high)
-            logs, level, delay, bend = (part[low:high] for part in whole)
-            yield range(low, high), Sums(logs, level, delay, bend, np.asarray(gram)[: high - low])
+            whole = (part[low:high] for part in (logs, base, level))
+            yield range(low, high), Sums(*whole, np.asarray(gram)[: high - low])
+
+
+def passes_for(structure: Structure | None, kernel: Delay) -> Callable[[Events, Timeline], Passes]:
+    return partial(DensePasses, kernel) if structure is None else partial(FactorPasses, structure)

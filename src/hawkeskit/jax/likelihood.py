@@ -40,7 +40,12 @@ _relu = jax.jit(relu_log_likelihood)
 def parameters(model: Hawkes) -> dict[str, Array]:
     """A model's parameters, as `log_likelihood` takes them."""
     require_float64()
-    fields = {"baseline": model.baseline, "decay": model.process.decay, **model.excitation.fields()}
+    if not model.process.plain:
+        raise InputError(
+            f"The pure JAX functions take one decay, a constant baseline and no marks, not {model!r}."
+        )
+    names = ["baseline", *(["branching"] if model.rank is None else ["u", "v", "diagonal"])]
+    fields = {name: getattr(model, name) for name in names} | {"decay": model.kernel.decay}
     return {name: jnp.asarray(value) for name, value in fields.items()}
 
 

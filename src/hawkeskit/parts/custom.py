@@ -155,7 +155,7 @@ class PairKernels:
 
 
 def _as_function(kernel: Any) -> Kernel:
-    if isinstance(kernel, Exponential) and (decay := kernel.decay) is not None:
+    if isinstance(kernel, Exponential) and isinstance(decay := kernel.decay, float):
 
         def density(delays: Floats) -> Floats:
             return decay * np.exp(-decay * delays)

@@ -5,9 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hawkeskit.arrays import Floats, Ints, checked, frozen
-from hawkeskit.engines.dense import dense_sums
-from hawkeskit.engines.stream import Stream
+from hawkeskit.arrays import Floats, Ints, checked
 from hawkeskit.errors import InputError
 
 
@@ -47,10 +45,6 @@ class Dense:
                 f"Give a {n_types} x {n_types} matrix, with a row for each target."
             )
 
-    def fields(self) -> dict[str, Floats]:
-        """The arguments of `Hawkes` that build this."""
-        return {"branching": self.matrix}
-
     def apply(self, sources: Floats) -> Floats:
         """`sources @ branching.T`: what amounts of each source give each target."""
         return sources @ self.matrix.T
@@ -62,23 +56,13 @@ class Dense:
         """`direct` with all that it triggers in turn: (I - branching)^-1 @ direct."""
         return np.linalg.solve(np.eye(len(direct)) - self.matrix, direct).astype(np.float64)
 
-    def factors(self) -> tuple[Floats, Floats, Floats]:
-        """u, v and the diagonal, as `engines.rows` takes them."""
-        return self.matrix, frozen(np.empty((0, 0))), frozen(np.empty(0))
+    def times(self, sources: Floats) -> "Dense":
+        """With each source's column multiplied."""
+        return Dense("branching", self.matrix * sources, len(self.matrix))
 
     def entries(self, targets: Ints, sources: Ints) -> Floats:
         return self.matrix[targets, sources]
 
-    def routes(self) -> tuple[Floats, Floats]:
-        """For simulation: each source's children by channel, and each channel's types."""
-        return np.empty((0, 0)), self.matrix.T
-
     def strongest(self, count: int) -> Links:
         targets, sources = np.nonzero(self.matrix)
         return Links(targets, sources, self.matrix[targets, sources]).top(count)
-
-    def sum_of_logs(self, stream: Stream, baseline: Floats, decay: float) -> float:
-        """The sum of log intensities at the scored events."""
-        theta = np.column_stack([baseline, self.matrix])
-        batches = dense_sums(stream, theta, decay, None, False, gradient=False)
-        return sum(float(sums.logs.sum()) for _, sums in batches)

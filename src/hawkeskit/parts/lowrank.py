@@ -4,8 +4,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hawkeskit.arrays import Floats, Ints, checked, frozen
-from hawkeskit.engines.lowrank import factor_sums
-from hawkeskit.engines.stream import Stream
 from hawkeskit.errors import InputError
 from hawkeskit.parts.excitation import Links, radius
 from hawkeskit.work import memory_bytes
@@ -41,9 +39,6 @@ class LowRank:
         matrix[np.diag_indices_from(matrix)] += self.diagonal
         return frozen(matrix)
 
-    def fields(self) -> dict[str, Floats]:
-        return {"u": self.u, "v": self.v, "diagonal": self.diagonal}
-
     def apply(self, sources: Floats) -> Floats:
         return sources @ self.v @ self.u.T + sources * self.diagonal
 
@@ -67,15 +62,12 @@ class LowRank:
         loop = np.eye(self.u.shape[1]) - self._loop_gain(1.0)
         return (direct + self.u @ np.linalg.solve(loop, self.v.T @ (direct / kept))) / kept
 
-    def factors(self) -> tuple[Floats, Floats, Floats]:
-        return self.u, self.v, self.diagonal if self.diagonal.any() else self.diagonal[:0]
+    def times(self, sources: Floats) -> "LowRank":
+        return LowRank(self.u, self.v * sources[:, None], self.diagonal * sources, len(self.u))
 
     def entries(self, targets: Ints, sources: Ints) -> Floats:
         own = self.diagonal[targets] * (targets == sources)
         return (self.u[targets] * self.v[sources]).sum(axis=1) + own
-
-    def routes(self) -> tuple[Floats, Floats]:
-        return np.column_stack([self.v * self.u.sum(axis=0), self.diagonal]), self.u.T
 
     def strongest(self, count: int) -> Links:
         targets = np.argsort(-self.u @ self.v.max(axis=0), kind="stable")[:_CANDIDATES]
@@ -87,8 +79,3 @@ class LowRank:
             pairs = np.repeat(rows, sources.size), np.tile(sources, rows.size)
             found.append(Links(*pairs, block.ravel()).top(count))
         return Links(*(np.concatenate(column) for column in zip(*found, strict=True))).top(count)
-
-    def sum_of_logs(self, stream: Stream, baseline: Floats, decay: float) -> float:
-        theta = np.ascontiguousarray(np.column_stack([self.u, self.v, baseline, self.diagonal]))
-        with np.errstate(invalid="ignore"):  # an impossible event has no gradient
-            return factor_sums(stream, theta, decay, bool(self.diagonal.any())).logs

@@ -1,44 +1,102 @@
 """The parts of one model, together: what the layers below `Hawkes` work on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import gammainc, gammaln, xlogy
 
-from hawkeskit.arrays import Floats, checked
+from hawkeskit.arrays import Floats, Ints, checked, frozen
+from hawkeskit.data.clock import Clock
+from hawkeskit.data.events import Events
+from hawkeskit.engines.compiled import HORIZON
+from hawkeskit.engines.lowrank import Factors
 from hawkeskit.errors import InputError
+from hawkeskit.parts.baselines.whole import Baseline, as_baseline
+from hawkeskit.parts.chain import Chain
+from hawkeskit.parts.combinations import LINK, RANK, kernel_feature, require_combination
 from hawkeskit.parts.custom import Kernel, PairKernels
 from hawkeskit.parts.excitation import Dense
-from hawkeskit.parts.kernels import Exponential
+from hawkeskit.parts.kernels import Delay, Exponential
 from hawkeskit.parts.links import FunctionLink, Linear, Link, LinkLike, as_link
 from hawkeskit.parts.lowrank import LowRank
+from hawkeskit.parts.marks import Marks, MarksLike, as_marks
+from hawkeskit.parts.powerlaw import PowerLaw
 
 
 @dataclass(frozen=True, eq=False)
 class Process:
-    baseline: Floats
-    excitation: Dense | LowRank
+    """`levels` are those of the schedule's columns, and `terms` has the branching of each of the
+    kernel's terms."""
+
+    schedule: Baseline
+    levels: Floats
+    terms: tuple[Any, ...]
     kernel: Any
     link: Link
+    marks: Marks | None = None
+
+    @property
+    def n_types(self) -> int:
+        return len(self.levels)
+
+    @cached_property
+    def baseline(self) -> Floats:
+        return frozen(np.einsum("ic,c->i", self.levels, self.schedule.usual()))
+
+    @cached_property
+    def excitation(self) -> Dense | LowRank:
+        """Summed over the terms."""
+        first, count = self.terms[0], self.n_types
+        if len(self.terms) == 1:
+            return first
+        if isinstance(first, Dense):
+            return Dense("branching", sum(term.matrix for term in self.terms), count)
+        _, u, v, diagonal = self.factors()
+        return LowRank(u, v.sum(axis=1), diagonal.sum(axis=1), count)
+
+    @property
+    def low_rank(self) -> bool:
+        return isinstance(self.terms[0], LowRank)
 
     @property
     def linear(self) -> bool:
         return isinstance(self.link, Linear)
 
     @property
-    def exponential(self) -> bool:
-        return isinstance(self.kernel, Exponential)
+    def recursive(self) -> bool:
+        """Whether the past collapses to a state, as it does unless the kernels are functions."""
+        return isinstance(self.kernel, Delay)
 
     @property
-    def decay(self) -> float:
-        if not self.exponential:
+    def shared_scales(self) -> bool:
+        return isinstance(self.kernel, Exponential) and self.kernel.per is None
+
+    @property
+    def plain(self) -> bool:
+        """One decay, a constant baseline and no marks."""
+        simple = len(self.terms) == 1 and not self.schedule.parts and self.marks is None
+        return simple and self.shared_scales
+
+    @property
+    def delay(self) -> Delay:
+        if not self.recursive:
             raise InputError(
                 "A model whose kernels are functions can be simulated and gives its intensity, "
-                "but this needs hk.Exponential."
+                "but this needs a kernel such as hk.Exponential."
             )
-        return float(self.kernel.decay)
+        return self.kernel
+
+    @property
+    def decays(self) -> tuple[float, ...]:
+        """Those of shared scales."""
+        if not isinstance(self.delay, Exponential) or self.delay.per:
+            (kind,) = kernel_feature(self.delay)
+            raise InputError(f"This needs exponential kernels with shared decays, not {kind}.")
+        return tuple(np.ravel(self.kernel.decay).tolist())
 
     @property
     def named_link(self) -> Link:
@@ -54,13 +112,25 @@ class Process:
         """The excitation as a sum over past events, for what has no recursion."""
         return PairKernels(self.kernel, self.excitation.matrix)
 
+    @property
+    def memory(self) -> float:
+        """The delay beyond which an event has no effect."""
+        if not self.recursive:
+            return self.pairs.reach
+        return np.inf if isinstance(self.kernel, PowerLaw) else HORIZON / np.min(self.kernel.decay)
+
     @cached_property
     def offspring(self) -> Dense | LowRank:
-        """The branching that decides stability: the positive part of each pair's integral."""
-        if self.exponential and self.linear:
+        """The branching that decides stability: the positive part of each pair's integral, for an
+        event of the mean weight."""
+        if not self.recursive:
+            return Dense("branching", self.pairs.positive_branching, self.n_types)
+        if not self.linear:
+            matrix = sum(np.maximum(term.matrix, 0.0) for term in self.terms)
+            return Dense("branching", matrix, self.n_types)
+        if self.marks is None:
             return self.excitation
-        matrix = self.excitation.matrix if self.exponential else self.pairs.positive_branching
-        return Dense("branching", np.maximum(matrix, 0.0), self.baseline.size)
+        return self.excitation.times(np.resize(self.marks.mean_weights, self.n_types))
 
     @cached_property
     def spectral_radius(self) -> float:
@@ -68,51 +138,160 @@ class Process:
 
     @property
     def surely_stable(self) -> bool:
-        return self.spectral_radius == 0 or self.spectral_radius * self.link.growth < 1
+        mass = self.kernel.total_mass if self.recursive else 1.0
+        return self.spectral_radius == 0 or self.spectral_radius * mass * self.link.growth < 1
 
-    def theta(self) -> Floats:
+    def theta(self, rows: slice = slice(None)) -> Floats:
         """As the dense engines take it: a row for each target, with its baseline first."""
-        return np.ascontiguousarray(np.column_stack([self.baseline, self.excitation.matrix]))
+        parts = [self.levels, *(term.matrix for term in self.terms)]
+        return np.ascontiguousarray(np.hstack([part[rows] for part in parts]))
+
+    def factors(self) -> Factors:
+        v, diagonal = ([getattr(term, name) for term in self.terms] for name in ("v", "diagonal"))
+        return Factors(
+            self.levels, self.terms[0].u, np.stack(v, axis=1), np.stack(diagonal, axis=1)
+        )
+
+    @property
+    def peaks(self) -> Floats:
+        """Each term's value at delay 0, shaped to multiply its branching."""
+        heights, orders, rates, _ = self.delay.shape()
+        return (heights * (orders == 0))[:, None, None] * rates
+
+    def jumps(self, targets: Ints, sources: Ints) -> Floats:
+        """What one event adds at once, for these pairs."""
+        peaks = np.broadcast_to(self.peaks, (len(self.terms), self.n_types, self.n_types))
+        amounts = [term.entries(targets, sources) for term in self.terms]
+        return (peaks[:, targets, sources] * amounts).sum(axis=0)
+
+    def time_scales(self, targets: Ints, sources: Ints) -> tuple[float, float]:
+        """The least and the greatest delay over which these pairs' kernels change."""
+        if not self.recursive:
+            return (self.pairs.reach / 5,) * 2
+        _, orders, rates, exponent = self.delay.shape()
+        if targets.size:
+            rates = np.broadcast_to(rates, (len(rates), self.n_types, self.n_types))[
+                :, targets, sources
+            ]
+        slow = max((orders[-1] + 3 * orders[-1] ** 0.5) / 5, 1) / rates.min()
+        if exponent:
+            slow = min(slow * 1e6 ** (1 / exponent), (self.kernel.horizon or np.inf) / 5)
+        return float(1 / rates.max()), float(slow)
+
+    def weighed(self, events: Events) -> Events:
+        """The events with the weights that their marks give them."""
+        if self.marks is None:
+            return events
+        weights = self.marks.weights(self.marks.marks_of(events), events.types)
+        return events.replaced(
+            weights=weights * (1.0 if events.weights is None else events.weights)
+        )
+
+    def chains(self, span: float) -> Iterator[tuple[slice, Chain]]:
+        """The targets that share a kernel, and how they read the state, for delays up to `span`."""
+        for targets, own in self.delay.groups(self.n_types):
+            chain = Chain(own.expand(own.dials(), span), self.n_types)
+            yield slice(targets.start, targets.stop), chain
+
+    def response(self, target: int, source: int, delays: Floats, total: bool = False) -> Floats:
+        """What one event of weight 1 adds to a target's drive after each delay; or its integral."""
+        if not self.recursive:
+            return self.pairs.shares(target, delays, np.full(delays.size, source))
+        own = next(own for rows, own in self.kernel.groups(self.n_types) if target in rows)
+        rates, maps, *_ = own.mixture(float(delays.max(initial=0.0)))
+        pair, rates = (np.array([target]), np.array([source])), rates[min(source, len(rates) - 1)]
+        amounts = np.einsum("p,pmr->mr", [term.entries(*pair)[0] for term in self.terms], maps[0])
+        x, m = np.maximum(delays, 0.0)[:, None, None] * rates, np.arange(len(amounts))[:, None]
+        values = gammainc(m + 1, x) if total else rates * np.exp(xlogy(m, x) - x - gammaln(m + 1))
+        return np.einsum("nmr,mr->n", values, amounts) * (delays >= 0)
+
+
+def _by_term(name: str, values: ArrayLike, terms: int, shape: tuple[int, ...]) -> Any:
+    """A value of this shape for each term of the kernel."""
+    if terms == 1:
+        return [values]
+    array = checked(name, values, signed=True)
+    if array.shape != (terms, *shape) and not array.size == terms == terms * np.prod(shape):
+        raise InputError(
+            f"{name} has shape {array.shape}, but the kernel has {terms} terms. "
+            f"Give one for each: shape {(terms, *shape)}."
+        )
+    return array.reshape(terms, *shape)
+
+
+def _dense_terms(name: str, values: ArrayLike, terms: int, count: int, signed: bool) -> list[Dense]:
+    dense = [Dense(name, matrix, count) for matrix in _by_term(name, values, terms, (count, count))]
+    for term in dense:
+        if not signed and (negative := np.argwhere(term.matrix < 0)).size:
+            raise InputError(
+                f"{name}{negative[0].tolist()} is {term.matrix[tuple(negative[0])]:g}, and the "
+                'linear link needs it to be 0 or more. For inhibition give link="relu".'
+            )
+    return dense
+
+
+def _factor_terms(factors: tuple[Any, Any, Any], terms: int, count: int) -> list[LowRank]:
+    u, v, diagonal = factors
+    if v is None and terms > 1:
+        raise InputError(f"With {terms} scales, give v for each: shape ({terms}, types, rank).")
+    own = [None] * terms if diagonal is None else _by_term("diagonal", diagonal, terms, (count,))
+    sources = _by_term("v", v, terms, checked("u", u).shape)
+    return [LowRank(u, *pair, count) for pair in zip(sources, own, strict=True)]
 
 
 def build_process(
-    baseline: ArrayLike,
+    baseline: Any,
     branching: ArrayLike | None,
     jump: ArrayLike | None,
     factors: tuple[ArrayLike | None, ArrayLike | None, ArrayLike | None],
     kernel: Any,
     link: LinkLike,
+    marks: MarksLike,
+    clock: Clock,
 ) -> Process:
     """Check the arguments of `Hawkes`."""
-    settled, (u, v, diagonal) = as_link(link).settled(None), factors
-    signed = not isinstance(settled, Linear)
-    rates = checked("baseline", baseline, signed=signed)
-    if rates.ndim != 1 or not rates.size:
-        raise InputError(f"baseline has shape {rates.shape}. Give one rate for each type.")
-    custom = isinstance(kernel, Kernel | list | tuple)
-    if not custom and (not isinstance(kernel, Exponential) or kernel.decay is None):
-        raise InputError(f"kernel is {kernel!r}. Give one with a decay, as Exponential(2.0).")
+    settled, (u, v, diagonal), rule = as_link(link).settled(None), factors, as_marks(marks)
+    signed, schedule = not isinstance(settled, Linear), as_baseline(baseline).settled(clock)
+    levels = frozen(schedule.levels(signed))
+    custom, count = isinstance(kernel, Kernel | list | tuple), len(levels)
+    if not custom and (not isinstance(kernel, Delay) or np.isnan(kernel.dials()).any()):
+        raise InputError(
+            f"kernel is {kernel!r}. Give one with a decay, as Exponential(2.0), or all its values."
+        )
     if (custom or signed) and u is not None:
         raise InputError("Low-rank factors take only the linear link and an exponential kernel.")
-    if custom and jump is not None:
+    several = not custom and np.ndim(getattr(kernel, "decay", [])) > 0
+    if (custom or isinstance(settled, FunctionLink)) and (rule or schedule.parts or several):
+        raise InputError(
+            "A kernel or link that is a function does not combine with marks, a changing "
+            "baseline or more than one decay. Drop one."
+        )
+    if not custom:
+        present = {RANK: u is not None, LINK: signed, "marks": rule is not None}
+        features = {name for name, given in present.items() if given}
+        require_combination(features | kernel_feature(kernel), settled.name)
+        kernel.groups(count)
+    if isinstance(kernel, PowerLaw):
+        kernel.require_countable()
+    if jump is not None and not isinstance(kernel, Exponential):
         raise InputError("jump belongs to an exponential kernel. Give branching.")
     if custom and branching is None:
-        branching = np.ones((rates.size, rates.size))
+        branching = np.ones((count, count))
     forms = sum(form is not None for form in (branching, jump, u))
     if forms != 1 or (u is None and (v is not None or diagonal is not None)):
         raise InputError("Give exactly one of branching, jump, and the factors u and v.")
+    n_terms = 1 if custom else kernel.n_terms
+    terms: list[Any]
     if u is not None:
-        return Process(rates, LowRank(u, v, diagonal, rates.size), kernel, settled)
-    name = "branching" if jump is None else "jump"
-    dense = Dense(name, branching if jump is None else jump, rates.size)
-    if not signed and (negative := np.argwhere(dense.matrix < 0)).size:
-        raise InputError(
-            f"{name}{negative[0].tolist()} is {dense.matrix[tuple(negative[0])]:g}, and the linear "
-            'link needs it to be 0 or more. For inhibition give link="relu".'
-        )
-    if jump is not None:
-        dense = Dense(name, dense.matrix / kernel.decay, rates.size)
-    process = Process(rates, dense, kernel, settled)
+        terms = _factor_terms(factors, n_terms, count)
+    elif branching is not None:
+        terms = _dense_terms("branching", branching, n_terms, count, signed)
+    else:
+        jumps = zip(
+            _dense_terms("jump", jump, n_terms, count, signed), kernel.shape().rates, strict=True
+        )  # type: ignore[arg-type]
+        terms = [Dense("jump", term.matrix / decay, count) for term, decay in jumps]
+    process = Process(schedule, levels, tuple(terms), kernel, settled, rule and rule.settled(count))
     if custom:
         _ = process.pairs  # checks the kernels now
     return process

@@ -16,7 +16,8 @@ from hawkeskit.data.labels import as_labels, recode
 from hawkeskit.errors import InputError, RowError
 from hawkeskit.reading import columns as cols
 from hawkeskit.reading.selection import pool_rare, rows_where
-from hawkeskit.reading.sources import UNREADABLE, Format, Source, open_source
+from hawkeskit.reading.side_tables import read_gap_table
+from hawkeskit.reading.sources import Format, Source, opened
 
 Names = str | int | Sequence[str | int] | None
 TimeParser = Callable[[list[int]], tuple[Array, str | None]]
@@ -29,6 +30,7 @@ def read_events(
     *,
     start: Any = None,
     end: Any = None,
+    gaps: Any = None,
     sequence: Names = None,
     mark: str | int | None = None,
     unit: str | None = None,
@@ -56,6 +58,8 @@ def read_events(
         can be the `type` or the `sequence`.
     start, end
         As for `Events`, or the name of a column that holds each sequence's own.
+    gaps
+        As for `Events`, or a file with a row for each gap: its start, then its end.
     unit, time_unit, labels
         As for `Events`.
     where
@@ -80,12 +84,12 @@ def read_events(
     except LookupError:
         raise InputError(f"encoding is {encoding!r}. Use one such as cp1252 or utf-16.") from None
     wanted = [piece for group in names.values() for name in group for piece in name.split(",")]
-    label = os.fspath(source) if isinstance(source, str | os.PathLike) else "the table"
-    try:
-        table = open_source(source, Format(wanted, separator, decimal, encoding, sheet))
-        if not table.names or table.column(0).is_empty():
-            raise InputError(f"There are no events in {label}: it has no rows of data.")
-        table, parse = _selected(table, where, date_order)
+    if isinstance(gaps, str | os.PathLike):
+        gaps = read_gap_table(gaps, date_order)
+    with opened(
+        source, Format(wanted, separator, decimal, encoding, sheet), "events"
+    ) as whole_table:
+        table, parse = _selected(whole_table, where, date_order)
         try:
             found = {role: cols.find_columns(table, names[role], role) for role in roles}
             times, zone = _times(table, found, parse)
@@ -98,17 +102,9 @@ def read_events(
             ]
             start, end = (_edge(table, edge, columns, date_order) for edge in (start, end))
             options: Any = {"start": start, "end": end, "unit": unit, "time_unit": time_unit}
-            fields = assemble(columns, marks=marks[0] if marks else None, **options)
+            fields = assemble(columns, gaps=gaps, marks=marks[0] if marks else None, **options)
         except RowError as error:
             raise InputError(f"Row {table.row_number(error.index)}: {error.problem}") from None
-    except UnicodeError:
-        raise InputError(
-            f"Cannot read {label} as {encoding.removesuffix('-sig')} text. Save it as UTF-8, "
-            "or give its encoding (--encoding), such as cp1252 or utf-16."
-        ) from None
-    except UNREADABLE as error:
-        reason = (str(error).splitlines() or ["it ends early"])[0][:200]
-        raise InputError(f"Cannot read {label}: {reason}. Check that it is whole.") from None
     return Events.from_fields(**fields, notes=table.notes)
 
 

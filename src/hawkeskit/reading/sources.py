@@ -6,7 +6,8 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from hawkeskit.arrays import Ints
-from hawkeskit.errors import InputError, listing
+from hawkeskit.errors import InputError, RowError, listing
 from hawkeskit.reading.layout import BLANKS, Layout, find_layout, find_separator, split_line
 
 _SAMPLE_LINES = 120
@@ -26,10 +27,10 @@ class Format(NamedTuple):
     """What the user said about a file. `wanted` is the columns that they named."""
 
     wanted: Sequence[str]
-    separator: str | None
-    decimal: str | None
-    encoding: str
-    sheet: str | None
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8-sig"
+    sheet: str | None = None
 
 
 @dataclass
@@ -46,7 +47,29 @@ class Source:
         return index + 1 if self.rows is None else int(self.rows[index])
 
 
-def open_source(source: Any, form: Format) -> Source:
+@contextmanager
+def opened(source: Any, form: Format, content: str) -> Iterator[Source]:
+    """The table. What goes wrong in reading it is put in the user's terms."""
+    label = os.fspath(source) if isinstance(source, str | os.PathLike) else "the table"
+    try:
+        table = _open_source(source, form)
+        if not table.names or table.column(0).is_empty():
+            raise InputError(f"There are no {content} in {label}: it has no rows of data.")
+        yield table
+    except RowError as error:
+        row = table.row_number(error.index)
+        raise InputError(f"Row {row} of the {content}: {error.problem}") from None
+    except UnicodeError:
+        raise InputError(
+            f"Cannot read {label} as {form.encoding.removesuffix('-sig')} text. Save it as UTF-8, "
+            "or give its encoding (--encoding), such as cp1252 or utf-16."
+        ) from None
+    except _UNREADABLE as error:
+        reason = (str(error).splitlines() or ["it ends early"])[0][:200]
+        raise InputError(f"Cannot read {label}: {reason}. Check that it is whole.") from None
+
+
+def _open_source(source: Any, form: Format) -> Source:
     if isinstance(source, str | os.PathLike | io.IOBase):
         return _open_file(source, form)
     if isinstance(source, pl.LazyFrame):
@@ -106,7 +129,7 @@ def _open_file(source: Any, form: Format) -> Source:
     return _from_text(text, form)
 
 
-UNREADABLE = (
+_UNREADABLE = (
     pl.exceptions.PolarsError,
     pl.exceptions.PanicException,
     EOFError,

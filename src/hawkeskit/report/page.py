@@ -10,13 +10,17 @@ from importlib.metadata import version
 from importlib.resources import files
 from typing import Any
 
+import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from hawkeskit import plots
 from hawkeskit.analysis.check import Check
+from hawkeskit.data.events import Events
 from hawkeskit.errors import ExplosionError
+from hawkeskit.fitting.ladder import choose
 from hawkeskit.fitting.result import Fit
+from hawkeskit.model import Hawkes
 from hawkeskit.pages import HtmlPage
 from hawkeskit.tables import Page
 
@@ -55,15 +59,31 @@ def _finding(fit: Fit, check: Check, links: int) -> str:
         )
     # A whole cascade fades more slowly than one event's effect, by 1 / (1 - radius).
     fading = 1 - model.spectral_radius * model.process.linear
-    if model.kernel.half_life > fading * float((fit.events.ends - fit.events.starts).max()) / 20:
+    half = _half_life(model, fit.span)
+    if half > fading * float((fit.events.ends - fit.events.starts).max()) / 20:
         return (
             "But the clustering lasts so long that it cannot be told from a trend in the baseline."
         )
-    life = model.clock.length(model.kernel.half_life)
+    life = model.clock.length(half)
     if not model.process.linear:
         return f"An event's effect halves in {life}, and {links:,} link(s) are significant."
-    share = 1 - model.baseline.sum() * fit.events.duration / len(fit.events)
+    share = 1 - (model.process.levels @ fit.problem().passes.costs).sum() / len(fit.events)
     return f"Under it, {share:.0%} of events are triggered, with a half-life of {life}."
+
+
+def _half_life(model: Hawkes, span: float) -> float:
+    """The delay by which the strongest links have had half of their effect."""
+    if len(model.process.terms) == 1 and model.process.shared_scales:
+        return float(model.kernel.half_life)
+    pairs = model.excitation.strongest(20)[:2]
+    quick, slow = model.process.time_scales(*pairs)
+    delays = np.geomspace(quick / 100, max(min(100 * slow, span), quick), 400)
+    steps = (
+        np.diff(model.process.response(i, j, delays, True), prepend=0)
+        for i, j in zip(*pairs, strict=True)
+    )
+    reached = np.cumsum(sum(map(np.abs, steps), 0 * delays))
+    return float(np.interp(reached[-1] / 2, reached, delays))
 
 
 def _forecast(fit: Fit, horizon: Any, seed: int, trusted: bool) -> str:
@@ -83,21 +103,33 @@ def _forecast(fit: Fit, horizon: Any, seed: int, trusted: bool) -> str:
 
 
 def make_report(
-    fit: Fit, title: str = "Hawkes fit", horizon: Any = None, seed: int = 0
+    fit: Fit | Events, title: str = "Hawkes fit", horizon: Any = None, seed: int = 0
 ) -> HtmlPage:
     """A self-contained page with the counts, fit, network, checks and forecast.
 
-    The forecast's `horizon` is by default a twentieth of the window.
+    Given events, it chooses a model for them. The forecast's `horizon` is by default a twentieth
+    of the window.
     """
+    fit = choose(fit, seed=seed) if isinstance(fit, Events) else fit
+    ladder, fit = fit.ladder, replace(fit, ladder=None)
     summary, check, links = fit.summary(), fit.check(), fit.links()
     finding = _finding(fit, check, int(links["significant"].sum()))
-    intervals = fit.intervals().head(2 + min(fit.model.n_types, 18))
+    intervals = fit.intervals()
+    names = intervals["parameter"].tolist()
+    intervals = intervals.head(min(names.index("baseline") + fit.model.n_types, 20))
+    shapes = (
+        ""
+        if fit.model.process.plain or not fit.excites
+        else _picture("Kernels", 9.5, lambda ax: plots.kernels(fit.model, ax))
+    )
+    if fit.model.baseline_parts:
+        shapes += _picture("Baselines", 9.5, lambda ax: plots.baseline(fit.model, fit.events, ax))
     pictures = (
         [
             _picture("Branching heat map", 4.9, lambda ax: plots.branching(fit.model, ax)),
             _picture("Significant links", 4.9, lambda ax: plots.network(fit, ax)),
         ]
-        if fit.model.n_types > 1
+        if fit.model.n_types > 1 and fit.excites
         else []
     )
     sections = {
@@ -106,12 +138,17 @@ def make_report(
         )
         + f'<p class="{"passed" if check.passed else "rejected"}">'
         + f"{escape(check.verdict)} {escape(finding)}</p>",
-        "The fit": _body(summary, tables=[*summary.tables[:-1], intervals]),
-        "The network": f'<div class="pair">{"".join(pictures)}</div>{links._repr_html_()}',
+        "The fit": _body(
+            summary, tables=[*summary.tables[: -1 if fit.excites else None], intervals]
+        )
+        + shapes,
+        "The choice of model": ladder and ladder._repr_html_(),
+        "The network": fit.excites
+        and f'<div class="pair">{"".join(pictures)}</div>{links._repr_html_()}',
         "Checks": _picture("QQ plot", 5.9, lambda ax: plots.qq(check, ax)) + _body(check, notes=[]),
         "Forecast": _forecast(fit, horizon, seed, check.passed),
     }
-    body = "".join(f"<h2>{name}</h2>{content}" for name, content in sections.items())
+    body = "".join(f"<h2>{name}</h2>{content}" for name, content in sections.items() if content)
     style = files(__package__).joinpath("style.css").read_text(encoding="utf-8")
     return HtmlPage(
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'

@@ -5,72 +5,65 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Array, Floats, grown
+from hawkeskit.arrays import Array, Floats, Ints, grown
 from hawkeskit.data.assembly import time_order
-from hawkeskit.engines.compiled import kernel
-from hawkeskit.simulation.alias import Alias, alias_tables, draw
+from hawkeskit.engines.compiled import helper, kernel
+from hawkeskit.engines.timeline import Timeline
+from hawkeskit.parts.process import Process
+from hawkeskit.simulation.alias import draw
 from hawkeskit.simulation.request import Draws, Request
+from hawkeskit.simulation.routes import Legacy, Routes, plan_routes
 from hawkeskit.work import announce, in_order
 
 _BETWEEN_INTERRUPTS = 1 << 22
 _ROOTS_A_PART = 16_000
 
 
-class _Offspring(NamedTuple):
-    """An event of type j has Poisson(`mean[j]`) children, and none with chance `childless[j]`.
-
-    Each child takes a channel, from `channels[j]` or j itself if there are none, and its type
-    from that row of `types`. The channel after the last row keeps the parent's type.
-    """
-
-    mean: Floats
-    childless: Floats
-    channels: Alias
-    types: Alias
-
-
 class _Family(NamedTuple):
-    """Events in order of birth. `parents` and `paths` are empty where they are not wanted."""
+    """Events in order of birth. The last three columns are empty where they are not wanted."""
 
     times: Array
     types: Array
     parents: Array
     paths: Array
+    marks: Array
+
+
+@helper
+def _wait(rng: np.random.Generator, within: float, stages: int) -> float:
+    """In e-foldings, with each stage cut off where its chance of having ended is `within`."""
+    wait = 0.0
+    for _ in range(stages):
+        wait += rng.standard_exponential() if within == 1 else -math.log1p(-within * rng.random())
+    return wait
 
 
 @kernel
 def _breed(
     rng: np.random.Generator,
-    offspring: _Offspring,
-    decay: float,
+    routes: Routes,
     end: float,
-    ancestors: Floats,
-    n_paths: int,
     family: _Family,
-    parent: int,
-    count: int,
-    owed: int,
+    weights: Floats,
+    ready: int,
+    place: tuple[int, int, int],
 ) -> tuple[int, int, int]:
-    """Give each event its children, until all have them or the arrays are full.
+    """Give the events before `ready` their children, or as many as the arrays have room for.
 
-    The first events stand for the history, with the weights `ancestors`. Returns where to go
-    on from: the current parent, the number of events, and the children still owed to the parent.
+    `place` is where to go on from, and is returned: the current parent, the number of events, and
+    the children still owed to the parent. `weights` are those of the events just before `ready`.
     """
-    times, types, parents, paths = family
-    means, childless, channels, child_types = offspring
-    pause, scale = parent + _BETWEEN_INTERRUPTS, 1 / decay
+    (times, types, parents, paths, _), (parent, count, owed) = family, place
+    means, childless, channels, stages, waits, within, rows, child_types = routes
+    last = min(parent + _BETWEEN_INTERRUPTS, ready - 1)
     while True:
         if owed == 0:
-            if parent + 1 == count or parent == pause:
+            if parent + 1 == count or parent == last:
                 return parent, count, 0
             parent += 1
-        time, source = times[parent], types[parent]
-        # Near the end, only children that would be born in the window are drawn.
-        inside = 1.0 if decay * (end - time) > 37 else -math.expm1(-decay * (end - time))
-        if owed == 0:
-            mean, chance = means[source], childless[source]
-            if inside < 1 or parent < ancestors.size:
-                mean *= inside * (ancestors[parent] if parent < ancestors.size else 1.0)
+            mean, chance = means[types[parent]], childless[types[parent]]
+            if weights.size:
+                mean *= weights[parent - ready]
                 chance = math.exp(-mean)
             if mean > 20:
                 owed = rng.poisson(min(mean, 1e18))
@@ -82,45 +75,81 @@ def _breed(
                     rest -= chance
         if count + owed > times.size:
             return parent, count, owed
+        time, source = times[parent], np.int64(types[parent])
         for _ in range(owed):
-            wait = (
-                rng.standard_exponential() if inside == 1 else -math.log1p(-inside * rng.random())
+            c, own = (
+                draw(channels, source, rng.random()) if stages.size > 1 else 0,
+                min(source, len(waits) - 1),
             )
-            times[count] = min(time + wait * scale, end)
-            types[count] = source
-            if means.size > 1:
-                row = draw(channels, source, rng.random()) if channels.keep.size else source
-                if row < child_types.keep.shape[0]:
-                    types[count] = draw(child_types, row, rng.random())
+            if stages[c] == 1 and within[own, c] == 1:
+                times[count] = time + waits[own, c] * rng.standard_exponential()
+            else:
+                times[count] = time + waits[own, c] * _wait(rng, within[own, c], stages[c])
+            row = rows[min(source, len(rows) - 1), c] if means.size > 1 else -1
+            types[count] = source if row < 0 else draw(child_types, row, rng.random())
             if parents.size:
                 parents[count] = parent
             if paths.size:
-                inherited = parent >= ancestors.size
-                paths[count] = paths[parent] if inherited else int(rng.random() * n_paths)
-            count += 1
+                paths[count] = paths[parent]
+            count += times[count] <= end
         owed = 0
 
 
-def simulate_clusters(
-    request: Request, baseline: Floats, routes: tuple[Floats, Floats], decay: float
-) -> Draws:
-    """`routes` is each source's mean children by channel, and each channel's weights on types."""
-    start, end, history = request.start, request.end, request.history
-    by_channel, by_type = routes
-    mean = (by_channel if by_channel.size else by_type).sum(axis=1)
-    offspring = _Offspring(mean, np.exp(-mean), alias_tables(by_channel), alias_tables(by_type))
-    # The delay is memoryless, so the history acts as events at the start with less weight.
-    ancestors = history.state(decay, start, baseline.size)
-    expected = float(baseline.sum() * (end - start) * request.paths)
+@kernel
+def _inherit(
+    rng: np.random.Generator,
+    routes: Routes,
+    legacy: Legacy,
+    kinds: Ints,
+    waits: Floats,
+    types: Ints,
+) -> None:
+    """The wait and the type of a child of the history, for each of these entries of its legacy."""
+    for n, k in enumerate(kinds):
+        source, c = legacy.sources[k], legacy.channels[k]
+        own, row = (
+            min(source, len(routes.waits) - 1),
+            routes.rows[min(source, len(routes.rows) - 1), c],
+        )
+        waits[n] = routes.waits[own, c] * _wait(rng, routes.within[own, c], legacy.stages[k])
+        types[n] = source if row < 0 else draw(routes.types, row, rng.random())
+
+
+class _Background:
+    """Each column of the baseline as a line on which its events fall evenly."""
+
+    def __init__(self, timeline: Timeline, levels: Floats) -> None:
+        amounts = (timeline.value * timeline.lengths[:, None]).ravel()
+        order = np.argsort(timeline.index.ravel(), kind="stable")
+        order = order[amounts[order] > 0]
+        pieces, self._costs = order // timeline.index.shape[1], timeline.costs()
+        self._begins, self._lengths = timeline.begins[pieces], timeline.lengths[pieces]
+        self._edges = np.append(0.0, np.cumsum(amounts[order]))
+        self.means = levels * self._costs
+
+    def draw(self, rng: np.random.Generator, stretch: Floats, paths: int) -> tuple[Floats, Ints]:
+        """The events on this share of each line."""
+        counts = rng.poisson(self.means * (np.ptp(stretch) * paths))
+        types = np.repeat(np.arange(len(counts), dtype=np.int32), counts.sum(axis=1))
+        shares, piece = rng.uniform(stretch[0], stretch[1], types.size), 0
+        if self._begins.size != 1:
+            columns = np.repeat(np.tile(np.arange(self._costs.size), len(counts)), counts.ravel())
+            places = (np.cumsum(self._costs) - self._costs)[columns] + shares * self._costs[columns]
+            piece = np.searchsorted(self._edges[1:-1], places, "right")  # type: ignore[assignment]
+            shares = np.clip((places - self._edges[piece]) / np.diff(self._edges)[piece], 0, 1)
+        return self._begins[piece] + shares * self._lengths[piece], types
+
+
+def simulate_clusters(request: Request, process: Process) -> Draws:
+    routes, legacy = plan_routes(process, request.history, request.start, request.end)
+    background = _Background(request.timeline, process.levels)
+    expected = float(background.means.sum() * request.paths)
     request.budget.require(expected - 10 * np.sqrt(expected))
     # Families are independent, so they are grown and sorted in parts: runs of paths if there
     # are enough, and otherwise stretches of the times at which families are founded.
-    count = int(expected // max(_ROOTS_A_PART, baseline.size)) + 1
+    count = int(expected // max(_ROOTS_A_PART, process.levels.size)) + 1
     by_path, seeds = request.paths >= count, np.random.SeedSequence(request.seed).spawn(count)
-    edges, firsts = (
-        np.linspace(start, end, count + 1),
-        np.arange(count + 1) * request.paths // count,
-    )
+    edges, firsts = np.linspace(0, 1, count + 1), np.arange(count + 1) * request.paths // count
 
     def grow(part: int) -> _Family:
         rng, own, stretch = np.random.default_rng(seeds[part]), request, edges[part : part + 2]
@@ -129,8 +158,9 @@ def simulate_clusters(
                 request._replace(paths=int(firsts[part + 1] - firsts[part])),
                 edges[[0, -1]],
             )
-        roots = _found(rng, own, baseline, stretch, ancestors * own.paths * (by_path or part == 0))
-        family = _sorted(_grow(rng, own, offspring, decay, *roots), own, None)
+        owed = legacy._replace(mean=legacy.mean * own.paths * (by_path or part == 0))
+        roots = _found(rng, own, routes, owed, background.draw(rng, stretch, own.paths))
+        family = _sorted(_grow(rng, own, routes, roots), own, None)
         if by_path and request.paths > 1:
             within = family.paths if own.paths > 1 else np.zeros(family.times.size, np.int32)
             return family._replace(paths=within + int(firsts[part]))
@@ -145,67 +175,63 @@ def simulate_clusters(
     if count > 1:
         joined = _Family(*(np.concatenate(column) for column in zip(*families, strict=True)))
         families = [joined if by_path else _sorted(joined, request, "stable")]
-    times, types, parents, paths = families[0]
+    times, types, parents, paths, marks = families[0]
     sizes = np.bincount(paths, minlength=request.paths) if request.paths > 1 else [total]
-    kinds = types if baseline.size > 1 else np.zeros(total, np.int32)
-    return Draws(times, kinds, np.asarray(sizes), parents if request.parents else None)
+    kinds = types if process.n_types > 1 else np.zeros(total, np.int32)
+    extras = parents if request.parents else None, marks if request.marks else None
+    return Draws(times, kinds, np.asarray(sizes), *extras)
 
 
 def _found(
-    rng: np.random.Generator, request: Request, baseline: Floats, stretch: Floats, ancestors: Floats
-) -> tuple[_Family, Floats]:
-    """The stand-ins for the history and their weights, followed by the stretch's background."""
-    kinds, alive = np.arange(baseline.size, dtype=np.int32), ancestors > 0
-    background = np.repeat(kinds, rng.poisson(baseline * (np.ptp(stretch) * request.paths)))
-    count = int(alive.sum()) + background.size
-    family = _Family(
-        np.append(
-            np.full(alive.sum(), request.start),
-            rng.uniform(stretch[0], stretch[1], background.size),
-        ),
-        np.append(kinds[alive], background),
-        np.full(count if request.parents else 0, -1),
-        rng.integers(request.paths, size=count if request.paths > 1 else 0, dtype=np.int32),
-    )
-    return family, ancestors[alive]
-
-
-def _grow(
     rng: np.random.Generator,
     request: Request,
-    offspring: _Offspring,
-    decay: float,
-    family: _Family,
-    ancestors: Floats,
+    routes: Routes,
+    legacy: Legacy,
+    background: tuple[Floats, Ints],
 ) -> _Family:
-    """Every descendant, without the stand-ins. With one type, `types` comes back empty."""
-    parent, count, owed, skip = -1, family.times.size, 0, ancestors.size
+    """The background's events, and the history's children."""
+    (times, types), roots = background, background[0].size
+    if legacy.mean.any():
+        request.budget.require(legacy.mean.sum() / 2)
+        kinds = np.repeat(np.arange(legacy.mean.size), rng.poisson(legacy.mean))
+        waits, born = np.empty(kinds.size), np.empty(kinds.size, np.int32)
+        _inherit(rng, routes, legacy, kinds, waits, born)
+        inside = (waits := request.start + waits) <= request.end
+        times, types = np.append(times, waits[inside]), np.append(types, born[inside])
+    return _Family(
+        np.minimum(times, request.end, out=times),
+        types,
+        np.repeat([-1, -2], [roots, times.size - roots]) if request.parents else np.empty(0, int),
+        rng.integers(request.paths, size=times.size if request.paths > 1 else 0, dtype=np.int32),
+        np.empty(times.size if request.marks else 0),
+    )
+
+
+def _grow(rng: np.random.Generator, request: Request, routes: Routes, family: _Family) -> _Family:
+    """With every descendant. With one type, `types` comes back empty."""
+    parent, count, owed, weights = -1, family.times.size, 0, np.empty(0)
+    ready = 0 if request.marks else 2**62
     while owed or parent + 1 < count:
         if count + owed >= family.times.size:
-            room = min(4 * (count + owed), skip + request.budget.limit + 1)
-            family = _Family(*(grown(c, count, room) if c.size else c for c in family))
-        parent, count, owed = _breed(
-            rng,
-            offspring,
-            decay,
-            request.end,
-            ancestors,
-            request.paths,
-            family,
-            parent,
-            count,
-            owed,
-        )
-        request.budget.require(count + owed - skip)
-    times, types, parents, paths = (column[skip:count] for column in family)
-    parents = np.where(parents < skip, -1 - (parents >= 0), parents - skip)
-    return _Family(times, types if offspring.mean.size > 1 else types[:0], parents, paths)
+            room = min(4 * (count + owed), request.budget.limit + 1)
+            family = _Family(
+                *(grown(c, count, max(room, count + owed)) if c.size else c for c in family)
+            )
+        if request.marks and not owed and parent + 1 == ready:
+            (rule, distribution), kinds = request.marks, family.types[ready:count]
+            family.marks[ready:count] = distribution.quantiles(rng.random(kinds.size), kinds)
+            weights, ready = np.array(rule.weights(family.marks[ready:count], kinds)), count
+        place = parent, count, owed
+        parent, count, owed = _breed(rng, routes, request.end, family, weights, ready, place)
+        request.budget.require(count + owed)
+    times, types, *rest = (column[:count] for column in family)
+    return _Family(times, types if routes.mean.size > 1 else types[:0], *rest)
 
 
 def _sorted(family: _Family, request: Request, kind: Literal["stable"] | None) -> _Family:
     """In order of path and time. The stable sort is the quick one for joining sorted runs."""
-    times, types, parents, paths = family
-    if not (types.size or parents.size or paths.size):
+    times, paths = family.times, family.paths
+    if not any(column.size for column in family[1:]):
         times.sort(kind=kind)
         return family
     # One sort on a joint key orders all but the closest pairs, which are put right after.
@@ -213,9 +239,9 @@ def _sorted(family: _Family, request: Request, kind: Literal["stable"] | None) -
     order = np.argsort(key, kind=kind)
     if paths.size and (again := time_order(times[order], paths[order], paths[order])) is not None:
         order = order[again]
-    times, types, parents, paths = (c[order] if c.size else c for c in family)
-    if parents.size:
-        place = np.empty_like(order)
-        place[order] = np.arange(order.size)
-        parents = np.where(parents < 0, parents, place[np.maximum(parents, 0)])
-    return _Family(times, types, parents, paths)
+    family = _Family(*(c[order] if c.size else c for c in family))
+    if not (parents := family.parents).size:
+        return family
+    place = np.empty_like(order)
+    place[order] = np.arange(order.size)
+    return family._replace(parents=np.where(parents < 0, parents, place[np.maximum(parents, 0)]))

@@ -1,15 +1,15 @@
 """The fastest exact method for each model."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from hawkeskit.arrays import Ints, whole
-from hawkeskit.data.clock import Clock
 from hawkeskit.data.events import Events
-from hawkeskit.data.labels import Labels
-from hawkeskit.engines.compiled import HORIZON
+from hawkeskit.data.gaps import NO_GAPS
 from hawkeskit.errors import InputError
+from hawkeskit.parts.combinations import kernel_feature
+from hawkeskit.parts.distributions import as_distribution
 from hawkeskit.parts.links import FunctionLink, ReLU
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.cluster import simulate_clusters
@@ -30,38 +30,45 @@ def seed_number(seed: Seed) -> int:
     return whole("seed", seed, least=0) % 2**64
 
 
-def as_events(draws: Draws, window: tuple[float, float], labels: Labels, clock: Clock) -> Events:
+def as_events(draws: Draws, frame: Events) -> Events:
+    """In the window of the one sequence `frame`."""
+    count = draws.sizes.size
     return Events.from_fields(
         times=draws.times,
         types=draws.types,
         parents=draws.parents,
-        labels=labels,
-        sequence_labels=tuple(range(draws.sizes.size)),
+        marks=draws.marks,
+        labels=frame.labels,
+        sequence_labels=tuple(range(count)),
         bounds=np.append(0, np.cumsum(draws.sizes)),
-        starts=np.full(draws.sizes.size, window[0]),
-        ends=np.full(draws.sizes.size, window[1]),
-        clock=clock,
+        starts=np.full(count, frame.start),
+        ends=np.full(count, frame.end),
+        openings=None if frame.openings is None else np.repeat(frame.openings, count),
+        clock=frame.clock,
     )
 
 
-def history_until(events: Events | None, start: float, process: Process) -> History:
-    """The events up to the start that still have any effect."""
-    if events is None:
-        return History(np.empty(0), np.empty(0, np.int32), np.empty(0))
+def history_until(events: Events, start: float, process: Process) -> History:
+    """The events up to the start that still have any effect, with the weights of their marks."""
     if events.n_sequences > 1:
         raise InputError(f"history has {events.n_sequences} sequences. Give one.")
-    reach = HORIZON / process.decay if process.exponential else process.pairs.reach
-    rows = slice(
-        *np.searchsorted(events.times, [np.nextafter(start - reach, -np.inf), start], "right")
-    )
-    times = events.times[rows]
-    weights = np.ones(times.size) if events.weights is None else events.weights[rows]
-    return History(times, events.types[rows], weights)
+    edges = np.nextafter(start - process.memory, -np.inf), start
+    recent = process.weighed(events.replaced(slice(*np.searchsorted(events.times, edges, "right"))))
+    weights = np.ones(recent.times.size) if recent.weights is None else recent.weights
+    return History(recent.times, recent.types, weights)
+
+
+def _off_the_field(process: Process, parents: bool) -> str:
+    if not process.shared_scales:
+        return min(kernel_feature(process.kernel))
+    if process.marks:
+        return "marks"
+    return "the parents of several scales or a changing baseline" * (parents and not process.plain)
 
 
 def simulate(
     process: Process,
-    window: tuple[float, float],
+    frame: Events,
     history: History,
     *,
     seed: Seed,
@@ -69,8 +76,10 @@ def simulate(
     method: Method = "auto",
     parents: bool = False,
     max_events: int | None = None,
+    marks: Any = None,
 ) -> Draws:
-    n_types, link = process.baseline.size, process.link
+    """Over the window of the one sequence `frame`, through any gaps. Its events are ignored."""
+    n_types, link = process.n_types, process.link
     if method not in ("auto", "field"):
         raise InputError(f"method is {method!r}. Use 'auto' or 'field'.")
     if whole("paths", paths) > _MAX_PATHS:
@@ -79,24 +88,26 @@ def simulate(
         raise InputError("Under a link an event has no single cause, so there are no parents.")
     if method == "field" and n_types > _MAX_FIELD_TYPES:
         raise InputError(f"The field takes at most {_MAX_FIELD_TYPES:,} types. Use method='auto'.")
-    compiled = process.exponential and not isinstance(link, FunctionLink)
-    straight = process.linear or (
-        isinstance(link, ReLU) and min(process.baseline.min(), process.excitation.matrix.min()) >= 0
-    )
+    if method == "field" and process.recursive and (other := _off_the_field(process, parents)):
+        raise InputError(f"method='field' does not combine with {other}. Use method='auto'.")
+    if marks is not None and process.marks is None:
+        raise InputError("marks is given, but the model has none. Fit it with marks=.")
+    compiled = process.recursive and not isinstance(link, FunctionLink)
+    straight = process.linear or (isinstance(link, ReLU) and process.theta().min() >= 0)
     clusters = compiled and straight and method == "auto"
     # The events that each method makes in about a second.
     work = (150 if method == "field" else 1) * n_types
     quick = 10**7 if clusters else min(10**7, 3 * 10**8 // work) if compiled else 5000
     limit = None if max_events is None else whole("max_events", max_events)
     budget = Budget(limit, quick, process)
-    request = Request(*window, int(paths), seed_number(seed), history, budget, parents)
+    timeline, rule = process.schedule.timeline(frame.replaced(gaps=NO_GAPS)), process.marks
+    drawn = rule and (rule, rule.distribution() if marks is None else as_distribution(marks))
+    settings = int(paths), seed_number(seed), history, budget, parents, timeline, drawn
+    request = Request(frame.start, frame.end, *settings)
     if clusters:
-        return simulate_clusters(
-            request, process.baseline, process.excitation.routes(), process.decay
-        )
+        return simulate_clusters(request, process)
     if compiled:
-        parts = process.baseline, process.excitation.matrix, process.decay, link
-        draws = simulate_thinning(request, *parts, method == "field")
+        draws = simulate_thinning(request, process, method == "field")
     else:
         pairs = process.pairs
         draws = simulate_general(request, process.baseline, pairs.excitation, pairs.reach, link)

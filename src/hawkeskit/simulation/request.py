@@ -4,8 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Floats, Ints
+from hawkeskit.arrays import Floats, Ints, frozen
+from hawkeskit.engines.scan import Bank, summarise
+from hawkeskit.engines.stream import Stream
+from hawkeskit.engines.timeline import Timeline
 from hawkeskit.errors import ExplosionError
+from hawkeskit.parts.distributions import Distribution
+from hawkeskit.parts.marks import Marks
 from hawkeskit.parts.process import Process
 from hawkeskit.work import memory_bytes
 
@@ -19,10 +24,14 @@ class History(NamedTuple):
     types: Ints
     weights: Floats
 
-    def state(self, decay: float, start: float, n_types: int) -> Floats:
-        """Each type's decayed weight at the start."""
-        traces = self.weights * np.exp(-decay * (start - self.times))
-        return np.bincount(self.types, traces, n_types).astype(np.float64)
+    def state(self, bank: Bank, start: float, n_types: int) -> Floats:
+        """The state just after the start, shape (rows, sources, rates)."""
+        state, count = bank.states(), self.times.size
+        if count:
+            window = np.array([0, count]), np.array([start]), np.array([start]), np.zeros(1, int)
+            stream = Stream(*map(frozen, (*self, np.empty(0), *window)))
+            summarise(stream, bank, state, 0, count, start, bank.reach)
+        return state[:, : n_types * bank.count].reshape(len(state), n_types, -1)
 
 
 class Budget:
@@ -49,6 +58,8 @@ class Budget:
             cause = f"The window holds too many events, at spectral radius {radius:.4g}."
         elif radius >= 1:
             cause = f"The model is explosive: its spectral radius is {radius:.4g}, not below 1."
+        elif self._process.linear:
+            cause = f"The kernel's tail triggers more than spectral radius {radius:.4g} counts."
         else:
             cause = f"The link is steep enough to explode at spectral radius {radius:.4g}."
         if count == float("inf"):
@@ -67,6 +78,8 @@ class Request(NamedTuple):
     history: History
     budget: Budget
     parents: bool
+    timeline: Timeline
+    marks: tuple[Marks, Distribution] | None
 
 
 class Draws(NamedTuple):
@@ -79,3 +92,4 @@ class Draws(NamedTuple):
     types: Ints
     sizes: Ints
     parents: Ints | None = None
+    marks: Floats | None = None

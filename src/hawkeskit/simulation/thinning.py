@@ -1,16 +1,19 @@
-"""Thinning for exponential kernels under a link, at O(types) an event.
+"""Thinning for exponential kernels under a link, at O(types) an event for each scale.
 
-Between events each drive moves straight towards its baseline, so the higher of the two bounds it.
+Between events each scale's share of a drive moves straight towards zero, so the baseline plus the
+positive shares bounds the drive until the baseline's next change.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints, grown
 from hawkeskit.engines.compiled import fade, flushed, inline, kernel
-from hawkeskit.engines.links import RELU, evaluate
-from hawkeskit.parts.links import Link
+from hawkeskit.engines.links import RELU, Decays, evaluate
+from hawkeskit.engines.scan import bank_of
+from hawkeskit.engines.timeline import Timeline, baseline_in, piece_at
+from hawkeskit.parts.process import Process
 from hawkeskit.simulation.field import field_keys, new_cursors, next_point
 from hawkeskit.simulation.request import Draws, Request
 from hawkeskit.work import announce
@@ -20,44 +23,79 @@ _BETWEEN_INTERRUPTS = 1 << 24
 _AHEAD = 256
 
 
-@inline
-def _rate(link: int, scale: float, drive: float) -> float:
-    return max(drive, 0.0) if link <= RELU else evaluate(link, scale, drive)[0]
+class _Model(NamedTuple):
+    """`jumps[j, p, i]` is what a type-j event adds to `heights[p, i]`. The row after the last
+    type is empty, so that a refused candidate needs no branch. `baseline` is that of the moment."""
+
+    link: int
+    scale: float
+    decays: Decays
+    levels: Floats
+    jumps: Floats
+    baseline: Floats
+    heights: Floats
+    end: float
 
 
 @inline
-def _bound(link: int, scale: float, baseline: Floats, heights: Floats) -> float:
+def _rate(model: _Model, i: int, bound: bool) -> float:
+    drive = model.baseline[i]
+    for p in range(len(model.decays)):
+        drive += max(model.heights[p, i], 0.0) if bound else model.heights[p, i]
+    return max(drive, 0.0) if model.link <= RELU else evaluate(model.link, model.scale, drive)[0]
+
+
+@inline
+def _bound(model: _Model) -> float:
     total = 0.0
-    for i in range(baseline.size):
-        total += _rate(link, scale, baseline[i] + max(heights[i], 0.0))
+    for i in range(model.baseline.size):
+        total += _rate(model, i, True)
     return total
+
+
+@inline
+def _pass(model: _Model, delay: float) -> None:
+    for p in range(len(model.decays)):
+        factor = fade(model.decays[p] * delay)
+        for i in range(model.baseline.size):
+            model.heights[p, i] *= factor
+
+
+@inline
+def _jump(model: _Model, kind: int) -> None:
+    for p in range(len(model.decays)):
+        for i in range(model.baseline.size):
+            model.heights[p, i] = flushed(model.heights[p, i] + model.jumps[np.uint32(kind), p, i])
+
+
+@inline
+def _enter(timeline: Timeline, model: _Model, piece: int, now: float) -> tuple[int, float]:
+    """Take up the baseline of the piece that holds `now`. Returns that piece and its end."""
+    piece = piece_at(timeline, piece, 0, now)
+    for i in range(model.baseline.size):
+        model.baseline[i] = baseline_in(timeline, piece, model.levels, i)
+    return piece, timeline.begins[piece + 1] if piece + 1 < timeline.begins.size else model.end
 
 
 @kernel
 def _ogata(
     rng: np.random.Generator,
-    link: int,
-    scale: float,
-    baseline: Floats,
-    jumps: Floats,
-    decay: float,
+    timeline: Timeline,
+    model: _Model,
     opening: Floats,
-    heights: Floats,
-    window: tuple[float, float],
     times: Floats,
     types: Ints,
     sizes: Ints,
     place: tuple[int, int, float],
 ) -> tuple[int, tuple[int, int, float]]:
     """Fresh candidates at the total bound. `place` is the path, count and time to go on from."""
-    (start, end), (path, count, now), n_types = window, place, baseline.size
-    # With only inhibition the bound never moves, so candidates need not wait for each other.
+    (path, count, now), n_types = place, model.baseline.size
+    # With only inhibition the bound stays put, so candidates need not wait for each other.
     excites = False
-    for j in range(n_types):
-        for i in range(n_types):
-            excites |= jumps[j, i] > 0
-    bound = _bound(link, scale, baseline, heights)
-    waits, levels, factors, used = np.empty(_AHEAD), np.empty(_AHEAD), np.empty(_AHEAD), _AHEAD
+    for jump in model.jumps.ravel():
+        excites |= jump > 0
+    piece, edge = _enter(timeline, model, 0, now)
+    bound, waits, levels, used = _bound(model), np.empty(_AHEAD), np.empty(_AHEAD), _AHEAD
     for _ in range(_BETWEEN_INTERRUPTS // n_types):
         if count == times.size:
             break
@@ -66,30 +104,29 @@ def _ogata(
         if used == _AHEAD:
             for k in range(_AHEAD):
                 waits[k], levels[k] = rng.standard_exponential(), rng.random()
-            for k in range(0 if excites else _AHEAD):
-                factors[k] = fade(decay * (waits[k] / bound))
             used = 0
-        wait, level, factor = waits[used] / bound, levels[used] * bound, factors[used]
-        now, used = now + wait, used + 1
-        if not now <= end:
-            path, now = path + 1, start
-            if path == sizes.size:
-                return _DONE, (path, count, now)
-            for i in range(n_types):
-                heights[i] = opening[i]
-            bound = _bound(link, scale, baseline, heights)
+        wait, level, used = waits[used] / bound, levels[used] * bound, used + 1
+        if not now + wait <= edge:
+            _pass(model, edge - now)
+            now = edge
+            if edge == model.end:
+                path, now, piece = path + 1, timeline.begins[0], 0
+                if path == sizes.size:
+                    return _DONE, (path, count, now)
+                for p in range(len(opening)):
+                    for i in range(n_types):
+                        model.heights[p, i] = opening[p, i]
+            piece, edge = _enter(timeline, model, piece, now)
+            bound = _bound(model)
             continue
-        # The row after the last type is empty, so a refused candidate needs no branch.
-        kind = 0
-        if excites:
-            factor = fade(decay * wait)
+        _pass(model, wait)
+        now, kind = now + wait, 0
         for i in range(n_types):
-            level -= _rate(link, scale, baseline[i] + heights[i] * factor)
+            level -= _rate(model, i, False)
             kind += level >= 0
-        for i in range(n_types):
-            heights[i] = flushed(heights[i] * factor + jumps[np.uint32(kind), i])
+        _jump(model, kind)
         if excites:
-            bound = _bound(link, scale, baseline, heights)
+            bound = _bound(model)
         times[count], types[count] = now, kind
         count += kind < n_types
         sizes[path] += kind < n_types
@@ -100,68 +137,63 @@ def _ogata(
 def _on_field(
     keys: Array,
     cursors: Floats,
-    link: int,
-    scale: float,
-    baseline: Floats,
-    jumps: Floats,
-    decay: float,
-    heights: Floats,
-    end: float,
+    timeline: Timeline,
+    model: _Model,
     times: Floats,
     types: Ints,
     count: int,
     now: float,
 ) -> tuple[int, int, float]:
-    bounds = np.empty(baseline.size)
-    for _ in range(_BETWEEN_INTERRUPTS // 64 // baseline.size + 1):
+    bounds, (piece, edge) = np.empty(keys.size), _enter(timeline, model, 0, now)
+    for _ in range(_BETWEEN_INTERRUPTS // 64 // keys.size + 1):
         if count == times.size:
             break
-        for i in range(baseline.size):
-            bounds[i] = _rate(link, scale, baseline[i] + max(heights[i], 0.0))
+        for i in range(keys.size):
+            bounds[i] = _rate(model, i, True)
         time, kind, height = next_point(keys, cursors, bounds, now)
-        if kind == -2 or time > end:
+        if kind == -2 or time > edge == model.end:
             return _RUNAWAY if kind == -2 else _DONE, count, now
-        factor, now = fade(decay * (time - now)), time
-        kept = height < _rate(link, scale, baseline[kind] + heights[kind] * factor)
-        for i in range(baseline.size):
-            heights[i] = flushed(heights[i] * factor + kept * jumps[kind, i])
-        times[count], types[count] = now, kind
-        count += kept
+        _pass(model, min(time, edge) - now)
+        now = min(time, edge)
+        if time > edge:
+            piece, edge = _enter(timeline, model, piece, now)
+        elif height < _rate(model, kind, False):
+            _jump(model, kind)
+            times[count], types[count] = now, kind
+            count += 1
     return _PAUSED, count, now
 
 
-def simulate_thinning(
-    request: Request, baseline: Floats, branching: Floats, decay: float, link: Link, on_field: bool
-) -> Draws:
-    start, end, history = request.start, request.end, request.history
-    jumps = np.vstack([decay * branching.T, np.zeros(baseline.size)])
-    jumps, baseline = np.ascontiguousarray(jumps), baseline.copy()
-    opening = history.state(decay, start, baseline.size + 1) @ jumps
-    model = link.code, link.size, baseline, jumps, decay
+def simulate_thinning(request: Request, process: Process, on_field: bool) -> Draws:
+    start, end, n_types, decays = request.start, request.end, process.n_types, process.decays
+    jumps = np.zeros((n_types + 1, len(decays), n_types))
+    for p, term in enumerate(process.terms):
+        jumps[:-1, p] = decays[p] * term.matrix.T
+    state = request.history.state(bank_of(np.array([decays]), n_types), start, n_types)[0]
+    opening = np.ascontiguousarray(np.einsum("jp,jpi->pi", state, jumps[:-1]))
+    link, arrays = process.link, (process.levels, jumps, np.empty(n_types), opening.copy())
+    model, timeline = _Model(link.code, link.size, decays, *arrays, end), request.timeline
     rng, sizes = np.random.default_rng(request.seed), np.zeros(request.paths, np.int64)
-    times, types, heights = np.empty(1024), np.empty(1024, np.int32), opening.copy()
-    status, path, count, now, cursors = _PAUSED, 0, 0, start, new_cursors(baseline.size * on_field)
+    times, types = np.empty(1024), np.empty(1024, np.int32)
+    status, path, count, now, cursors = _PAUSED, 0, 0, start, new_cursors(n_types * on_field)
     while path < request.paths:
         if count == times.size:
             done = (path + (now - start) / (end - start)) / request.paths
-            room = int(
-                min(count * min(1.2 / max(done, 1e-9), 4096) + count, request.budget.limit + 1)
-            )
+            room = count * min(1.2 / max(done, 1e-9), 4096) + count
+            room = int(min(room, request.budget.limit + 1))
             times, types = grown(times, count, room), grown(types, count, room)
         if on_field:
-            keys, before = field_keys(request.seed, path, baseline.size), count
-            status, count, now = _on_field(
-                keys, cursors, *model, heights, end, times, types, count, now
-            )
+            keys, before = field_keys(request.seed, path, n_types), count
+            status, count, now = _on_field(keys, cursors, timeline, model, times, types, count, now)
             sizes[path] += count - before
             if status == _DONE:
-                path, now, heights, cursors[:] = path + 1, start, opening.copy(), -np.inf
+                path, now, model.heights[:], cursors[:] = path + 1, start, opening, -np.inf
         else:
-            state: Any = opening, heights, (start, end), times, types, sizes, (path, count, now)
-            status, (path, count, now) = _ogata(rng, *model, *state)
+            place = path, count, now
+            status, (path, count, now) = _ogata(
+                rng, timeline, model, opening, times, types, sizes, place
+            )
         request.budget.require(np.inf if status == _RUNAWAY else count)
-        announce(
-            f"Simulating: {count:,} events",
-            (path + (now - start) / (end - start or 1)) / request.paths,
-        )
+        done = (path + (now - start) / (end - start or 1)) / request.paths
+        announce(f"Simulating: {count:,} events", done)
     return Draws(times[:count], types[:count], sizes)

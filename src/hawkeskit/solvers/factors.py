@@ -1,23 +1,19 @@
 """The low-rank fit: a race between seeded starts at the most promising time scales."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from hawkeskit.arrays import Floats
-from hawkeskit.data.events import Events
-from hawkeskit.engines.lowrank import BASELINE, DIAGONAL, FactorSums, factor_sums
-from hawkeskit.engines.scan import exposure
-from hawkeskit.engines.stream import stream_of, total_weights
+from hawkeskit.engines.lowrank import Factors
+from hawkeskit.engines.passes import Passes
+from hawkeskit.engines.scan import bank_of
+from hawkeskit.parts.kernels import Exponential
 from hawkeskit.solvers.lbfgs import Ascent, Slopes
 from hawkeskit.solvers.newton import Solution
-from hawkeskit.solvers.objective import LinearObjective
-from hawkeskit.solvers.search import decay_range, fit_dense, log_grid, peaks_above, poisson_value
+from hawkeskit.solvers.problem import Problem
+from hawkeskit.solvers.search import decay_limits, fit_scales, log_grid, peaks_above
 from hawkeskit.work import announce
-
-FactorEngine = Callable[[Floats, float, bool], FactorSums]
 
 _MAX_PASSES = 20_000
 
@@ -27,114 +23,183 @@ class Structure(NamedTuple):
     symmetric: bool
     diagonal: bool
 
-    def n_parameters(self, n_types: int) -> int:
-        """Each factor of an asymmetric model has one scale that changes nothing."""
-        factors = self.rank * (n_types if self.symmetric else 2 * n_types - 1)
-        return n_types + min(factors + self.diagonal * n_types, n_types**2)
-
-
-def split(theta: Floats) -> tuple[Floats, Floats]:
-    """Views of u and v."""
-    rank = theta.shape[1] // 2 - 1
-    return theta[:, :rank], theta[:, rank : 2 * rank]
+    def n_parameters(self, n_types: int, scales: int = 1) -> int:
+        """In the branching. Each factor has one scale that changes nothing."""
+        sources = scales if self.symmetric else scales * n_types
+        factors = self.rank * (n_types + sources - 1)
+        return min(factors + self.diagonal * scales * n_types, scales * n_types**2)
 
 
 class FactorObjective:
-    """The log-likelihood in the engine's layout. If symmetric, v is ignored and u stands in."""
+    """The log-likelihood in the engine's layout.
 
-    def __init__(self, events: Events, structure: Structure, engine: FactorEngine | None) -> None:
-        self.events, self.structure = events, structure
-        self._stream, self._totals = stream_of(events), total_weights(events)
-        self._engine = engine or partial(factor_sums, self._stream)
+    If symmetric, each scale's v is u times a weight for each factor. The weights stand in the v
+    of theta's first row, and the other rows' v are zero.
+    """
 
-    def __call__(self, theta: Floats, log_decay: float) -> Slopes:
-        decay, (u, v) = float(np.exp(log_decay)), split(theta)
+    def __init__(self, problem: Problem, structure: Structure, scales: int = 1) -> None:
+        self.problem, self.structure, self.scales = problem, structure, scales
+
+    def views(self, theta: Floats) -> Factors:
+        return Factors.of(theta, self.problem.columns, self.scales)
+
+    def __call__(self, theta: Floats, dials: Floats) -> Slopes:
+        problem, passes, (levels, u, v, own) = self.problem, self.problem.passes, self.views(theta)
+        tilted, decays = (
+            problem.weigh(dials, problem.learns_marks) is not None,
+            np.exp(dials[: self.scales]),
+        )
         if self.structure.symmetric:
-            v[:] = u
-        logs, level, slope = self._engine(theta, decay, self.structure.diagonal)
-        mass, mass_slope, _ = exposure(self._stream, decay, self._totals)
-        reach = np.einsum("ir->r", u)
-        offspring = np.einsum("jr,r->j", v, reach) + theta[:, DIAGONAL]
-        cost = np.empty_like(theta)
-        split(cost)[0][:] = np.einsum("jr,j->r", v, mass)
-        np.multiply(mass[:, None], reach, out=split(cost)[1])
-        cost[:, BASELINE], cost[:, DIAGONAL] = self.events.duration, mass
-        if self.structure.symmetric:
-            for part in (level, cost):
-                split(part)[0][:] += split(part)[1]
-        triggered = (offspring * mass).sum()
-        value = logs - triggered - theta[:, BASELINE].sum() * self.events.duration
-        return Slopes(value, level, cost, slope - (offspring * mass_slope).sum(), triggered)
+            mix = v[0].copy()
+            v[:] = u[:, None] * mix
+        logs, level, slopes = passes.factors(theta, tuple(decays.tolist()), self.structure.diagonal)
+        mass = passes.exposure(bank_of(decays[None], len(theta), (2, 1) if tilted else (2,)))
+        reach, cost = np.einsum("ir->r", u), np.empty_like(theta)
+        offspring, costs = np.einsum("jpr,r->jp", v, reach) + own, self.views(cost)
+        costs.levels[:], costs.u[:], costs.diagonal[:] = (
+            passes.costs,
+            np.einsum("jpr,jp->r", v, mass[0]),
+            mass[0],
+        )
+        np.multiply(mass[0][:, :, None], reach, out=costs.v)
+        for part in map(self.views, (level, cost) if self.structure.symmetric else ()):
+            part.u[:] += np.einsum("jpr,pr->jr", part.v, mix)
+            part.v[0] = np.einsum("jpr,jr->pr", part.v, u)
+        triggered, *moved = np.einsum("jp,qjp->qp", offspring, mass)
+        value = logs - triggered.sum() - np.einsum("ic,c", levels, passes.costs).sum()
+        slopes -= np.append(triggered - moved[0], moved[-1].sum() * tilted)
+        bearing = np.append(triggered, triggered.sum())
+        return Slopes(value, level, cost, slopes[: dials.size], bearing[: dials.size])
 
     def start(self, rank: int, rng: np.random.Generator) -> Floats:
         """Random factors that explain half of the events. Equal factors would never separate."""
-        counts = self.events.counts
-        theta = np.zeros((counts.size, 2 * rank + 2))
-        u, v = split(theta)
+        problem, counts, scales = self.problem, self.problem.passes.counts, self.scales
+        theta = np.zeros((counts.size, problem.columns + (scales + 1) * rank + scales))
+        levels, u, v, own = self.views(theta)
         u[:] = rng.uniform(0.2, 1.8, u.shape) * (counts / counts.sum())[:, None]
         if self.structure.symmetric:
             u *= np.sqrt(0.5 * counts.sum() / (counts @ u @ u.sum(axis=0)))
+            v[0] = 1 / scales
         else:
-            active = np.bincount(self.events.types, minlength=counts.size) > 0
-            v[:] = rng.uniform(0.2, 1.8, v.shape) * active[:, None] * 0.5 / rank
-        theta[:, BASELINE] = 0.5 * counts / self.events.duration
-        theta[:, DIAGONAL] = 0.1 * self.structure.diagonal * (counts > 0)
+            active = np.bincount(problem.passes.stream.types, minlength=counts.size) > 0
+            v[:] = rng.uniform(0.2, 1.8, v.shape) * active[:, None, None] * 0.5 / rank / scales
+        levels[:] = 0.5 * problem.poisson(0) * (problem.passes.costs > 0)
+        own[:] = 0.1 / scales * self.structure.diagonal * (counts > 0)[:, None]
+        return theta
+
+    def tidied(self, theta: Floats, order: Floats) -> Floats:
+        """The scales by `order`, the busiest factor first, and each column of u summing to 1
+        unless u is v."""
+        _, u, v, own = self.views(theta)
+        if self.structure.symmetric:
+            size = v[0].sum(axis=0)
+            u *= np.sqrt(size)
+            v[:] = u[:, None] * (v[0] / np.where(size > 0, size, 1.0))
+        else:
+            reach = u.sum(axis=0)
+            u /= np.where(reach > 0, reach, 1.0)
+            v *= reach
+        busiest = np.argsort(-u.sum(axis=0) * np.einsum("j,jpr->r", self.problem.passes.counts, v))
+        scales = np.argsort(order)
+        u[:], v[:], own[:] = u[:, busiest], v[:, scales][:, :, busiest], own[:, scales]
         return theta
 
 
-def _promising(
-    objective: FactorObjective, limits: tuple[float, float], margin: float
-) -> list[float]:
+def _pooled_scales(problem: Problem, scales: int) -> Floats:
+    """The log decays of the events as one type."""
+    problem.weigh(problem.dials([]))
+    events, weights = problem.passes.events.pooled(), problem.passes.stream.weights
+    passes = Passes(
+        events.replaced(weights=weights if weights.size else None), problem.passes.timeline
+    )
+    found = fit_scales(Problem(passes, problem.schedule), Exponential(scales=scales)).dials
+    return np.maximum(found, problem.decay_range[0])
+
+
+def _promising(objective: FactorObjective, margin: float) -> list[Floats]:
     """log(decay) at the peaks of a rank-one profile, and where the pooled events peak.
 
     With many types, fitting noise can hide a weak peak that the pooled events still show.
     """
-    grid = log_grid(limits, 6)
+    problem = objective.problem
+    grid = log_grid(problem.decay_range, 6)
     start, values = objective.start(1, np.random.default_rng(0)), []
     for g, log_decay in enumerate(grid):
         announce(f"Searching {grid.size} time scales", g / grid.size)
-        values.append(Ascent(objective, start, log_decay, (log_decay, log_decay)).run(6, 0).value)
-    gains = np.array(values) - poisson_value(objective.events)
-    best = peaks_above(gains, gains.max() / 2 - margin)
-    pooled = fit_dense(LinearObjective(objective.events.pooled()), None).log_decay
-    scales = [float(grid[g]) for g in best[:2] if abs(grid[g] - pooled) > np.log(4)]
-    return [max(pooled, limits[0]), *scales]
+        values.append(Ascent(objective, start, problem.dials([log_decay])).run(6, 0).value)
+    gains = np.array(values) - problem.passes.poisson_value()
+    best, pooled = peaks_above(gains, gains.max() / 2 - margin), _pooled_scales(problem, 1)
+    return [pooled, *(grid[[g]] for g in best[:2] if abs(grid[g] - pooled[0]) > np.log(4))]
 
 
-def _tidied(theta: Floats, objective: FactorObjective) -> Floats:
-    """The busiest factor first, and each column of u summing to 1 unless u is v."""
-    u, v = split(theta)
+def resumable(objective: FactorObjective, factors: Factors) -> Floats:
+    """Theta from a model's factors. A zero would stay zero, so each entry gets a trace."""
+    problem, (levels, u, v, own) = objective.problem, factors
+    counts = problem.passes.counts
+    levels = levels + 1e-4 * problem.poisson(0) * (problem.passes.costs > 0)
+    u = u + 1e-4 * u.sum(axis=0) * (counts / counts.sum())[:, None]
+    v = v + 1e-4 * v.mean() * (counts > 0)[:, None, None]
     if objective.structure.symmetric:
-        v[:] = u
+        mix, v = v.sum(axis=0) / np.maximum(u.sum(axis=0), 1e-300), np.zeros_like(v)
+        v[0] = mix
+    own = (own + 1e-5 * (counts > 0)[:, None]) * objective.structure.diagonal
+    return Factors(levels, u, v, own).joined()
+
+
+def _starts(
+    objective: FactorObjective,
+    kernel: Exponential,
+    seed: int,
+    tolerance: float | None,
+    margin: float,
+) -> list[tuple[Floats, Floats]]:
+    problem, structure, rng = objective.problem, objective.structure, np.random.default_rng(seed)
+    if kernel.decay is not None:
+        scales = [kernel.dials()]
+    elif kernel.scales is None:
+        scales = _promising(objective, margin / structure.rank)
     else:
-        reach = u.sum(axis=0)
-        u /= np.where(reach > 0, reach, 1.0)
-        v *= reach
-    order = np.argsort(-u.sum(axis=0) * np.einsum("j,jr->r", objective.events.counts, v))
-    u[:], v[:] = u[:, order], v[:, order]
-    return theta
+        scales = [_pooled_scales(problem, kernel.scales)]
+    starts = [(objective.start(structure.rank, rng), problem.dials(own)) for own in scales]
+    if kernel.decay is None and kernel.scales:
+        # The fit with a scale fewer, given a faint new one where it is most lacking.
+        lower = FactorObjective(problem, structure, kernel.scales - 1)
+        fewer = fit_factors(lower, Exponential(scales=lower.scales), seed, tolerance)
+        own, (levels, u, *rest) = problem.own_dials(fewer.dials), lower.views(fewer.theta)
+        new = scales[0][abs(scales[0][:, None] - own).min(axis=1).argmax()]
+        v, diagonal = (
+            np.concatenate([a, 0.02 * a.sum(axis=1, keepdims=True)], axis=1) for a in rest
+        )
+        theta = resumable(objective, Factors(levels, u, v, diagonal))
+        starts.append((theta, problem.dials([*own, new], fewer.dials)))
+    return starts
 
 
 def fit_factors(
-    objective: FactorObjective, decay: float | None, seed: int, tolerance: float | None
+    objective: FactorObjective,
+    kernel: Exponential,
+    seed: int,
+    tolerance: float | None,
+    start: tuple[Floats, Floats] | None = None,
 ) -> Solution:
     """A local maximum. `tolerance` is in nats an event, over 20 steps."""
-    events, rank = objective.events, objective.structure.rank
-    rng, size = np.random.default_rng(seed), objective.structure.n_parameters(events.n_types)
+    problem, count = objective.problem, objective.problem.passes.size
+    size = objective.structure.n_parameters(problem.n_types, objective.scales)
+    size += problem.n_types * problem.columns
     # Past 50,000 parameters, the last gains are a long crawl that only fits noise.
-    enough = tolerance * len(events) if tolerance else max(2e-5 * len(events), (size - 5e4) / 1000)
-    limits = decay_range(events) if decay is None else (float(np.log(decay)),) * 2
+    enough = tolerance * count if tolerance else max(2e-5 * count, (size - 5e4) / 1000)
     # Fitting noise alone is worth about half a nat a parameter.
-    margin = size / 2
-    scales = _promising(objective, limits, margin / rank) if decay is None else [limits[0]]
+    margin, budget = size / 2, 30
 
     def report(ascent: Ascent) -> None:
         announce(f"Fitting: pass {ascent.passes}, log-likelihood {ascent.value:,.1f}")
 
     racers = running = [
-        Ascent(objective, objective.start(rank, rng), scale, limits) for scale in scales
+        Ascent(objective, theta, dials, decay_limits(problem, kernel, dials))
+        for theta, dials in (
+            [start] if start else _starts(objective, kernel, seed, tolerance, margin)
+        )
     ]
-    budget = 30
     while len(running) > 1 and budget < _MAX_PASSES:
         lead = max(racer.run(budget, enough, report).rest().value for racer in running)
         # A start stays in the race while it might catch up, or is still finding its factors.
@@ -143,5 +208,15 @@ def fit_factors(
         budget *= 2
     best = max(running, key=lambda racer: racer.value).run(_MAX_PASSES, enough, report)
     left, passes = best.recent_gain, sum(racer.passes for racer in racers)
-    theta = _tidied(best.theta, objective)
-    return Solution(theta, best.log_decay, float(best.value), left, bool(left < enough), passes)
+    own = problem.own_dials(best.dials)
+    order = own if kernel.decay is None else np.arange(own.size)
+    dials = problem.dials(own[np.argsort(order)], best.dials)
+    theta = objective.tidied(best.theta, order)
+    return Solution(theta, dials, float(best.value), left, bool(left < enough), passes)
+
+
+def fit_factors_baseline(problem: Problem) -> float:
+    """The greatest log-likelihood with no excitation, found without a types x types array."""
+    objective = FactorObjective(Problem(problem.passes, problem.schedule), Structure(1, False, False))
+    theta = np.pad(problem.poisson(0) * (problem.passes.costs > 0), ((0, 0), (0, 3)))
+    return Ascent(objective, theta, np.array([problem.decay_range[1]])).run(500, 0.01).value

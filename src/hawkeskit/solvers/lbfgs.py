@@ -20,15 +20,15 @@ _WINDOW = 20
 class Slopes(NamedTuple):
     """A log-likelihood whose gradient in theta is `level - cost`, both parts non-negative.
 
-    `slope` is its derivative in log(decay), and `triggered` the expected number of events that
-    are not background, which is about the curvature there.
+    `slope` is its derivative in each dial, and `triggered` the expected number of events that the
+    dial bears on, which is about the curvature there.
     """
 
     value: float
     level: Floats
     cost: Floats
-    slope: float
-    triggered: float
+    slope: Floats
+    triggered: Floats
 
 
 @kernel
@@ -56,30 +56,33 @@ def _in_roots(roots: Floats, level: Floats, cost: Floats, gradient: Floats, scal
 class Ascent:
     """A climb that can be paused, so that several starts can race. Zeros in theta stay zero.
 
-    log(decay) moves within `limits`; equal limits hold it.
+    The dials move within `limits`, as `Problem.limits` gives them.
     """
 
     def __init__(
         self,
-        evaluate: Callable[[Floats, float], Slopes],
+        evaluate: Callable[[Floats, Floats], Slopes],
         theta: Floats,
-        log_decay: float,
-        limits: tuple[float, float],
+        dials: Floats,
+        limits: Floats | None = None,
     ) -> None:
-        self._evaluate, self._limits, self._shape = evaluate, limits, theta.shape
+        self._evaluate, self._shape, self._size = evaluate, theta.shape, theta.size
+        self._limits = np.array([dials, dials])
+        if limits is not None:
+            self._limits = np.where(np.isnan(limits), dials, limits)
         self._pairs: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
         self._stalled, self.passes = False, 0
-        self._at = np.append(np.sqrt(theta), log_decay)
+        self._at = np.append(np.sqrt(theta), dials)
         value, self._gradient, self._scale = self._look(self._at)
         self._values = [value]
 
     @property
     def theta(self) -> Floats:
-        return self._at[:-1].reshape(self._shape) ** 2
+        return self._at[: self._size].reshape(self._shape) ** 2
 
     @property
-    def log_decay(self) -> float:
-        return float(self._at[-1])
+    def dials(self) -> Floats:
+        return self._at[self._size :].copy()
 
     @property
     def value(self) -> float:
@@ -94,12 +97,13 @@ class Ascent:
 
     def _look(self, at: Floats) -> tuple[float, Floats, Floats]:
         self.passes += 1
-        found = self._evaluate(at[:-1].reshape(self._shape) ** 2, float(at[-1]))
+        size, dials = self._size, at[self._size :].copy()
+        found = self._evaluate(at[:size].reshape(self._shape) ** 2, dials)
         gradient, scale = np.empty((2, at.size))
         _in_roots(at, found.level.ravel(), found.cost.flatten(), gradient, scale)
-        blocked = at[-1] >= self._limits[1] if found.slope > 0 else at[-1] <= self._limits[0]
-        gradient[-1] = 0.0 if blocked else found.slope
-        scale[-1] = 0.0 if blocked else 1 / (found.triggered + abs(found.slope) + 1e-9)
+        free = np.where(found.slope > 0, dials < self._limits[1], dials > self._limits[0])
+        gradient[size:] = np.where(free, found.slope, 0.0)
+        scale[size:] = np.where(free, 1 / (found.triggered + abs(found.slope) + 1e-9), 0.0)
         return found.value, gradient, scale
 
     def _direction(self) -> Floats:
@@ -117,11 +121,11 @@ class Ascent:
 
     def step(self) -> None:
         direction = self._direction()
-        direction /= max(1.0, 2 * abs(direction[-1]))
+        direction /= max(1.0, 2 * abs(direction[self._size :]).max(initial=0.0))
         rise = _dot(self._gradient, direction)
         for _ in range(4 if self._pairs else 20):
             at = self._at + direction
-            at[-1] = min(max(at[-1], self._limits[0]), self._limits[1])
+            at[self._size :] = np.clip(at[self._size :], *self._limits)
             value, gradient, scale = self._look(at)
             if value > self.value + 1e-4 * max(rise, 0.0) and np.isfinite(gradient.sum()):
                 break

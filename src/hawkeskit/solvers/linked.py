@@ -1,23 +1,29 @@
 """The best fit under a link. Inhibition is invisible to a linear survey, so it has its own."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
 from hawkeskit.arrays import Floats
-from hawkeskit.data.events import Events
+from hawkeskit.parts.kernels import Exponential
 from hawkeskit.parts.links import Link, ReLU, Softplus
 from hawkeskit.solvers.newton import Solution, maximise
-from hawkeskit.solvers.objective import LinearObjective, LinkObjective
+from hawkeskit.solvers.objective import LinkObjective
+from hawkeskit.solvers.problem import Problem
 from hawkeskit.solvers.search import (
-    decay_range,
-    fit_dense,
+    best_of,
+    fit_scales,
+    lead,
     linear_profile,
     log_grid,
     peaks_above,
-    poisson_theta,
+    slowest_first,
     start_at,
-    tolerance_for,
 )
 from hawkeskit.work import announce
+
+Start = tuple[Floats, Floats]
 
 # Up to this many events, the search over decays is fine and each point is fitted closely.
 _FEW = 20_000
@@ -25,88 +31,101 @@ _FEW = 20_000
 _BEYOND = np.log(10)
 
 
-def lowest_values(events: Events, link: Link, decay: float) -> Floats:
-    """The most negative baseline and branching of a fit, far beyond any real effect.
+def lowest_values(rate: float, link: Link, columns: int, n_types: int, decays: Floats) -> Floats:
+    """The most negative entries of a row of theta, far beyond any real effect at this total rate.
 
     With few events the likelihood can rise for ever as inhibition grows, so there must be one.
     """
-    rate = max(len(events) / events.duration, link.size, decay)
-    return -100 * np.append(rate, np.full(events.n_types, rate / decay))
+    rate = max(rate, link.size, decays.max())
+    return -100 * rate * np.append(np.ones(columns), np.repeat(1 / decays, n_types))
 
 
-def _poisson(events: Events, link: Link) -> Floats:
-    theta = poisson_theta(events)
-    theta[:, 0] = link.inverse(np.maximum(theta[:, 0], 1e-9 / events.duration))
+def _objective(
+    problem: Problem, link: Link, dials: Floats, sample: int = 0, floor: float = 0.0
+) -> LinkObjective:
+    objective = LinkObjective(problem, Exponential(scales=dials.size), link, sample, floor)
+    rate = problem.passes.size / problem.passes.duration
+    objective.lowest = lowest_values(rate, link, problem.columns, problem.n_types, np.exp(dials))
+    return objective
+
+
+def _poisson(problem: Problem, link: Link, terms: int = 1) -> Floats:
+    theta, passes = problem.poisson(terms), problem.passes
+    drives = link.inverse(np.maximum(passes.counts, 1e-9) / passes.duration)
+    theta[:, : problem.columns] = problem.schedule.flat(drives)
     return theta
 
 
-def _start(events: Events, link: Link, linear: Floats) -> Floats:
+def _start(problem: Problem, link: Link, linear: Floats) -> Floats:
     """Near-linear links start from the linear fit, and the others from Poisson."""
     if isinstance(link, ReLU):
         return linear
-    start = _poisson(events, link)
+    corner, passes = problem.columns, problem.passes
+    start = _poisson(problem, link, (linear.shape[1] - corner) // problem.n_types)
     if isinstance(link, Softplus):
-        start[:, 1:] = linear[:, 1:]
-        start[:, 0] = link.inverse(np.maximum(linear[:, 0], 0.1 * link(start[:, 0])))
+        rates = np.einsum("ic,c->i", linear[:, :corner], passes.costs)
+        rates = np.maximum(rates, 0.1 * np.maximum(passes.counts, 1e-9)) / passes.duration
+        start[:, :corner], start[:, corner:] = (
+            problem.schedule.flat(link.inverse(rates)),
+            linear[:, corner:],
+        )
     return start
 
 
-def _sample_size(events: Events) -> int:
-    return max(16_000, 100 * events.n_types**2)
+def _sample_size(problem: Problem) -> int:
+    return max(16_000, 100 * problem.n_types**2, 1000 * problem.columns)
 
 
 def _promising(
-    events: Events, link: Link, limits: tuple[float, float]
-) -> list[tuple[Floats, float]]:
-    """Starts at the peaks of the profile of a sample."""
-    few = len(events) <= _FEW
-    grid = log_grid(limits, 2 if few else 4)
-    linear = linear_profile(LinearObjective(events), grid)
-    lowest = np.full(events.n_types + 1, -np.inf)
-    sample = LinkObjective(events, link, lowest, _sample_size(events), floor=1.0)
-    nothing = maximise(sample, _poisson(events, link), grid[0], None, np.inf).value
-    gains, thetas = np.zeros(grid.size), []
+    problem: Problem, link: Link, grid: Floats, before: Start, start: Callable[[int], Floats]
+) -> list[Start]:
+    """Starts at the peaks of the profile of a sample, each decay joining the scales `before`."""
+    few, (theta, kept) = problem.passes.size <= _FEW, before
+    objective = _objective(problem, link, np.append(kept, grid[0]), _sample_size(problem), 1.0)
+    # Without the new scale, and with the rest fitted to the sample as they will be with it.
+    without = np.pad(theta, ((0, 0), (0, problem.n_types)))
+    null = _objective(problem, link, np.append(kept, grid[0]), _sample_size(problem), 1.0)
+    null.held = np.full(without.shape, np.nan) if null.held is None else null.held
+    null.held[:, -problem.n_types :] = 0.0
+    nothing = maximise(null, without, np.append(kept, grid[0]), None, 0.05, max_passes=10).value
+    gains, starts = np.zeros(grid.size), list[Start]()
     for g, log_decay in enumerate(grid):
         announce(f"Searching {grid.size} time scales for inhibition", g / grid.size)
         # A point that fails or crawls, as a hard dead time does, only scores low.
-        thetas.append(_start(events, link, start_at(events, linear, g)))
-        sample.lowest = lowest_values(events, link, np.exp(log_decay))
+        starts.append((start(g), np.append(kept, log_decay)))
+        objective.lowest = _objective(problem, link, starts[g][1]).lowest
         rough, passes = (0.05 if few else 0.5) + 0.02 * gains.max(), 25 if few else 8
-        found = maximise(sample, thetas[g], log_decay, None, rough, max_passes=passes)
-        gains[g] = max(found.value - nothing + min(found.gain_left, rough), 0.0)
+        if abs(kept - log_decay).min(initial=1) > 0.3:
+            found = maximise(objective, *starts[g], None, rough, max_passes=passes)
+            gains[g] = max(found.value - nothing + min(found.gain_left, rough), 0.0)
     peaks = peaks_above(gains, 0.6 * gains.max() - 0.02)
-    return [(thetas[g], grid[g]) for g in peaks[: 6 if few else 3]]
+    return [starts[g] for g in peaks[: 6 if few and not kept.size else 3]]
 
 
-def _climb(
-    events: Events,
-    link: Link,
-    start: tuple[Floats, float],
-    limits: tuple[float, float] | None,
-    rival: float,
+def climb_linked(
+    problem: Problem, link: Link, start: Start, learn: bool, rival: float = -np.inf
 ) -> Solution:
     """Through growing samples and, for ReLU, falling floors, to the exact likelihood."""
-    passes, near, lowest = 0, start, lowest_values(events, link, np.exp(start[1]))
-    for size in (len(events) // 64, len(events) // 8):
-        # A sample says little about a type that it hardly holds.
-        if size >= _sample_size(events) / 2:
-            rough = maximise(
-                LinkObjective(events, link, lowest, size, 3.0), *near, limits, 1.0, max_passes=15
-            )
-            seen = events.counts * size / len(events) >= 30 * (events.n_types + 1)
-            near = np.where(seen[:, None], rough.theta, start[0]), rough.log_decay
-    exact, tolerance = LinkObjective(events, link, lowest), tolerance_for(events)
-    relu = isinstance(link, ReLU)
-    for floor, enough in ((20.0, 3e-4 * len(events)), (2.0, 10.0)) if relu else ():
-        rough = maximise(
-            LinkObjective(events, link, lowest, 0, floor), *near, limits, enough, rival
-        )
-        near, passes = (rough.theta, rough.log_decay), passes + rough.passes
+    passes, near, count, (slow, fast) = 0, start, problem.passes.size, problem.decay_range
+    ranges = np.minimum(slow, start[1]), np.maximum(fast + _BEYOND, start[1])
+    limits = np.array(ranges) if learn else None
+
+    def objective(sample: int = 0, floor: float = 0.0) -> LinkObjective:
+        return _objective(problem, link, start[1], sample, floor)
+
+    for size in (count // 64, count // 8):
+        # A sample says little about a type that it hardly holds, or about times that it skips.
+        if size >= _sample_size(problem) / 2 and problem.columns == 1:
+            rough = maximise(objective(size, 3.0), *near, limits, 1.0, max_passes=15)
+            seen = problem.passes.counts * size / count >= 30 * start[0].shape[1]
+            near = np.where(seen[:, None], rough.theta, start[0]), rough.dials
+    exact, tolerance, relu = objective(), problem.tolerance, isinstance(link, ReLU)
+    for floor, enough in ((20.0, 3e-4 * count), (2.0, 10.0)) if relu else ():
+        rough = maximise(objective(0, floor), *near, limits, enough, rival)
+        near, passes = rough[:2], passes + rough.passes
     for floor in (0.2, 1e-2, 1e-4, 1e-7, 1e-10) if relu else ():
-        soft = maximise(
-            LinkObjective(events, link, lowest, 0, floor), *near, limits, tolerance, rival
-        )
-        near, passes = (soft.theta, soft.log_decay), passes + soft.passes
+        soft = maximise(objective(0, floor), *near, limits, tolerance, rival)
+        near, passes = soft[:2], passes + soft.passes
         check = maximise(exact, *near, limits, tolerance, max_passes=1)
         # The softened likelihood is never below the exact one, so its maximum bounds ours.
         if check.value > soft.value - tolerance or soft.value < rival:
@@ -119,18 +138,33 @@ def _climb(
     return found._replace(passes=passes + found.passes)
 
 
-def fit_linked(events: Events, link: Link, decay: float | None) -> Solution:
-    """The maximum over signed baselines and branching and, unless it is given, the decay."""
-    linear, (slow, fast) = fit_dense(LinearObjective(events), decay), decay_range(events)
-    limits = None if decay else (min(slow, linear.log_decay), fast + _BEYOND)
-    starts = [(_start(events, link, linear.theta), linear.log_decay)]
-    if decay is None:
-        others = _promising(events, link, (slow, fast + _BEYOND))
-        apart = np.log(1.5 if len(events) <= _FEW else 3)
-        starts += [start for start in others if abs(start[1] - linear.log_decay) > apart]
-    fits: list[Solution] = []
+def fit_linked_baseline(problem: Problem, link: Link) -> Solution:
+    """The maximum with no excitation."""
+    null = problem.without_excitation()
+    return climb_linked(null, link, (_poisson(null, link), np.array([null.decay_range[1]])), False)
+
+
+def fit_linked(problem: Problem, link: Link, kernel: Exponential) -> Solution:
+    """The maximum over signed baselines and branching and, unless they are given, the decays."""
+    known = None if problem.branching is None else np.maximum(problem.branching, 0.0)
+    plain, scales = replace(problem, levels=None, branching=known), kernel.n_terms
+    linear, (slow, fast) = fit_scales(plain, kernel), problem.decay_range
+    starts, fits = [(_start(problem, link, linear.theta), linear.dials)], list[Solution]()
+    grid = log_grid((slow, fast + _BEYOND), 2 if problem.passes.size <= _FEW and scales == 1 else 4)
+    if kernel.decay is None and scales == 1:
+        before, none = plain.poisson(0), np.empty(0)
+        profile = linear_profile(plain, grid, before, none)
+
+        def from_linear(g: int) -> Floats:
+            return _start(problem, link, start_at(profile, before, g))
+
+        others = _promising(problem, link, grid, (_poisson(problem, link, 0), none), from_linear)
+        apart = np.log(1.5 if problem.passes.size <= _FEW else 3)
+        starts += [start for start in others if abs(start[1] - linear.dials) > apart]
+    elif kernel.decay is None:
+        fewer = fit_linked(problem, link, Exponential(scales=scales - 1))
+        theta = np.pad(fewer.theta, ((0, 0), (0, problem.n_types)))
+        starts = [*_promising(problem, link, grid, fewer[:2], lambda _: theta.copy()), *starts]
     for start in starts:
-        rival = max((fit.value for fit in fits), default=-np.inf)
-        fits.append(_climb(events, link, start, limits, rival))
-    best = max(fits, key=lambda fit: fit.value)
-    return best._replace(passes=sum(fit.passes for fit in fits))
+        fits.append(climb_linked(problem, link, start, kernel.decay is None, lead(fits)))
+    return best_of(fits) if kernel.decay is not None else slowest_first(problem, best_of(fits))

@@ -1,35 +1,37 @@
-"""Newton's method for every target at once, with the decay joined in by a Schur complement."""
+"""Newton's method for every target at once, with the dials joined in by a Schur complement."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Floats
+from hawkeskit.arrays import Array, Floats, Ints
+from hawkeskit.engines.compiled import kernel
 from hawkeskit.engines.dense import Columns
-from hawkeskit.solvers.objective import Local, Objective, first_order
+from hawkeskit.solvers.objective import Local, Objective
 from hawkeskit.solvers.quadratic import ALL_COLUMNS, bounded_step, choose_columns
 from hawkeskit.work import announce, in_order
 
 _MAX_PASSES = 200
-_LONGEST_DECAY_STEP = 0.7
+_LONGEST_DIAL_STEP = 0.7
+# The gradient that stands for "may not move".
+_PINNED = -1e150
 
 
 class Solution(NamedTuple):
     """`gain_left` estimates, in nats, how far `value` is below the maximum."""
 
     theta: Floats
-    log_decay: float
+    dials: Floats
     value: float
     gain_left: float
     converged: bool
     passes: int
 
 
-class _Point(NamedTuple):
-    """An evaluated point. `step + shift * response` is the best move for a shift of log(decay)."""
+class _Rows(NamedTuple):
+    """By target. `step + shift @ response` is the best move for a shift of the dials, and `slopes`
+    and `curvatures` are those of the profile likelihood in them."""
 
-    log_decay: float
-    cost: Floats
     theta: Floats
     values: Floats
     gradient: Floats
@@ -39,128 +41,187 @@ class _Point(NamedTuple):
     slopes: Floats
     curvatures: Floats
 
-    @property
-    def slope(self) -> float:
-        return float(self.slopes.sum())
 
-    @property
-    def curvature(self) -> float:
-        return float(self.curvatures.sum())
+class _Point(NamedTuple):
+    dials: Floats
+    cost: Floats
+    rows: _Rows
 
 
-def _columns(
-    objective: Objective, theta: Floats, log_decay: float, previous: _Point | None
-) -> Columns:
-    targets, size = theta.shape
-    every = Columns.every(targets)
-    if objective.signed or size <= ALL_COLUMNS:
-        return every
-    known = previous or first_order(objective, theta, log_decay, False)
-    gradient, cost, index = known.gradient, known.cost, every.chosen
-    widths = [choose_columns(theta[i], gradient[i], cost, index[i]) for i in range(targets)]
-    return Columns(index, np.array(widths))
+def _columns(objective: Objective, theta: Floats, dials: Floats, before: _Point | None) -> Columns:
+    corner = objective.problem.columns
+    columns = Columns.every(len(theta), theta.shape[1] - corner)
+    if objective.signed or theta.shape[1] - corner < ALL_COLUMNS:
+        return columns
+    if before is None:
+        local = objective.first_order(theta, dials)
+    gradient, cost = (before.rows.gradient, before.cost) if before else (local.gradient, local.cost)
+    free = theta if objective.held is None else np.where(np.isnan(objective.held), theta, 0.0)
+    for b, index in enumerate(columns.chosen):
+        columns.width[b] = choose_columns(
+            free[b, corner:], gradient[b, corner:], cost[corner:], 0, index
+        )
+    return columns
+
+
+@kernel
+def _solve_rows(
+    local: tuple[Floats, ...],
+    columns: Columns,
+    lowest: Floats,
+    counts: Ints,
+    first: int,
+    low: int,
+    high: int,
+    out: _Rows,
+) -> None:
+    """For rows [low, high) of a batch that begins at `first`. `out` holds their gradients."""
+    slope, grams, cross, bend, cost = local
+    dials, corner = slope.shape[1], cost.size - cross.shape[2]
+    for b in range(low, high):
+        i, gram = first + b, grams[b]
+        width, trace = corner + columns.width[i], 0.0
+        for a in range(width + dials):
+            trace += gram[a, a]
+        if not np.isfinite(out.values[i] + trace):
+            out.values[i] = -np.inf
+            continue
+        index, left_out = np.empty(width, np.int64), np.zeros(cost.size) + 1
+        gradient, room, move = np.empty(width), np.empty(width), np.empty(width)
+        coupling, responses = np.empty((dials, width)), np.empty((dials, width))
+        for a in range(width):
+            index[a] = f = a if a < corner else corner + columns.chosen[i, a - corner]
+            gradient[a], left_out[f] = out.gradient[i, f], 0.0
+            room[a] = 0.0 if gradient[a] == _PINNED else lowest[f] - out.theta[i, f]
+            for h in range(dials):
+                own = cross[b, h, f - corner] if a >= corner else 0.0
+                coupling[h, a] = responses[h, a] = gram[a, width + h] - own
+        out.gains[i] = bounded_step(gram, width, gradient, room, move, responses)
+        for h in range(dials):
+            out.slopes[i, h] = slope[b, h]
+            for a in range(width):
+                out.response[i, h, index[a]] = responses[h, a]
+                out.slopes[i, h] -= coupling[h, a] * move[a]
+            for g in range(dials):
+                curvature = gram[width + min(g, h), width + max(g, h)] - bend[b, h, g]
+                for a in range(width):
+                    curvature += coupling[h, a] * responses[g, a]
+                out.curvatures[i, h, g] = curvature
+        excess = 0.0
+        for a in range(width):
+            out.step[i, index[a]] = move[a]
+        for f in range(cost.size):
+            excess = max(excess, left_out[f] * out.gradient[i, f] / max(cost[f], 1e-100))
+        # By duality, columns left out can add no more than this.
+        out.gains[i] += min(counts[i] * excess, 0.1)
 
 
 def _evaluate(
-    objective: Objective, theta: Floats, log_decay: float, learn: bool, previous: _Point | None
+    objective: Objective, theta: Floats, dials: Floats, learn: Array, before: _Point | None
 ) -> _Point:
-    columns = _columns(objective, theta, log_decay, previous)
-    gradient, step, response = np.zeros((3, *theta.shape))
-    values, gains, slopes, curvatures = np.zeros((4, len(theta)))
+    columns, (count, size) = _columns(objective, theta, dials, before), theta.shape
+    moving = np.count_nonzero(learn)
+    shapes = (), (size,), (size,), (moving, size), (), (moving,), (moving, moving)
+    rows = _Rows(theta, *(np.zeros((count, *shape)) for shape in shapes))
 
-    def solve(task: tuple[Local, int]) -> None:
-        local, b = task
-        i = local.targets[b]
-        width = int(columns.width[i])
-        chosen, gram = columns.chosen[i, :width], local.curvature[b]
-        values[i], gradient[i] = local.value[b], local.gradient[b]
-        if not np.isfinite(values[i] + gram.trace()):
-            values[i] = -np.inf
-            return
-        lowest = objective.lowest[chosen] - theta[i, chosen]
-        move, responses = np.empty(width), local.coupling[b, :, :width].copy()
-        gains[i] = bounded_step(gram, width, gradient[i, chosen], lowest, move, responses)
-        step[i, chosen] = move
-        if learn:
-            response[i, chosen], cross = responses[0], local.coupling[b, 0]
-            slopes[i] = local.slope[b, 0] - (cross[:width] * move).sum()
-            curvatures[i] = cross[width] + (cross[:width] * responses[0]).sum()
-        if width < theta.shape[1]:
-            # By duality, columns left out can add no more than this.
-            excess = np.delete(gradient[i] / np.maximum(local.cost, 1e-300), chosen).max()
-            gains[i] += min(objective.events.counts[i] * max(excess, 0.0), 0.1)
+    def solve(task: tuple[Local, int, int]) -> None:
+        local, low, high = task
+        model = columns, objective.lowest, objective.counts
+        _solve_rows(local[3:], *model, local.rows.start, low, high, rows)
 
-    for local in objective(theta, log_decay, columns, learn):
-        tasks = [(local, b) for b in range(len(local.targets))]
-        width = local.curvature.shape[1]
-        list(in_order(solve, tasks, len(tasks) * width**3 / 5 if width > 150 else 0))
-    by_target = theta, values, gradient, step, response, gains, slopes, curvatures
-    return _Point(log_decay, local.cost, *by_target)
+    for local in objective(theta, dials, columns, learn):
+        own, count, width = slice(local.rows.start, local.rows.stop), *local.gram.shape[:2]
+        rows.values[own], rows.gradient[own] = local.value, local.gradient
+        if objective.held is not None:
+            rows.gradient[own][~np.isnan(objective.held[own])] = _PINNED
+        tasks = [(local, b, b + 1) for b in range(count)] if width > 150 else [(local, 0, count)]
+        list(in_order(solve, tasks))
+    return _Point(dials, local.cost, rows)
 
 
-def _decay_step(point: _Point, limits: tuple[float, float], reach: float) -> float:
-    """The Newton step on the profile likelihood, or a stride uphill where that is not concave."""
-    if abs(point.slope) < reach * point.curvature:
-        shift = point.slope / point.curvature
-    else:
-        shift = reach * float(np.sign(point.slope))
-    return min(max(shift, limits[0] - point.log_decay), limits[1] - point.log_decay)
+def _dial_step(slope: Floats, curvature: Floats, room: Floats, reach: float) -> Floats:
+    """The Newton step on the profile likelihood, or a stride uphill where that is not concave.
+
+    `room` is how far each dial may fall and rise.
+    """
+    if slope.size == 1:
+        shift = slope[0] / max(curvature[0, 0], abs(slope[0]) / reach, 1e-300)
+        return np.array([min(max(shift, room[0, 0]), room[1, 0])])
+    shift, free = np.zeros(slope.size), np.ones(slope.size, bool)
+    while free.any():
+        sizes, axes = np.linalg.eigh(curvature[np.ix_(free, free)])
+        along = (slope - curvature @ shift)[free] @ axes
+        shift[free] = axes @ (along / np.maximum(np.maximum(sizes, abs(along) / reach), 1e-300))
+        if not (over := (shift < room[0]) | (shift > room[1])).any():
+            break
+        # Dials that meet a limit stop there, and the others are solved for again.
+        free &= ~over
+        shift = np.where(free, 0.0, np.clip(shift, *room))
+    return shift
 
 
 def maximise(
     objective: Objective,
     theta: Floats,
-    log_decay: float,
-    limits: tuple[float, float] | None,
+    dials: Floats,
+    limits: Floats | None,
     tolerance: float,
     rival: float = -np.inf,
     max_passes: int | None = None,
 ) -> Solution:
     """Climb from a start until under `tolerance` nats are left.
 
-    log(decay) moves within `limits`, or is held if there are none. The climb is given up once
-    it clearly cannot reach the value `rival`.
+    The dials move within `limits`, as `Problem.limits` gives them. The climb is given up once it
+    clearly cannot reach the value `rival`.
     """
-    learn = limits is not None
-    point = _evaluate(objective, theta, log_decay, learn, None)
-    lengths, reach = np.ones((len(theta), 1)), _LONGEST_DECAY_STEP
-    max_passes = max_passes or _MAX_PASSES
+    learn = np.zeros(dials.size, bool) if limits is None else ~np.isnan(limits[0])
+    bounds = np.empty((2, 0)) if limits is None else limits[:, learn]
+    point = _evaluate(objective, objective.feasible(theta), dials, learn, None)
+    lengths, reach = np.ones((len(theta), 1)), _LONGEST_DIAL_STEP
+    max_passes, corner = max_passes or _MAX_PASSES, objective.problem.columns
+    near = max(1.0, 0.01 * float(objective.counts.sum()))
     for passes in range(1, max_passes + 1):
-        value, inner = float(point.values.sum()), float(point.gains.sum())
-        shift = _decay_step(point, limits, _LONGEST_DECAY_STEP) if limits else 0.0
-        outer = shift * (point.slope - shift * point.curvature / 2)
-        left = inner + outer
-        hopeless = passes > 1 and abs(shift) < 0.2 and value + 3 * left + 1 < rival
+        rows, room = point.rows, bounds - point.dials[learn]
+        value, inner = float(rows.values.sum()), float(rows.gains.sum())
+        profile = rows.slopes.sum(axis=0), rows.curvatures.sum(axis=0), room
+        shift = _dial_step(*profile, _LONGEST_DIAL_STEP)
+        left = inner + max(float(shift @ (profile[0] - profile[1] @ shift / 2)), 0.0)
+        stride = float(abs(shift).max(initial=0.0))
+        hopeless = passes > 1 and stride < 0.2 and value + 3 * left + 1 < rival
         if left < tolerance or hopeless or passes == max_passes or value == -np.inf:
             break
+        if reach < 1e-9:  # the profile has a corner here, as where a branching reaches zero
+            left, learn, bounds = inner, np.zeros(dials.size, bool), bounds[:, :0]
+            point, reach = _evaluate(objective, rows.theta, point.dials, learn, point), 1.0
+            continue
         announce(f"Fitting: pass {passes + 1}, about {left:.2g} nats to gain")
-        # Far from the optimum at this decay, the profile's slope means little.
-        settled = inner < max(1.0, 0.01 * len(objective.events)) and lengths.min() > 0.2
-        shift = _decay_step(point, limits, reach) if limits and settled else 0.0
-        trial = point.theta + lengths * (point.step + shift * point.response)
-        np.maximum(trial, objective.lowest, out=trial)
+        # Far from the optimum at these dials, the profile's slope means little.
+        if inner >= near or lengths.min() <= 0.2:
+            shift, stride = 0 * shift, 0.0
+        elif reach < _LONGEST_DIAL_STEP:
+            shift = _dial_step(*profile, reach)
+            stride = float(abs(shift).max(initial=0.0))
+        trial = rows.theta + lengths * (rows.step + np.einsum("h,bhf->bf", shift, rows.response))
+        np.maximum(trial, np.minimum(objective.lowest, rows.theta), out=trial)
         if not objective.signed:
             # A baseline keeps every intensity above zero, so it only vanishes at the last.
-            cautious = (point.gains > 0.1) | (abs(shift) > 0.05)
-            trial[:, 0] = np.maximum(trial[:, 0], 0.1 * cautious * point.theta[:, 0])
-        after = _evaluate(objective, trial, point.log_decay + shift, learn, point)
+            cautious = 0.1 * ((rows.gains > 0.1) | (stride > 0.05))[:, None]
+            np.maximum(trial[:, :corner], cautious * rows.theta[:, :corner], out=trial[:, :corner])
+        moved = point.dials.copy()
+        moved[learn] += shift
+        after = _evaluate(objective, trial, moved, learn, point)
+        slack = 1e-14 * np.abs(rows.values) + 1e-10
         with np.errstate(invalid="ignore"):
-            worse = ~(after.values >= point.values - 1e-14 * np.abs(point.values) - 1e-10)
-        if shift == 0 or after.values.sum() >= value - 1e-14 * np.abs(point.values).sum() - 1e-9:
-            # At one decay the targets are independent, so each keeps its better point.
-            worse &= shift == 0
-            for new, old in zip(after[2:], point[2:], strict=True):
+            worse = ~(after.rows.values >= rows.values - slack)
+        if stride == 0 or after.rows.values.sum() >= value - slack.sum():
+            # At fixed dials the targets are independent, so each keeps its better point.
+            worse &= stride == 0
+            for new, old in zip(after.rows, rows, strict=True) if worse.any() else ():
                 new[worse] = old[worse]
-            point, reach = after, min(max(2 * reach, 0.01), _LONGEST_DECAY_STEP)
+            point, reach = after, min(max(2 * reach, 0.01), _LONGEST_DIAL_STEP)
             lengths[:, 0] = np.where(worse, lengths[:, 0] / 3, np.minimum(3 * lengths[:, 0], 1))
         else:
-            reach = abs(shift) / 3
-            lengths[worse] /= 2 if abs(shift) < 0.1 else 1
-    return Solution(
-        point.theta,
-        point.log_decay,
-        value,
-        left,
-        bool(left < tolerance and value > -np.inf),
-        passes,
-    )
+            reach = min(stride, reach) / 3
+            lengths[worse] /= 2 if stride < 0.1 else 1
+    converged = bool(left < tolerance and value > -np.inf)
+    return Solution(point.rows.theta, point.dials, value, left, converged, passes)

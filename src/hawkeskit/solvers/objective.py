@@ -1,142 +1,174 @@
 """The log-likelihood of a dense model, with its derivatives, from an engine's sums."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Floats
-from hawkeskit.data.events import Events
-from hawkeskit.engines.dense import Columns, Sums, dense_sums
+from hawkeskit.arrays import Array, Floats
+from hawkeskit.engines.dense import EVERY_EVENT, Columns, Sums
 from hawkeskit.engines.gaps import GapEngine
-from hawkeskit.engines.scan import exposure
-from hawkeskit.engines.stream import stream_of, total_weights
+from hawkeskit.parts.chain import Chain
+from hawkeskit.parts.kernels import Delay
 from hawkeskit.parts.links import Link, ReLU
-
-DenseEngine = Callable[[Floats, float, Columns | None, bool], Iterator[tuple[range, Sums]]]
+from hawkeskit.solvers.problem import Problem
 
 
 class Local(NamedTuple):
-    """The log-likelihood of a batch of targets, to second order around a point.
+    """The log-likelihood of a batch of theta's rows, to second order around a point.
 
-    `curvature[b]` is the lower triangle of minus the Hessian over the chosen columns. `slope`
-    is the gradient in the kernel's free parameters, and `coupling[b]` their rows of minus the
-    Hessian: against the chosen columns, then against each other. `cost` is the part of the
-    gradient that comes from the integral, with its sign turned.
+    `slope` is the gradient in the dials that are learned. Minus the Hessian is `gram`, an upper
+    triangle over the baseline, the chosen branchings and the dials, less the intensity's own
+    second derivatives: `cross` in a dial and a branching, and `bend` in two dials. `cost` is the
+    part of the gradient that comes from the integral, with its sign turned.
     """
 
-    targets: range
+    rows: range
     value: Floats
     gradient: Floats
     slope: Floats
-    curvature: Floats
-    coupling: Floats
+    gram: Floats
+    cross: Floats
+    bend: Floats
     cost: Floats
 
 
-class Objective(Protocol):
-    """A log-likelihood that splits by target once the log of the decay is known.
+class Objective:
+    """A linear model's, which splits by target once the dials are known.
 
-    Without `columns` it gives no curvature.
+    Theta has a row for each of the `targets`. With `sample`, about that many events are scored,
+    each standing for those left out.
     """
 
-    events: Events
-    signed: bool
-    # The least value of each entry of a row of theta.
-    lowest: Floats
-
-    def __call__(
-        self, theta: Floats, log_decay: float, columns: Columns | None, learn_decay: bool
-    ) -> Iterator[Local]: ...
-
-
-class LinearObjective:
     signed = False
 
-    def __init__(self, events: Events, engine: DenseEngine | None = None) -> None:
-        self.events, self.lowest = events, np.zeros(events.n_types + 1)
-        self._stream = stream_of(events)
-        self._totals = total_weights(events)
-        self._engine = engine or (lambda *arguments: dense_sums(self._stream, *arguments))
+    def __init__(
+        self, problem: Problem, kernel: Delay, targets: range | None = None, sample: int = 0
+    ) -> None:
+        self.problem, self.kernel = problem, kernel
+        self.targets = targets or range(problem.n_types)
+        rows, size = slice(self.targets.start, self.targets.stop), kernel.n_terms * problem.n_types
+        self.counts, held = problem.passes.counts[rows], problem.held(kernel.n_terms)
+        self.held = None if held is None else held[rows]
+        # The least value of each entry of a row of theta.
+        self.lowest = np.zeros(problem.columns + size)
+        self._shares = EVERY_EVENT
+        if sample:
+            wanted = np.maximum(self.counts * sample / problem.passes.size, 30 * self.lowest.size)
+            self._shares = np.minimum(wanted / np.maximum(self.counts, 1), 1.0)
+
+    def chain(self, dials: Floats, learn: Array | None) -> Chain:
+        problem, own = self.problem, self.problem.own_dials(dials)
+        free = None if learn is None else learn[: own.size].nonzero()[0]
+        moving = free is not None and free.size > 0
+        variances = problem.weigh(dials, learn is not None and learn[own.size :].any())
+        expansion = self.kernel.expand(own, problem.passes.span, moving)
+        return Chain(expansion, problem.n_types, free, variances)
 
     def __call__(
-        self, theta: Floats, log_decay: float, columns: Columns | None, learn_decay: bool
+        self, theta: Floats, dials: Floats, columns: Columns | None, learn: Array | None
     ) -> Iterator[Local]:
-        decay = float(np.exp(log_decay))
-        mass = exposure(self._stream, decay, self._totals)
-        cost = np.concatenate([[self.events.duration], mass[0]])
-        for batch, sums in self._engine(theta, decay, columns, learn_decay):
-            yield _chain(batch, sums, theta, columns, learn_decay, cost, mass)
+        """Without `columns` there is no curvature. `learn` marks the dials to differentiate in."""
+        chain, passes, shares = self.chain(dials, learn), self.problem.passes, self._shares
+        mass = passes.exposure(chain.bank)
+        cost = np.concatenate([passes.costs, chain.costs(mass)])
+        reading = chain.reading(theta, self.targets.start, columns is not None)
+        for batch, sums in passes.dense(chain.bank, reading, columns, True, shares):
+            for part in sums if shares.size else ():
+                part.T[:] /= shares[batch.start : batch.stop]
+            yield self._local(batch, sums, theta, columns, chain, mass, cost)
+
+    def _local(
+        self,
+        batch: range,
+        sums: Sums,
+        theta: Floats,
+        columns: Columns | None,
+        chain: Chain,
+        mass: Floats,
+        cost: Floats,
+    ) -> Local:
+        problem, rows = self.problem, slice(batch.start, batch.stop)
+        own, corner = theta[rows], problem.columns
+        gradient, slope, cross, bend = chain.slopes(sums.level, mass, own)
+        if problem.l1:
+            cost, gradient = (
+                cost + problem.l1 * (np.arange(cost.size) >= corner),
+                gradient - problem.l1,
+            )
+        value = sums.logs - np.einsum("bf,f->b", own, cost)
+        if problem.ridge:
+            value -= problem.ridge / 2 * (own[:, corner:] ** 2).sum(axis=1)
+            gradient -= problem.ridge * own[:, corner:]
+            sums = sums._replace(gram=np.array(sums.gram))  # a device's cannot be written to
+            for gram, width in zip(sums.gram, columns.width[rows] if columns else (), strict=False):
+                np.einsum("aa->a", gram)[corner : corner + width] += problem.ridge
+        gradient = np.concatenate([sums.base - cost[:corner], gradient], axis=1)
+        return Local(batch, value, gradient, slope, sums.gram, cross, bend, cost)
+
+    def first_order(self, theta: Floats, dials: Floats, learn: Array | None = None) -> Local:
+        """Value and gradient for all rows together."""
+        _, *fields, costs = zip(*self(theta, dials, None, learn), strict=True)
+        return Local(range(len(theta)), *map(np.concatenate, fields), costs[0])  # type: ignore[call-arg]
+
+    def value(self, theta: Floats, dials: Floats) -> float:
+        """With no penalty."""
+        chain, passes = self.chain(dials, None), self.problem.passes
+        cost = np.concatenate([passes.costs, chain.costs(passes.exposure(chain.bank))])
+        batches = passes.dense(chain.bank, chain.reading(theta, self.targets.start), None, False)
+        return float(
+            sum(sums.logs.sum() for _, sums in batches) - np.einsum("bf,f", theta, cost).sum()
+        )
+
+    def feasible(self, theta: Floats) -> Floats:
+        """A start with the known values in place, at which every event has a cause if any can."""
+        if self.held is None:
+            return theta
+        rows = slice(self.targets.start, self.targets.stop)
+        faint = 1e-3 * self.problem.diffuse(self.kernel.n_terms)[rows]
+        known = ~np.isnan(self.held)
+        moved = (known & (theta != self.held)).any(axis=1, keepdims=True)
+        return np.where(known, self.held, theta + faint * moved)
 
 
-class LinkObjective:
+class LinkObjective(Objective):
     """Under a link the parameters are signed, and the engine's sums include the integral."""
 
     signed = True
 
     def __init__(
-        self, events: Events, link: Link, lowest: Floats, sample: int = 0, floor: float = 0.0
+        self, problem: Problem, kernel: Delay, link: Link, sample: int = 0, floor: float = 0.0
     ) -> None:
-        """With `sample`, about that many events are scored.
+        """With `sample`, about that many events are scored, in stretches.
 
         ReLU's logarithm is softened below `floor` times the least intensity to expect at an
         event, which is about the mean rate over the root of the count.
         """
-        self.events, self.lowest, counts = events, lowest, np.maximum(events.counts, 1)
-        scales = np.full(events.n_types, link.size)
+        super().__init__(problem, kernel)
+        passes, counts = problem.passes, np.maximum(self.counts, 1)
+        self.lowest, self._rates = self.lowest - np.inf, counts / (passes.duration or 1.0)
+        scales = np.full(counts.size, link.size)
         if isinstance(link, ReLU):
-            share = min(sample / len(events) or 1.0, 1.0)
-            scales = counts / events.duration * np.minimum(floor / np.sqrt(counts * share), 0.3)
-        self._engine = GapEngine(stream_of(events), link.code, scales, sample)
+            share = min(sample / max(passes.size, 1) or 1.0, 1.0)
+            scales = self._rates * np.minimum(floor / np.sqrt(counts * share), 0.3)
+        self._engine = GapEngine(passes.stream, passes.timeline, link.code, scales, sample)
 
     def __call__(
-        self, theta: Floats, log_decay: float, columns: Columns | None, learn_decay: bool
+        self, theta: Floats, dials: Floats, columns: Columns | None, learn: Array | None
     ) -> Iterator[Local]:
-        decay, size = float(np.exp(log_decay)), theta.shape[1]
-        rates = np.maximum(self.events.counts, 1) / self.events.duration
-        units = np.append(1.0, np.full(size - 1, decay))
-        for batch, sums in self._engine(theta, decay, True):
-            # Where the link is straight nothing curves the likelihood, so limit each step
-            # to about what would reach the next bend.
-            reach = rates[batch, None] / units + np.abs(theta[batch])
-            diagonal = np.einsum("baa->ba", sums.gram[:, :size, :size])
+        chain, decays, size = self.chain(dials, learn), np.exp(dials), theta.shape[1]
+        units = np.append(np.ones(self.problem.columns), np.repeat(decays, len(theta)))
+        nothing = np.zeros((3, len(theta), decays.size)), np.zeros(size)
+        for batch, sums in self._engine(theta, tuple(decays.tolist()), True):
             with np.errstate(invalid="ignore", over="ignore"):  # at an impossible point
-                np.maximum(diagonal, np.abs(sums.level) / (2 * reach), out=diagonal)
-                nothing = np.zeros(size), np.zeros((3, 1))
-                local = _chain(batch, sums, theta, columns, learn_decay, *nothing)
+                local = self._local(batch, sums, theta, columns, chain, *nothing)
+                # Where the link is straight nothing curves the likelihood, so limit each step
+                # to about what would reach the next bend.
+                reach = self._rates[batch, None] / units + np.abs(theta[batch])
+                diagonal = np.einsum("baa->ba", sums.gram[:, :size, :size])
+                np.maximum(diagonal, np.abs(local.gradient) / (2 * reach), out=diagonal)
             yield local
 
-
-def _chain(
-    batch: range,
-    sums: Sums,
-    theta: Floats,
-    columns: Columns | None,
-    learn_decay: bool,
-    cost: Floats,
-    mass: Floats,
-) -> Local:
-    """From the state's moments to derivatives in log(decay). `mass` is as `exposure` gives it."""
-    rows = slice(batch.start, batch.stop)
-    value = sums.logs - (theta[rows] * cost).sum(axis=1)
-    slope = np.zeros((len(batch), int(learn_decay)))
-    coupling = np.zeros((len(batch), int(learn_decay), sums.gram.shape[1]))
-    if learn_decay:
-        branching, level = theta[rows, 1:], sums.level[:, 1:]
-        cross = np.zeros_like(sums.level)
-        cross[:, 1:] = level - sums.delay - mass[1]
-        slope[:, 0] = (branching * cross[:, 1:]).sum(axis=1)
-    if learn_decay and columns is not None:
-        bend = sums.bend + (branching * (level - 3 * sums.delay - mass[2])).sum(axis=1)
-        for b, width in enumerate(columns.width[rows]):
-            coupling[b, 0] = sums.gram[b, width]
-            coupling[b, 0, :width] -= cross[b, columns.chosen[batch[b], :width]]
-            coupling[b, 0, width] -= bend[b]
-    return Local(batch, value, sums.level - cost, slope, sums.gram, coupling, cost)
-
-
-def first_order(objective: Objective, theta: Floats, log_decay: float, learn_decay: bool) -> Local:
-    """Value and gradient for all targets together."""
-    parts = list(objective(theta, log_decay, None, learn_decay))
-    joined = (np.concatenate([part[k] for part in parts]) for k in range(1, len(Local._fields) - 1))
-    return Local(range(len(theta)), *joined, parts[0].cost)  # type: ignore[call-arg]
+    def value(self, theta: Floats, dials: Floats) -> float:
+        batches = self._engine(theta, tuple(np.exp(dials).tolist()), False)
+        return sum(float(sums.logs.sum()) for _, sums in batches)

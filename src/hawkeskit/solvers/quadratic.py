@@ -69,7 +69,7 @@ def bounded_step(
 ) -> float:
     """Maximise gradient.d - d'Hd/2 over d >= lowest, and return the gain.
 
-    H is the leading `width` rows of the lower triangle `gram`. Each row of `coupling` is a cross
+    H is the leading `width` rows of the upper triangle `gram`. Each row of `coupling` is a cross
     term with one parameter of the kernel, and is replaced by the change of d for each unit of
     that parameter. Coordinate sweeps guess which bounds hold; Cholesky solves finish exactly.
     """
@@ -77,7 +77,7 @@ def bounded_step(
     residual, move, free = np.empty(width), np.empty(width), np.empty(width, np.int64)
     for a in range(width):
         for b in range(a):
-            hessian[a, b] = hessian[b, a] = gram[a, b]
+            hessian[a, b] = hessian[b, a] = gram[b, a]
         hessian[a, a] = gram[a, a] * (1 + _RIDGE)
         residual[a], step[a] = gradient[a], 0.0
     count = 0
@@ -140,8 +140,9 @@ def bounded_step(
 
 
 @kernel
-def choose_columns(theta: Floats, gradient: Floats, cost: Floats, index: Ints) -> int:
-    """Fill `index` with the entries worth a step: those in use, and the most promising others.
+def choose_columns(theta: Floats, gradient: Floats, cost: Floats, always: int, index: Ints) -> int:
+    """Fill `index` with the entries worth a step: the first `always`, those in use, and the most
+    promising others.
 
     Most entries of a wide row stay at zero, and curvature costs the square of the width.
     """
@@ -150,7 +151,7 @@ def choose_columns(theta: Floats, gradient: Floats, cost: Floats, index: Ints) -
     low = high = 0.0
     for j in range(theta.size):
         level = gradient[j] + cost[j]
-        if j == 0 or theta[j] != 0 or theta.size <= ALL_COLUMNS:
+        if j < always or theta[j] != 0 or theta.size - always < ALL_COLUMNS:
             scores[j] = np.inf
             used += 1
         elif level > 1e-3 * cost[j]:

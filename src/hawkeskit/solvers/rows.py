@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from hawkeskit.arrays import Floats
 from hawkeskit.engines.compiled import add_log, helper, kernel
-from hawkeskit.engines.gram import add_gram, column_block, padded
+from hawkeskit.engines.gram import add_columns, column_block, in_tiles
 from hawkeskit.solvers.quadratic import bounded_step, choose_columns
 
 _BLOCK = 512
@@ -23,19 +23,20 @@ def _combine(x: NDArray[np.float32], weights: Floats, out: Floats) -> None:
 
 
 @helper
-def _maximise(x: NDArray[np.float32], cost: Floats, theta: Floats, slack: float) -> float:
+def _maximise(
+    x: NDArray[np.float32], cost: Floats, theta: Floats, always: int, floor: float, slack: float
+) -> float:
     """Maximise sum(log(theta @ x)) - theta @ cost over theta >= 0, in place.
 
-    Returns the gain over Poisson, to within about 0.02 nats plus the share `slack` of it.
+    Returns the gain over `floor`, to within about 0.02 nats plus the share `slack` of it.
     """
     size, count = x.shape
-    poisson = count * (np.log(count / cost[0]) - 1)
     inverse, change = np.empty(count), np.empty(count)
     gradient, direction, index = np.empty(size), np.empty(size), np.empty(size, np.int32)
     chosen, lowest, step = np.empty(size), np.empty(size), np.empty(size)
     for _ in range(40):
         _combine(x, theta, inverse)
-        value, product = -poisson, 1.0
+        value, product = -floor, 1.0
         for n in range(count):
             value, product = add_log(value, product, inverse[n])
         value += np.log(product)
@@ -47,16 +48,16 @@ def _maximise(x: NDArray[np.float32], cost: Floats, theta: Floats, slack: float)
                 level += x[j, n] * inverse[n]
             gradient[j], direction[j] = level - cost[j], 0.0
             value -= theta[j] * cost[j]
-        width = choose_columns(theta, gradient, cost, index)
+        width = choose_columns(theta, gradient, cost, always, index)
         block = column_block(width, min(count, _BLOCK))
-        gram = np.zeros((padded(width), padded(width)))
+        gram = np.zeros((in_tiles(width), in_tiles(width)))
         for low in range(0, count, _BLOCK):
             scales = inverse[low : low + _BLOCK]
             for c in range(width):
                 column = x[index[c], low : low + _BLOCK]
                 for n in range(scales.size):
                     block[c, n] = column[n] * scales[n]
-            add_gram(block, width, scales.size, gram)
+            add_columns(block, width, scales.size, gram)
         for c in range(width):
             chosen[c], lowest[c] = gradient[index[c]], -theta[index[c]]
         gain = bounded_step(gram, width, chosen, lowest, step, np.zeros((0, 0)))
@@ -76,25 +77,33 @@ def _maximise(x: NDArray[np.float32], cost: Floats, theta: Floats, slack: float)
 
 @kernel
 def fit_rows(
-    rows: NDArray[np.float32], costs: Floats, slack: float, thetas: Floats, gains: Floats
+    rows: NDArray[np.float32],
+    x: NDArray[np.float32],
+    costs: Floats,
+    allowed: Floats,
+    start: Floats,
+    always: int,
+    slack: float,
+    thetas: Floats,
+    gains: Floats,
 ) -> None:
     """Fit each decay of `rows`, shape (events, types, decays), starting from its neighbour's fit.
 
-    `costs[g]` is the integral of 1 and of each state. `thetas[g]` receives the baseline and
-    the jumps, and `gains[g]` the log-likelihood above Poisson's.
+    `x` has shape (columns, events): the columns that every fit has, whose parameters begin at
+    `start`, and then room for the types'. `costs[g]` is the integral of each. `thetas[g]` receives
+    the parameters, and `gains[g]` what the types' columns add to the log-likelihood.
     """
-    count, n_types, decays = rows.shape
-    x = np.empty((n_types + 1, count), np.float32)
-    rate = count / costs[0, 0]
-    for g in range(decays - 1, -1, -1):
+    (count, n_types, _), known = rows.shape, start.size
+    floor = _maximise(x[:known], costs[0, :known], start, always, 0.0, 0.0)
+    for g in range(gains.size - 1, -1, -1):
         for low in range(0, count, 64):
             for j in range(n_types):
+                least = 1e-30 if allowed[j] else np.inf
                 for n in range(np.uint32(low), np.uint32(min(low + 64, count))):
-                    x[j + 1, n] = rows[n, j, g] if rows[n, j, g] > 1e-30 else 0.0
-        for n in range(count):
-            x[0, n] = 1.0
-        for j in range(n_types + 1):
-            if g + 1 < decays and costs[g, j] > 0:
+                    x[known + j, n] = rows[n, j, g] if rows[n, j, g] > least else 0.0
+        for j in range(known + n_types):
+            if g + 1 < gains.size and costs[g, j] > 0:
                 thetas[g, j] = 0.9 * thetas[g + 1, j] * costs[g + 1, j] / costs[g, j]
-        thetas[g, 0] += 0.1 * rate if g + 1 < decays else rate
-        gains[g] = _maximise(x, costs[g], thetas[g], slack)
+        for j in range(known):
+            thetas[g, j] += 0.1 * start[j] if g + 1 < gains.size else start[j]
+        gains[g] = _maximise(x, costs[g], thetas[g], always, floor, slack)

@@ -1,25 +1,21 @@
-"""The best dense fit over all time scales: survey the decays, then climb each likely peak."""
+"""The best linear fit with shared exponential scales: survey the decays, then climb each peak."""
 
 import numpy as np
 
 from hawkeskit.arrays import Floats
-from hawkeskit.data.events import Events
-from hawkeskit.engines.stream import gap_statistics, stream_of
+from hawkeskit.parts.kernels import Exponential
 from hawkeskit.solvers.lbfgs import Ascent, Slopes
 from hawkeskit.solvers.newton import Solution, maximise
-from hawkeskit.solvers.objective import Objective, first_order
+from hawkeskit.solvers.objective import Objective
+from hawkeskit.solvers.problem import Problem
 from hawkeskit.solvers.significance import FOUND, excitation_p_value
 from hawkeskit.solvers.survey import Profile, plan_sample, survey
 from hawkeskit.work import announce
 
 _SLOWEST = np.log(1e-5)
-
-
-def decay_range(events: Events) -> tuple[float, float]:
-    """log(decay) from the longest sequence to the least gap, beyond which no kernel gains."""
-    _, least, longest = gap_statistics(stream_of(events))
-    least = min(max(least, 1e-18 * longest), longest / 2)
-    return -float(np.log(longest)), -float(np.log(least))
+# Up to this many events, searches are thorough and every climb is on all of them.
+FEW = 150_000
+_NO_SCALES = np.empty(0)
 
 
 def log_grid(limits: tuple[float, float], ratio: float) -> Floats:
@@ -32,135 +28,239 @@ def peaks_above(gains: Floats, least: float) -> list[int]:
     """The highest local maximum, then in order the others that pass `least`."""
     padded = np.concatenate([[-np.inf], gains, [-np.inf]])
     peaks = np.flatnonzero((gains > padded[:-2]) & (gains >= padded[2:]))
-    best, *rest = peaks[np.argsort(-gains[peaks], kind="stable")].tolist()
+    best, *rest = peaks[np.argsort(-gains[peaks], kind="stable")].tolist() or [0]
     return [best, *(g for g in rest if gains[g] > max(least, 1e-4))]
 
 
-def poisson_theta(events: Events) -> Floats:
-    theta = np.zeros((events.n_types, events.n_types + 1))
-    theta[:, 0] = events.counts / events.duration
+def best_of(fits: list[Solution]) -> Solution:
+    """With the passes of all."""
+    return max(fits, key=lambda fit: fit.value)._replace(passes=sum(fit.passes for fit in fits))
+
+
+def lead(fits: list[Solution]) -> float:
+    return max((fit.value for fit in fits), default=-np.inf)
+
+
+def start_at(profile: Profile, before: Floats, g: int) -> Floats:
+    theta = np.zeros((len(before), before.shape[1] + len(before)))
+    theta[:, : before.shape[1]], theta[profile.fitted] = before, profile.thetas[g]
     return theta
 
 
-def poisson_value(events: Events) -> float:
-    counts = events.counts[events.counts > 0]
-    return float((counts * (np.log(counts / events.duration) - 1)).sum())
+def fit_baseline(problem: Problem) -> Solution:
+    """The maximum with no excitation."""
+    null, passes = problem.without_excitation(), problem.passes
+    dials, theta = np.array([problem.decay_range[1]]), null.poisson()
+    if problem.columns == 1 and problem.levels is None:
+        return Solution(theta, dials, passes.poisson_value(), 0.0, True, 0)
+    return maximise(Objective(null, Exponential()), theta, dials, None, problem.tolerance)
 
 
-def tolerance_for(events: Events) -> float:
-    """In nats. Small fits go on to many digits, since another pass costs them nothing."""
-    return min(1e-7 * events.n_types**2 + 1e-15 * events.times.size**2, 2e-3)
-
-
-def start_at(events: Events, profile: Profile, g: int) -> Floats:
-    theta = poisson_theta(events)
-    theta[profile.fitted] = profile.thetas[g]
-    return theta
-
-
-def _exact_profile(objective: Objective, grid: Floats) -> Profile:
+def _exact_profile(problem: Problem, grid: Floats, dials: Floats) -> Profile:
     """The profile from passes over all events, for where no sample settles it."""
-    events, poisson = objective.events, poisson_theta(objective.events)
-    fits = [maximise(objective, poisson, log_decay, None, 0.05) for log_decay in grid]
-    gain = np.array([fit.value + fit.gain_left for fit in fits]) - poisson_value(events)
-    return Profile(gain, gain, [fit.theta for fit in fits], np.arange(events.n_types))
+    objective, start = Objective(problem, Exponential()), problem.poisson()
+    fits = [maximise(objective, start, problem.dials([at], dials), None, 0.05) for at in grid]
+    gain = np.array([fit.value + fit.gain_left for fit in fits]) - fit_baseline(problem).value
+    thetas, fitted = [fit.theta for fit in fits], np.arange(problem.n_types)
+    return Profile(gain, gain, thetas, fitted, np.zeros((fitted.size, grid.size)))
 
 
-def linear_profile(objective: Objective, grid: Floats) -> Profile:
-    """Survey ever larger samples, until the best gain stands clear of the sampling noise."""
-    events, effort = objective.events, 1.0
-    while (sample := plan_sample(events.counts, effort)) is not None:
+def linear_profile(problem: Problem, grid: Floats, before: Floats, dials: Floats) -> Profile:
+    """Survey ever larger samples, until the best gain stands clear of the sampling noise.
+
+    `before` and `dials` are a fit that the new scale is added to.
+    """
+    problem.weigh(dials)
+    effort, kept, width = 1.0, np.exp(problem.own_dials(dials)), before.shape[1] + len(before)
+    while (sample := plan_sample(problem.passes.counts, width, effort)) is not None:
         announce(f"Searching {grid.size} time scales")
-        profile = survey(events, np.exp(grid), sample)
-        if (
-            sample.complete
-            or grid.size == 1
-            or profile.assured.max() > 0.2 * profile.gain.max() > 0
-        ):
+        profile, effort = survey(problem, np.exp(grid), sample, kept, before), effort * 4
+        clear = profile.assured.max() > 0.2 * profile.gain.max() > 0
+        # A further scale that 50,000 events hardly show can gain little by being placed well.
+        ample = kept.size and (sample.shares * problem.passes.counts).sum() > 50_000
+        if sample.complete or grid.size == 1 or clear or ample:
             return profile
-        effort *= 4
-    return _exact_profile(objective, grid)
+    return profile if kept.size else _exact_profile(problem, grid, dials)
 
 
-def _between(events: Events, profile: Profile, grid: Floats, g: int) -> tuple[Floats, float]:
+def _between(profile: Profile, before: Floats, grid: Floats, g: int) -> tuple[Floats, float]:
     """A start at the top of the parabola through a peak and its neighbours."""
-    theta = start_at(events, profile, g)
+    theta = start_at(profile, before, g)
     if not 0 < g < grid.size - 1:
         return theta, grid[g]
-    before, here, after = profile.gain[g - 1 : g + 2]
-    offset = (after - before) / (2 * (2 * here - before - after))
+    left, here, right = profile.gain[g - 1 : g + 2]
+    offset = (right - left) / (2 * (2 * here - left - right))
     other = g + (1 if offset > 0 else -1)
-    theta += abs(offset) * (start_at(events, profile, other) - theta)
+    theta += abs(offset) * (start_at(profile, before, other) - theta)
     return theta, grid[g] + abs(offset) * (grid[other] - grid[g])
 
 
-def _warmed(
-    objective: Objective, log_decay: float, limits: tuple[float, float] | None
-) -> tuple[Floats, float]:
-    """A start for targets that the survey left out. With many types, cheap first-order passes
-    get much nearer than one Newton pass does."""
-    events = objective.events
+def first_order_start(objective: Objective, dials: Floats, limits: Floats) -> tuple[Floats, Floats]:
+    """With many types, cheap first-order passes get much nearer than one Newton pass does."""
+    problem, learn = objective.problem, ~np.isnan(limits[0])
+    corner, terms = problem.columns, objective.kernel.n_terms
 
-    def slopes(theta: Floats, log_decay: float) -> Slopes:
+    def slopes(theta: Floats, dials: Floats) -> Slopes:
         announce("Finding a start")
-        local = first_order(objective, theta, log_decay, limits is not None)
-        cost = np.broadcast_to(local.cost, theta.shape)
-        triggered = (theta[:, 1:] * cost[:, 1:]).sum()
-        return Slopes(local.value.sum(), local.gradient + cost, cost, local.slope.sum(), triggered)
+        local, slope = objective.first_order(theta, dials, learn), np.zeros(dials.size)
+        cost, slope[learn] = np.broadcast_to(local.cost, theta.shape), local.slope.sum(axis=0)
+        triggered = np.einsum("if,if", theta[:, corner:], cost[:, corner:]) / terms
+        return Slopes(local.value.sum(), local.gradient + cost, cost, slope, triggered)
 
-    theta = np.outer(events.counts, np.full(events.n_types + 1, 0.7 / len(events)))
-    theta[:, 0] = 0.3 * events.counts / events.duration
-    ascent = Ascent(slopes, theta, log_decay, limits or (log_decay, log_decay)).run(25, 0)
+    ascent = Ascent(slopes, objective.feasible(problem.diffuse(terms)), dials, limits).run(25, 0)
     theta = ascent.theta
     # Entries on their way to zero are put there, which keeps the Newton steps narrow.
-    explained = theta[:, 1:] * np.maximum(events.counts, 1)
-    theta[:, 1:] *= explained > 0.05 * np.minimum(explained.mean(axis=1, keepdims=True), 1.0) + 1e-3
-    return theta, ascent.log_decay
+    explained = theta[:, corner:] * np.tile(np.maximum(problem.passes.counts, 1), terms)
+    least = 0.05 * np.minimum(explained.mean(axis=1, keepdims=True), 1.0) + 1e-3
+    theta[:, corner:] *= explained > least
+    return theta, ascent.dials
 
 
-def _climb(
-    objective: Objective,
-    profile: Profile,
-    start: tuple[Floats, float],
-    limits: tuple[float, float] | None,
-    rival: float = -np.inf,
+def rough_climb(objective: Objective, theta: Floats, dials: Floats, limits: Floats) -> Solution:
+    """On a sample of the events, to within that sample's own noise."""
+    problem, size = objective.problem, max(objective.problem.passes.size // 32, 20_000)
+    sample = Objective(problem, objective.kernel, objective.targets, size)
+    noise = theta.size * problem.passes.size / size
+    found = maximise(sample, theta, dials, limits, 0.05 * noise, max_passes=20)
+    # Events outside the sample need a baseline too.
+    rows = slice(objective.targets.start, objective.targets.stop)
+    faint = 0.01 * problem.poisson(objective.kernel.n_terms)[rows]
+    return found._replace(theta=np.maximum(found.theta, faint), passes=0, converged=False)
+
+
+def climb(
+    objective: Objective, theta: Floats, dials: Floats, limits: Floats, rival: float = -np.inf
 ) -> Solution:
-    events = objective.events
-    if profile.fitted.size < 0.5 * np.count_nonzero(events.counts):
-        start = _warmed(objective, start[1], limits)
-    return maximise(objective, *start, limits, tolerance_for(events), rival)
+    """From a start that may be far off: on a sample first, if there are many events."""
+    if objective.problem.passes.size > FEW:
+        theta, dials, *_ = rough_climb(objective, theta, dials, limits)
+    return maximise(objective, theta, dials, limits, objective.problem.tolerance, rival)
 
 
-def fit_dense(objective: Objective, decay: float | None) -> Solution:
-    """The maximum over baselines, branching and, unless it is given, the decay."""
-    events, tolerance = objective.events, tolerance_for(objective.events)
-    if decay is not None:
-        grid = np.log([decay])
-        profile = linear_profile(objective, grid)
-        return _climb(objective, profile, (start_at(events, profile, 0), grid[0]), None)
-    slow, fast = decay_range(events)
-    ratio = 2 if events.n_types <= 32 else 3 if events.n_types <= 300 else 4
-    grid, spacing = log_grid((slow, fast), ratio), np.log(ratio)
-    fits: list[Solution] = []
+def search_grid(problem: Problem, least: float = 2) -> Floats:
+    ratio = 2 if problem.n_types <= 32 else 3 if problem.n_types <= 300 else 4
+    return log_grid(problem.decay_range, max(ratio, least))
 
-    def climb(grid: Floats) -> Profile:
-        profile = linear_profile(objective, grid)
-        for g in peaks_above(profile.gain, 0.6 * profile.assured.max() - 0.02):
-            rival = max((fit.value for fit in fits), default=-np.inf)
-            start = _between(events, profile, grid, g)
-            fits.append(_climb(objective, profile, start, (slow, fast), rival))
-        fits.sort(key=lambda fit: -fit.value)
-        return profile
 
-    gains = np.sort(climb(grid).gain)
+def _climb_peaks(
+    problem: Problem, kernel: Exponential, grid: Floats, dials: Floats, fits: list[Solution]
+) -> Profile:
+    """Add to `fits` the one-scale fit from each likely peak, with the marks' dial from `dials`."""
+    objective, before = Objective(problem, kernel), problem.poisson(0)
+    limits = problem.limits(kernel, *problem.decay_range)
+    profile = linear_profile(problem, grid, before, problem.dials(_NO_SCALES, dials))
+    for g in peaks_above(profile.gain, 0.6 * profile.assured.max() - 0.02):
+        theta, log_decay = _between(profile, before, grid, g)
+        start = theta, problem.dials([log_decay], dials)
+        if profile.fitted.size < 0.5 * np.count_nonzero(objective.counts):
+            start = first_order_start(objective, start[1], limits)
+        if problem.learns_marks:
+            fits.append(climb(objective, *start, limits, lead(fits)))
+        else:
+            fits.append(maximise(objective, *start, limits, problem.tolerance, lead(fits)))
+    return profile
+
+
+def fit_one_scale(problem: Problem, kernel: Exponential) -> tuple[Solution, Profile]:
+    """The maximum over baselines, branching and the dials, with the survey that led to it."""
+    grid = search_grid(problem) if kernel.decay is None else kernel.dials()
+    fits, (slow, fast) = list[Solution](), problem.decay_range
+    profile = _climb_peaks(problem, kernel, grid, problem.dials([0.0]), fits)
+    if kernel.decay is not None:
+        return fits[0], profile
+    if problem.learns_marks and abs(best_of(fits).dials[-1]) > 0.3:
+        profile = _climb_peaks(problem, kernel, grid, best_of(fits).dials, fits)
+    gains, best = np.sort(profile.gain), best_of(fits)
     if gains[-1] > 1e-4 and gains[-1] - gains[-2] < 0.2 and gains[-1] - gains[-3:][0] < 2:
         # A flat top can hold several small peaks within one step of the grid.
-        climb(np.unique(np.clip(fits[0].log_decay + spacing * np.linspace(-2, 2, 16), slow, fast)))
-    best, passes = fits[0], sum(fit.passes for fit in fits)
-    gain = best.value - poisson_value(events)
-    at_edge, entries = best.log_decay < slow + 1e-9, np.count_nonzero(events.counts) ** 2
-    if at_edge and excitation_p_value(gain, int(entries), fast - slow, False) < FOUND:
+        near = best.dials[0] + (grid[1] - grid[0]) * np.linspace(-2, 2, 16)
+        _climb_peaks(problem, kernel, np.unique(np.clip(near, slow, fast)), best.dials, fits)
+        best = best_of(fits)
+    if best.dials[0] < slow + 1e-9:
+        gain, entries = best.value - fit_baseline(problem).value, int(profile.fitted.size) ** 2
         # Memory longer than the window is followed only when there is excitation to explain.
-        best = maximise(objective, best.theta, slow, (slow + _SLOWEST, fast), tolerance)
-        passes += best.passes
-    return best._replace(passes=passes)
+        if excitation_p_value(gain, entries, fast - slow, False) < FOUND:
+            limits, objective = (
+                problem.limits(kernel, slow + _SLOWEST, fast),
+                Objective(problem, kernel),
+            )
+            fits.append(maximise(objective, best.theta, best.dials, limits, problem.tolerance))
+    return best_of(fits[::-1]), profile
+
+
+def decay_limits(problem: Problem, kernel: Exponential, dials: Floats) -> Floats:
+    """The usual range, widened to hold the decays of an earlier fit."""
+    (slow, fast), own = problem.decay_range, problem.own_dials(dials)
+    return problem.limits(kernel, own.min(initial=slow), own.max(initial=fast))
+
+
+def _with_scale(
+    problem: Problem, fit: Solution, rough: bool, avoid: float = np.inf
+) -> list[Solution]:
+    """Fits with one more scale than this one, leaving out any near the log decay `avoid`."""
+    own, grid = problem.own_dials(fit.dials), search_grid(problem, 2.5)
+    kernel, fits = Exponential(scales=own.size + 1), list[Solution]()
+    objective, limits = Objective(problem, kernel), decay_limits(problem, kernel, fit.dials)
+    profile, few = linear_profile(problem, grid, fit.theta, fit.dials), problem.passes.size <= FEW
+    for g in peaks_above(profile.gain, (0.2 if few else 0.6) * profile.gain.max())[
+        : 3 if few else 2
+    ]:
+        theta, log_decay = _between(profile, fit.theta, grid, g)
+        start = theta, problem.dials([*own, log_decay], fit.dials), limits
+        if rough and not few:
+            fits.append(rough_climb(objective, *start))
+        elif abs(log_decay - avoid) > 1:
+            fits.append(climb(objective, *start, lead(fits)))
+    if not (rough and not few) and avoid == np.inf:
+        # Unless the new scale is sure to gain, make certain of not losing.
+        if not fit.converged and profile.assured.max() <= 0:
+            fewer = Exponential(scales=own.size)
+            ranges = decay_limits(problem, fewer, fit.dials)
+            fit = maximise(Objective(problem, fewer), *fit[:2], ranges, problem.tolerance)
+        if fit.converged and lead(fits) < fit.value:
+            theta = np.pad(fit.theta, ((0, 0), (0, problem.n_types)))
+            own = [*problem.own_dials(fit.dials), grid[profile.gain.argmax()]]
+            fits.append(
+                maximise(objective, theta, problem.dials(own, fit.dials), limits, problem.tolerance)
+            )
+    return fits
+
+
+def _reordered(problem: Problem, fit: Solution, scales: list[int]) -> Solution:
+    """With only these scales, in this order."""
+    levels, *terms = np.split(
+        fit.theta, range(problem.columns, fit.theta.shape[1], len(fit.theta)), 1
+    )
+    theta = np.hstack([levels, *(terms[p] for p in scales)])
+    return fit._replace(theta=theta, dials=problem.dials(fit.dials[scales], fit.dials))
+
+
+def slowest_first(problem: Problem, fit: Solution) -> Solution:
+    return _reordered(problem, fit, np.argsort(problem.own_dials(fit.dials)).tolist())
+
+
+def fit_scales(problem: Problem, kernel: Exponential) -> Solution:
+    """Scales are added one at a time, so that more of them never fit worse."""
+    count = kernel.n_terms
+    if count == 1:
+        return fit_one_scale(problem, kernel)[0]
+    if kernel.decay is not None:
+        objective, limits = Objective(problem, kernel), problem.limits(kernel, 0.0, 0.0)
+        start = problem.diffuse(count), problem.dials(kernel.dials())
+        wide = count * problem.n_types > 150
+        return climb(
+            objective, *(first_order_start(objective, start[1], limits) if wide else start), limits
+        )
+    fit = fit_one_scale(problem, Exponential())[0]
+    for scales in range(2, count + 1):
+        fits = [fit._replace(value=-np.inf), *_with_scale(problem, fit, scales < count)]
+        for p in range(scales - 1 if problem.passes.size <= FEW and scales <= 6 else 0):
+            # An early scale may have been a compromise, so each is sought again given the rest.
+            best = best_of(fits[::-1])
+            rest = _reordered(problem, best, [q for q in range(scales) if q != p])
+            faint = 0.01 * problem.poisson(scales - 1)
+            fits += _with_scale(
+                problem, rest._replace(theta=rest.theta + faint), False, best.dials[p]
+            )
+        fit = best_of(fits[::-1])
+    return slowest_first(problem, fit)

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
-from hawkeskit.data.events import Events
 from hawkeskit.engines.grid import grid_rows, thin
-from hawkeskit.engines.stream import stream_of, total_weights
+from hawkeskit.solvers.problem import Problem
 from hawkeskit.solvers.rows import fit_rows
 from hawkeskit.work import in_order
 
@@ -33,20 +32,22 @@ class Sample(NamedTuple):
 
 
 class Profile(NamedTuple):
-    """For each decay, the gain over Poisson that all events would give, and a start.
+    """For each decay, the gain that it would add on all events, and a start.
 
     `gain` is the central estimate and `assured` one that sampling could hardly overstate.
+    `by_target` and `thetas` have a row for each of the `fitted` targets.
     """
 
     gain: Floats
     assured: Floats
     thetas: list[Floats]
     fitted: Ints
+    by_target: Floats
 
 
-def plan_sample(counts: Ints, effort: float) -> Sample | None:
+def plan_sample(counts: Ints, width: int, effort: float) -> Sample | None:
     """A sample that grows with `effort`, or None where its rows would take too much memory."""
-    width, total = counts.size + 1, counts.sum()
+    total = counts.sum()
     rows = effort * np.maximum(
         max(256, min(3 * width, width + 800)), counts * max(4096 / total, 1 / 512)
     )
@@ -64,52 +65,86 @@ def plan_sample(counts: Ints, effort: float) -> Sample | None:
     return Sample(shares, weights)
 
 
-def survey(events: Events, decays: Floats, sample: Sample) -> Profile:
-    """Fit the sample at each of the ascending decays."""
-    stream, totals, n_types = stream_of(events), total_weights(events), events.n_types
-    reads = thin(stream, sample.shares, int((sample.shares * events.counts).sum()) + 64 * n_types)
-    owners = events.types[reads]
+def _baseline_rows(problem: Problem, reads: Ints) -> Floats:
+    """The baseline's columns at these events, shape (columns, events)."""
+    stream, timeline = problem.passes.stream, problem.passes.timeline
+    if timeline.columns == 1:
+        return np.ones((1, reads.size))
+    windows = np.searchsorted(stream.bounds, reads, "right") - 1
+    pieces, rows = (
+        timeline.pieces_of(windows, stream.times[reads]),
+        np.zeros((timeline.columns, reads.size)),
+    )
+    np.add.at(
+        rows, (timeline.index[pieces], np.arange(reads.size)[:, None]), timeline.value[pieces]
+    )
+    return rows
+
+
+def survey(
+    problem: Problem, decays: Floats, sample: Sample, kept: Floats, before: Floats
+) -> Profile:
+    """Fit the sample at each of the ascending decays, beside the scales with the decays `kept`.
+
+    `before` is theta without the new scale, with a positive intensity at every event.
+    """
+    passes, n_types, corner = problem.passes, problem.n_types, problem.columns
+    stream, counts, known = passes.stream, passes.counts, before.shape[1]
+    reads = thin(stream, sample.shares, int((sample.shares * counts).sum()) + 64 * n_types)
+    owners = stream.types[reads]
     sizes = np.bincount(owners, minlength=n_types)
     fitted = np.flatnonzero(sizes)
-    shares = sizes[fitted] / events.counts[fitted]
+    shares = sizes[fitted] / counts[fitted]
     gains = np.zeros((fitted.size, decays.size))
-    thetas = np.zeros((fitted.size, decays.size, n_types + 1))
-
+    thetas = np.zeros((fitted.size, decays.size, known + n_types))
+    # The rows hold states, so the parameters here are jumps.
+    units = np.append(np.ones(corner), np.repeat(kept, n_types))
     slack = 0.0 if sample.complete else 0.05
 
     def run(task: tuple[Ints, slice]) -> None:
         batch, lanes = task
         mine = np.flatnonzero((owners >= fitted[batch[0]]) & (owners <= fitted[batch[-1]]))
-        places = np.empty_like(mine)
-        places[np.argsort(owners[mine], kind="stable")] = np.arange(mine.size)
-        rates = decays[lanes].copy()
+        order, places = np.argsort(owners[mine], kind="stable"), np.empty_like(mine)
+        places[order] = np.arange(mine.size)
+        rates, count = np.append(decays[lanes], kept), decays[lanes].size
         rows = np.empty((mine.size, n_types, rates.size), np.float32)
         edges = grid_rows(stream, rates, reads[mine], places, rows)
-        costs = np.empty((rates.size, n_types + 1))
-        costs[:, 0] = events.duration
-        costs[:, 1:] = np.maximum(totals + edges.T, 0.0) / rates[:, None]
-        low = 0
-        for k in batch:
-            high = low + sizes[fitted[k]]
-            fit_rows(rows[low:high], costs * shares[k], slack, thetas[k, lanes], gains[k, lanes])
-            low = high
+        spent = np.maximum(passes.totals[0] + edges.T, 0.0) / rates[:, None]
+        costs = np.empty((count, known + n_types))
+        costs[:, :corner], costs[:, corner:known] = passes.costs, spent[count:].ravel()
+        costs[:, known:], low = spent[:count], 0
+        for k, i in zip(batch, fitted[batch], strict=True):
+            own, allowed = slice(low, low := low + sizes[i]), problem.allowed[i].copy()
+            x, start = np.empty((known + n_types, sizes[i]), np.float32), before[i] * units
+            x[:corner] = _baseline_rows(problem, reads[mine[order[own]]])
+            if kept.size:
+                x[corner:known] = (rows[own, :, count:] * allowed[:, None]).T.reshape(-1, sizes[i])
+                x[corner:known] *= x[corner:known] > 1e-30
+                start[:corner] += 1e-3 * problem.schedule.flat(counts[[i]] / passes.duration)[0]
+            if problem.levels is not None:  # a level held at zero is only made very dear
+                x[:corner][problem.levels[i] == 0] *= 1e-4
+            results = thetas[k, lanes], gains[k, lanes]
+            fit_rows(rows[own], x, costs * shares[k], allowed, start, corner, slack, *results)
 
     lanes = int(np.clip(8 * _TASK_BYTES // (4 * n_types * sizes.max()), 1, _LANES))
     filled = np.cumsum(sizes[fitted]) * (4 * n_types * lanes) // _TASK_BYTES
     batches = np.split(np.arange(fitted.size), np.flatnonzero(np.diff(filled)) + 1)
     groups = [slice(low, low + lanes) for low in range(0, decays.size, lanes)]
     tasks = [(batch, group) for batch in batches for group in groups]
-    list(in_order(run, tasks, 5.0 * decays.size * (events.times.size / 8 + reads.size * n_types)))
+    list(in_order(run, tasks, 5.0 * decays.size * (stream.times.size / 8 + reads.size * n_types)))
 
-    thetas[:, :, 1:] /= decays[:, None]
+    thetas[:, :, :known] /= units
+    thetas[:, :, known:] /= decays[:, None]
+    if problem.levels is not None:
+        thetas[:, :, :corner] *= np.where(problem.levels[fitted] == 0, 1e-4, 1.0)[:, None]
     # Each entry in use adds about half a nat by chance, however few events are read.
-    used = np.count_nonzero(thetas[:, :, 1:], axis=2)
+    used = np.count_nonzero(thetas[:, :, known:], axis=2)
     unread, scale = (1 - shares)[:, None], (sample.weights[fitted] / shares)[:, None]
-    gain = (scale * (gains - unread * used / 2)).sum(axis=0)
+    by_target = scale * (gains - unread * used / 2)
     spread = np.sqrt((scale * (scale - 1) * (2 * np.abs(gains) + used + 1)).sum(axis=0))
     assured = (scale * (gains - unread * used)).sum(axis=0) - 4 * spread
-    # A fit to few rows is a better start once drawn towards Poisson.
-    pull = unread * (used + 1) / (used + 1 + 2 * np.abs(gains))
-    thetas *= 1 - pull[:, :, None]
-    thetas[:, :, 0] += pull * (events.counts[fitted] / events.duration)[:, None]
-    return Profile(gain, assured, list(thetas.swapaxes(0, 1)), fitted)
+    # A fit to few rows is a better start once drawn back towards the one before.
+    pull = (unread * (used + known) / (used + known + 2 * np.abs(gains)))[:, :, None]
+    thetas *= 1 - pull
+    thetas[:, :, :known] += pull * before[fitted, None]
+    return Profile(by_target.sum(axis=0), assured, list(thetas.swapaxes(0, 1)), fitted, by_target)

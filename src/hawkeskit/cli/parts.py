@@ -1,0 +1,167 @@
+"""The options that say which model to fit."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import hawkeskit as hk
+from hawkeskit.cli import options
+
+# Each of these rules out --model, which is used as it is.
+CHOICES = (
+    "kernel", "decay", "scales", "per", "terms", "offset", "exponent", "kernel_horizon", "link",
+    "etas", "branching", "l1", "ridge", "initial",
+)  # fmt: skip
+EXTRAS = (
+    "rank", "marks", "mark_exponent", "steps", "step_at", "trend", "periodic", "baseline", "mask",
+    "auto",
+)  # fmt: skip
+
+
+def _matrix(text: str) -> Any:
+    """Rows as typed, or as the lines of a file."""
+    if Path(text[:255]).is_file():
+        text = ";".join(Path(text).read_text(encoding="utf-8-sig").replace(";", ",").split())
+    return options.rows(text)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the model").add_argument
+    add(
+        "--auto", action="store_const", const=True, help="try a ladder of models; keep the best BIC"
+    )
+    add("--kernel", choices=["exponential", "power-law", "free-form"])
+    add(
+        "--decay", type=options.rows, help="hold the decay, or several as 0.1,10 (default: learned)"
+    )
+    add("--scales", type=int, metavar="N", help="learn this many decays")
+    add("--per", choices=["target", "pair"], help="a decay for each")
+    add("--terms", type=int, metavar="N", help="of a free-form kernel (default: 8)")
+    add("--offset", type=float, help="hold a power law's offset")
+    add("--exponent", type=float, help="hold a power law's exponent")
+    add("--kernel-horizon", type=float, metavar="DELAY", help="up to which its branching counts")
+    add("--marks", choices=["weight", "exp", "power"], help="how --mark sets an event's weight")
+    add("--mark-exponent", type=float, metavar="A", help="hold it (default: learned)")
+    add("--etas", action="store_const", const=True, help="a power law, with --mark as magnitude")
+    add("--reference-magnitude", type=float, metavar="M", help="of Ogata's K (default: the least)")
+    add("--largest-magnitude", type=float, metavar="M", help="default: the largest seen, plus 0.5")
+    options.add_link(parser.add_argument_group("inhibition"))
+
+    add = parser.add_argument_group("a baseline that changes (the parts add)").add_argument
+    add("--steps", type=int, metavar="N", help="this many steps of equal length")
+    add("--step-at", type=options.listed, metavar="X,Y", help="steps that change at these times")
+    add("--trend", type=int, nargs="?", const=3, metavar="PIECES", help="a spline (default: 3)")
+    add("--periodic", action="append", metavar="PERIOD[:BINS]", help="as 1d, 1d:48, 1w or trial:26")
+    add("--smooth", action="store_true", help="join the bins of --periodic by a spline")
+    add("--covariates", metavar="FILE", help="a column of time, of sequence, or both; and values")
+    add("--lags", type=options.listed, metavar="X,Y", help="of the covariates (default: 0)")
+
+    add = parser.add_argument_group(
+        "structure (a row for each target, in the labels' order)"
+    ).add_argument
+    add(
+        "--mask",
+        type=_matrix,
+        metavar="ROWS",
+        help="0 where there is no link, as '1,0;1,1'; or a file",
+    )
+    add(
+        "--baseline",
+        type=options.rows,
+        metavar="RATES",
+        help="hold these; leave blank those to fit",
+    )
+    add("--branching", type=_matrix, metavar="ROWS", help="hold these, as ',0.2;0.5,'; or a file")
+    for name in ("l1", "ridge"):
+        meaning = "a penalty, by default of the strength that predicts best"
+        add(
+            f"--{name}",
+            type=options.number_or_text,
+            nargs="?",
+            const="auto",
+            metavar="STRENGTH",
+            help=meaning,
+        )
+    add("--rank", type=int, help="fit branching = u @ v.T with this many factors")
+    add("--symmetric", action="store_true", help="with --rank: hold u = v")
+    add("--diagonal", action="store_true", help="with --rank: add self-excitation")
+    add("--initial", metavar="FILE", help="climb from this saved model, with no search")
+
+
+def given(arguments: argparse.Namespace, names: tuple[str, ...]) -> list[str]:
+    """Those of these options that were used, as they are typed."""
+    return [f"--{name.replace('_', '-')}" for name in names if getattr(arguments, name) is not None]
+
+
+def _only_with(
+    arguments: argparse.Namespace, allowed: bool, names: tuple[str, ...], needed: str
+) -> None:
+    if not allowed and (used := given(arguments, names)):
+        raise hk.InputError(f"{used[0]} needs {needed}.")
+
+
+def _kernel(arguments: argparse.Namespace) -> Any:
+    kind, decay = (
+        arguments.kernel or ("power-law" if arguments.etas else "exponential"),
+        arguments.decay,
+    )
+    _only_with(
+        arguments,
+        kind == "power-law",
+        ("offset", "exponent", "kernel_horizon"),
+        "--kernel power-law",
+    )
+    _only_with(arguments, kind == "free-form", ("terms",), "--kernel free-form")
+    _only_with(arguments, kind == "exponential", ("scales", "per"), "an exponential kernel")
+    _only_with(arguments, kind != "power-law", ("decay",), "a kernel other than a power law")
+    if kind == "power-law":
+        return hk.PowerLaw(arguments.offset, arguments.exponent, arguments.kernel_horizon)
+    if kind == "free-form":
+        return hk.FreeForm(8 if arguments.terms is None else arguments.terms, options.single(decay))
+    return hk.Exponential(
+        decay if arguments.per else options.single(decay), arguments.scales, arguments.per
+    )
+
+
+def _periodic(text: str, smooth: bool) -> "hk.Periodic":
+    period, _, bins = text.partition(":")
+    count: Any = options.number_or_text(bins) if bins else None
+    return hk.Periodic(options.number_or_text(period), count, smooth)
+
+
+def _baseline(arguments: argparse.Namespace) -> Any:
+    _only_with(arguments, arguments.covariates is not None, ("lags",), "--covariates")
+    if arguments.smooth and not arguments.periodic:
+        raise hk.InputError("--smooth needs --periodic.")
+    parts: list[Any] = [_periodic(text, arguments.smooth) for text in arguments.periodic or ()]
+    if arguments.steps is not None or arguments.step_at is not None:
+        parts.append(hk.Steps(arguments.steps, arguments.step_at))
+    if arguments.trend is not None:
+        parts.append(hk.Trend(arguments.trend))
+    if arguments.covariates is not None:
+        parts.append(hk.Covariates(arguments.covariates, lags=arguments.lags or (0,)))
+    _only_with(arguments, not parts, ("baseline",), "a baseline that does not change")
+    return sum(parts[1:], parts[0]) if parts else options.single(arguments.baseline)
+
+
+def settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The arguments of `fit` that were asked for."""
+    _only_with(
+        arguments, bool(arguments.etas), ("reference_magnitude", "largest_magnitude"), "--etas"
+    )
+    _only_with(arguments, bool(arguments.marks or arguments.etas), ("mark_exponent",), "--marks")
+    _only_with(arguments, arguments.l1 is None, ("ridge",), "a fit without --l1")
+    found = {name: getattr(arguments, name) or None for name in ("symmetric", "diagonal")}
+    found |= {name: getattr(arguments, name) for name in ("rank", "mask", "branching")}
+    found["baseline"] = _baseline(arguments)
+    found["marks"] = arguments.marks and hk.Marks(arguments.marks, arguments.mark_exponent)
+    found["initial"] = arguments.initial and hk.load(arguments.initial)
+    if given(arguments, CHOICES) or arguments.link_scale is not None:
+        found |= {"kernel": _kernel(arguments), "link": options.link(arguments)}
+    for kind, strength in ((hk.L1, arguments.l1), (hk.Ridge, arguments.ridge)):
+        if strength is not None:
+            found["penalty"] = kind(None if strength == "auto" else strength)
+    if arguments.etas:
+        found["magnitudes"] = hk.GutenbergRichter(largest=arguments.largest_magnitude)
+        found |= {"reference": arguments.reference_magnitude, "a": arguments.mark_exponent}
+    return {name: value for name, value in found.items() if value is not None}

@@ -1,0 +1,69 @@
+"""Passes over events in memory. Other engines and sources answer the same questions."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from hawkeskit.arrays import Floats, Ints
+from hawkeskit.data.events import Events
+from hawkeskit.engines.dense import EVERY_EVENT, Columns, Reading, Sums, dense_sums
+from hawkeskit.engines.lowrank import Decays, FactorSums, factor_sums
+from hawkeskit.engines.scan import Bank, exposure
+from hawkeskit.engines.stream import gap_statistics, longest_delay, stream_of, total_weights
+from hawkeskit.engines.timeline import Timeline, steady
+
+
+class Passes:
+    """`counts` is each type's scored events, `duration` the time observed, and `costs` the
+    integral of each of the baseline's columns."""
+
+    counts: Ints
+    duration: float
+    costs: Floats
+
+    def __init__(self, events: Events, timeline: Timeline | None = None) -> None:
+        self.events, self.stream = events, stream_of(events)
+        self.timeline = timeline or steady(self.stream.starts, self.stream.ends)
+        self.counts, self.duration, self.costs = (
+            events.counts,
+            events.duration,
+            self.timeline.costs(),
+        )
+        self.totals = total_weights(self.stream, self.counts)
+
+    @cached_property
+    def size(self) -> int:
+        return int(self.counts.sum())
+
+    @cached_property
+    def span(self) -> float:
+        return longest_delay(self.stream)
+
+    @cached_property
+    def least_gap(self) -> float:
+        return gap_statistics(self.stream)[1]
+
+    def reweigh(self, weights: Floats, tilts: Floats) -> None:
+        self.stream = self.stream._replace(weights=weights, tilts=tilts)
+        self.totals = total_weights(self.stream, self.counts)
+
+    def exposure(self, bank: Bank) -> Floats:
+        return exposure(self.stream, bank, self.totals)
+
+    def dense(
+        self,
+        bank: Bank,
+        reading: Reading,
+        columns: Columns | None,
+        gradient: bool = True,
+        shares: Floats = EVERY_EVENT,
+    ) -> Iterator[tuple[range, Sums]]:
+        return dense_sums(self.stream, self.timeline, bank, reading, columns, gradient, shares)
+
+    def factors(self, theta: Floats, decays: Decays, diagonal: bool) -> FactorSums:
+        return factor_sums(self.stream, self.timeline, theta, decays, diagonal)
+
+    def poisson_value(self) -> float:
+        counts = self.counts[self.counts > 0]
+        return float((counts * (np.log(counts / self.duration) - 1)).sum())

@@ -1,0 +1,1 @@
+"""Baselines that change with time. Each is constant between known times, so all else is exact."""

@@ -1,0 +1,37 @@
+"""Which parts combine. Any other combination is refused by name."""
+
+from hawkeskit.errors import InputError
+from hawkeskit.parts.kernels import Delay, Exponential, FreeForm
+
+RANK, LINK, JAX = "a rank", "a link", "engine='jax'"
+
+# Dense linear models take every part. Each of these settings takes only the parts listed.
+TAKES = {
+    RANK: {"shared scales", "marks", "a changing baseline", "gaps", JAX},
+    LINK: {"shared scales", "a changing baseline", "gaps", "held values", "a ridge penalty"},
+    JAX: {
+        "shared scales",
+        "marks",
+        "a changing baseline",
+        "gaps",
+        "held values",
+        "a ridge penalty",
+        "an L1 penalty",
+        RANK,
+    },
+}
+
+
+def kernel_feature(kernel: Delay) -> set[str]:
+    if isinstance(kernel, Exponential):
+        return {f"a decay per {kernel.per}"} if kernel.per else {"shared scales"}
+    return {"a free-form kernel" if isinstance(kernel, FreeForm) else "a power law"}
+
+
+def require_combination(features: set[str], link: str) -> None:
+    """`link` is the link's name, for the message."""
+    for setting in (LINK, RANK, JAX):
+        if setting in features and (others := sorted(features - TAKES[setting] - {setting})):
+            name = f"The {link} link" if setting == LINK else setting[0].upper() + setting[1:]
+            name = setting if setting == JAX else name
+            raise InputError(f"{name} does not combine with {others[0]}. Drop one.")

@@ -1,0 +1,295 @@
+"""Marks: how a number that comes with each event sets how strongly it excites."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from hawkeskit.arrays import Floats, Ints, checked, frozen
+from hawkeskit.data.events import Events
+from hawkeskit.engines.compiled import fade, kernel
+from hawkeskit.errors import InputError
+from hawkeskit.parts.distributions import (
+    Distribution,
+    GutenbergRichter,
+    Observed,
+    as_distribution,
+)
+
+RULES = ("weight", "exp", "power")
+# A fitted model keeps at most this many values of each type's marks.
+_KEPT = 512
+_NONE = frozen(np.empty(0))
+
+
+@dataclass(frozen=True, eq=False)
+class Marks:
+    """An event's weight, from its mark.
+
+    Parameters
+    ----------
+    rule
+        "weight" takes the mark itself. "exp" is `exp(exponent * (mark - reference))`, and
+        "power" is `(mark / reference) ** exponent`.
+    exponent
+        A fit holds it if it is given, and otherwise learns it.
+    draw
+        Where simulations get their marks: a list of values, `GutenbergRichter`, or a SciPy
+        distribution. A fit's default is each type's observed marks.
+    reference
+        The mark that weighs 1, for all types or for each. By default the mean weight of the
+        marks drawn is 1, so that the branching still counts offspring.
+    """
+
+    rule: Literal["weight", "exp", "power"]
+    exponent: float | None = None
+    draw: Any = None
+    reference: Any = None
+
+    def __post_init__(self) -> None:
+        if self.rule not in RULES:
+            raise InputError(f"marks is {self.rule!r}. Use 'weight', 'exp' or 'power'.")
+        if self.rule == "weight" and not (self.exponent is None and self.reference is None):
+            raise InputError("Marks that are weights have no exponent or reference. Use 'power'.")
+        if self.exponent is not None:
+            if (exponent := checked("exponent", self.exponent, signed=True)).size != 1:
+                raise InputError("The marks' exponent must be one number.")
+            self.__dict__["exponent"] = exponent.item()
+        if self.draw is not None:
+            self.__dict__["draw"] = as_distribution(self.draw)
+        if self.reference is not None:
+            self.__dict__["reference"] = checked("reference", self.reference, signed=True)
+            self.scores(self.reference)
+
+    def scores(self, marks: Floats) -> Floats:
+        """What the exponent multiplies, or the weights themselves."""
+        least = marks.min(initial=1.0)
+        if (self.rule == "power" and least <= 0) or (self.rule == "weight" and least < 0):
+            needed = "above 0" if self.rule == "power" else "0 or more"
+            raise InputError(
+                f"A mark is {least:g}, and marks={self.rule!r} needs them {needed}. "
+                "Use marks='exp', or leave such rows out."
+            )
+        return np.log(marks) if self.rule == "power" else marks
+
+    def marks_of(self, events: Events) -> Floats:
+        if events.marks is None and events.times.size:
+            raise InputError(
+                f"marks={self.rule!r} needs a mark for each event. Read them with mark= (--mark)."
+            )
+        return _NONE if events.marks is None else events.marks
+
+    def weights(self, marks: Floats, types: Ints) -> Floats:
+        if self.rule == "weight":
+            return self.scores(marks)
+        centres = self.scores(self.reference)[types if self.reference.size > 1 else 0]
+        with np.errstate(over="ignore"):
+            weights = np.exp(self.exponent * (self.scores(marks) - centres))
+        if weights.max(initial=0.0) > 1e200:
+            raise InputError(f"A mark of {marks[weights.argmax()]:g} weighs too much to compute.")
+        return weights
+
+    def settled(self, n_types: int) -> "Marks":
+        """As a model holds it, with every value filled in."""
+        if self.rule != "weight" and self.exponent is None:
+            raise InputError(f"A model's marks need an exponent, as in Marks({self.rule!r}, 1.0).")
+        owners = self.draw.types if isinstance(self.draw, Observed) else None
+        sizes = [] if owners is None else [owners[-1] + 1]
+        if set(sizes + ([] if self.reference is None else [self.reference.size])) - {1, n_types}:
+            raise InputError(f"The marks must be described once, or for each of {n_types} types.")
+        if self.rule == "weight" or self.reference is not None:
+            return self
+        if self.draw is None:
+            return replace(self, reference=float(self.rule == "power"))
+        return replace(self, reference=_Population.of(self, self.draw).reference(self))
+
+    def distribution(self) -> Distribution:
+        if self.draw is None:
+            raise InputError("The model has no marks to draw from. Give Marks(..., draw=values).")
+        return self.draw
+
+    @cached_property
+    def mean_weights(self) -> Floats:
+        """Of the marks that are drawn: one for all types, or one for each."""
+        if self.draw is None:
+            return np.ones(1)
+        values, chances, types = self.draw.atoms()
+        if types is not None:
+            return np.bincount(types, chances * self.weights(values, types))
+        mean = (chances * self.weights(values, np.zeros(values.size, np.int32))).sum(keepdims=True)
+        if self.rule == "weight":
+            return mean
+        centres = self.scores(self.reference)
+        return mean * np.exp(self.exponent * (centres[0] - centres))
+
+
+@kernel
+def _moments(
+    scores: Floats,
+    chances: Floats,
+    types: Ints,
+    exponent: float,
+    top: float,
+    raw: Floats,
+    out: Floats,
+) -> None:
+    """Set `raw` to exp(exponent * score - top), and sum by type 1 and it times 1, score, score^2."""
+    for n in range(scores.size):
+        raw[n] = fade(max(top - exponent * scores[n], 0.0))
+    if out.shape[1] == 1 and not chances.size:
+        zeroth = first = second = 0.0
+        for n in range(scores.size):
+            zeroth, first = zeroth + raw[n], first + raw[n] * scores[n]
+            second += raw[n] * scores[n] ** 2
+        out[0, 0], out[1, 0], out[2, 0], out[3, 0] = scores.size, zeroth, first, second
+        return
+    for n in range(scores.size):
+        j, chance = np.uint32(types[n]), chances[n] if chances.size else 1.0
+        out[0, j] += chance
+        out[1, j] += chance * raw[n]
+        out[2, j] += chance * raw[n] * scores[n]
+        out[3, j] += chance * raw[n] * scores[n] ** 2
+
+
+@kernel
+def _weigh(
+    scores: Floats, types: Ints, exponent: float, levels: Floats, means: Floats, out: Floats
+) -> None:
+    """Each event's weight and tilt, given each type's log mean weight and its mean tilt."""
+    for n in range(scores.size):
+        j = np.uint32(types[n])
+        out[0, n], out[1, n] = levels[j] - exponent * scores[n], scores[n] - means[j]
+    for n in range(scores.size):
+        small = fade(abs(out[0, n]))
+        out[0, n] = small if out[0, n] > 0 else 1 / small
+
+
+class _Population(NamedTuple):
+    """The marks whose mean weight is 1, as scores about `centre` in steps of `unit`.
+
+    A fit's dial is the exponent in those steps, so that its size does not depend on the marks'.
+    """
+
+    scores: Floats
+    chances: Floats
+    types: Ints
+    n_types: int
+    centre: float
+    unit: float
+    extremes: Floats
+
+    @staticmethod
+    def of(marks: Marks, source: Distribution | Events) -> "_Population":
+        if isinstance(source, Events):
+            values, chances, types, count = (
+                marks.marks_of(source),
+                _NONE,
+                source.types,
+                source.n_types,
+            )
+        else:
+            values, chances, own = source.atoms()
+            types = np.zeros(values.size, np.int32) if own is None else own
+            count = int(types[-1]) + 1
+        scores = marks.scores(values)
+        low, high = float(scores.min()), float(scores.max())
+        centre, unit = (low + high) / 2, (high - low) / 8 or 1.0
+        extremes = (np.array([low, high]) - centre) / unit
+        arrays = (scores - centre) / unit, frozen(np.array(chances)), frozen(np.array(types))
+        return _Population(*arrays, count, centre, unit, extremes)
+
+    def at(self, dial: float) -> tuple[Floats, Floats, Floats]:
+        """Each type's log mean weight, and the mean and variance of its scores by weight."""
+        sums, top = np.zeros((4, self.n_types)), float((dial * self.extremes).max())
+        _moments(*self[:3], dial, top, np.empty(self.scores.size), sums)
+        sums[:, sums[1] == 0] = sums.sum(axis=1, keepdims=True)  # a silent type takes them all
+        means = sums[2] / sums[1]
+        return top + np.log(sums[1] / sums[0]), means, sums[3] / sums[1] - means**2
+
+    def reference(self, marks: Marks) -> Floats:
+        dial = (marks.exponent or 0.0) * self.unit
+        levels, means, _ = self.at(dial)
+        scores = self.centre + self.unit * (levels / dial if abs(dial) > 1e-9 else means)
+        return np.exp(scores) if marks.rule == "power" else scores
+
+
+class Weigher:
+    """The weights of one set of events, as a fit turns the marks' dial."""
+
+    def __init__(self, marks: Marks, events: Events) -> None:
+        if isinstance(marks.draw, GutenbergRichter):
+            marks = replace(marks, draw=marks.draw.fitted(marks.marks_of(events)))
+        self._marks, self._events = marks, events
+        self._population = population = _Population.of(
+            marks if marks.rule != "weight" else Marks("exp"),
+            events if marks.draw is None else marks.draw,
+        )
+        self._scores = marks.scores(marks.marks_of(events))
+        if marks.rule != "weight":
+            self._scores = (self._scores - population.centre) / population.unit
+        self.unit = population.unit
+        known = marks.rule == "weight" or marks.exponent is not None
+        # NaN where it is to be learned.
+        self.dial = (marks.exponent or 0.0) * self.unit if known else np.nan
+
+    def __call__(self, dial: float) -> tuple[Floats, Floats, Floats]:
+        """Each event's weight and tilt, and the variance of each type's tilt."""
+        events, marks = self._events, self._marks
+        if marks.rule == "weight":
+            weights, tilts, variances = self._scores, _NONE, _NONE
+        else:
+            levels, means, variances = self._population.at(dial)
+            if marks.reference is not None:
+                means = (marks.scores(marks.reference) - self._population.centre) / self.unit
+                levels, variances = dial * means, 0 * means
+            levels, means, variances = (
+                np.resize(a, events.n_types) for a in (levels, means, variances)
+            )
+            _weigh(
+                self._scores,
+                events.types,
+                dial,
+                levels,
+                means,
+                out := np.empty((2, events.times.size)),
+            )
+            weights, tilts = out
+        weights = weights if events.weights is None else weights * events.weights
+        return frozen(weights), frozen(tilts), variances
+
+    def fitted(self, dial: float) -> Marks:
+        marks = self._marks
+        if marks.rule != "weight":
+            learned = float(dial / self.unit)
+            marks = replace(marks, exponent=learned if marks.exponent is None else marks.exponent)
+            if marks.reference is None:
+                marks = replace(marks, reference=self._population.reference(marks))
+        return marks if marks.draw is not None else replace(marks, draw=self._observed(marks))
+
+    def _observed(self, marks: Marks) -> Observed:
+        """Each type's marks, with near ones merged so that the mean weight stays as it is."""
+        events, scores, n_types = self._events, self._scores, self._events.n_types
+        bins, dial = int(np.clip(4_000_000 // n_types, 8, _KEPT)), (marks.exponent or 0) * self.unit
+        spread = np.log1p(scores / (scores.mean() or 1.0)) if marks.rule == "weight" else scores
+        cells = ((spread - spread.min()) * ((bins - 1) / (np.ptp(spread) or 1.0))).astype(np.int64)
+        cells += events.types * np.int64(bins)
+        curved = abs(dial) > 1e-6
+        amounts = np.exp(dial * scores) if curved else scores
+        counts, sums = (np.bincount(cells, given, n_types * bins) for given in (None, amounts))
+        silent = bins * np.flatnonzero(~counts.reshape(n_types, bins).any(axis=1))
+        counts[silent], sums[silent] = 1, amounts.mean()
+        used = np.flatnonzero(counts)
+        values = np.log(sums[used] / counts[used]) / dial if curved else sums[used] / counts[used]
+        if marks.rule != "weight":
+            values = self._population.centre + self.unit * values
+            values = np.exp(values) if marks.rule == "power" else values
+        digits = 10.0 ** (10 - np.ceil(np.log10(np.maximum(np.abs(values), 1e-30))).clip(-12, 10))
+        return Observed(np.rint(values * digits) / digits, counts[used], used // bins)
+
+
+MarksLike = str | Marks | None
+
+
+def as_marks(given: MarksLike) -> Marks | None:
+    return given if given is None or isinstance(given, Marks) else Marks(given)  # type: ignore[arg-type]

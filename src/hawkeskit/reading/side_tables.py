@@ -1,0 +1,69 @@
+"""Tables that go with the events: covariates, and gaps in observation."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hawkeskit.arrays import Floats
+from hawkeskit.data.assembly import Coded
+from hawkeskit.data.clock import Clock
+from hawkeskit.errors import InputError, listing
+from hawkeskit.reading import columns as cols
+from hawkeskit.reading.layout import TIME_NAMES, simplified
+from hawkeskit.reading.sources import Format, Source, opened
+
+_SEQUENCE_NAMES = {"sequence", "trial"}
+
+
+def _times(table: Source, at: int, date_order: str | None = None) -> Any:
+    values, zone = cols.as_time_array([table.column(at)], date_order, table.decimal)
+    return values if zone is None else pl.Series(values).dt.replace_time_zone("UTC")
+
+
+def _find(table: Source, given: str | None, usual: set[str], role: str) -> int | None:
+    if given is not None:
+        return cols.find_column(table, str(given), f"the covariates' {role}")
+    found = [at for at, name in enumerate(table.names) if simplified(name) in usual]
+    if len(found) > 1:
+        names = listing([table.names[at] for at in found])
+        raise InputError(f"The covariates' {role} could be any of {names}. Give {role}.")
+    return found[0] if found else None
+
+
+def read_covariates(
+    source: Any, time: str | None, sequence: str | None, clock: Clock
+) -> tuple[list[str], Floats, Floats | None, Coded | None]:
+    """The covariates' names and values, with each row's time and sequence where there are any."""
+    wanted = [str(name) for name in (time, sequence) if name is not None]
+    with opened(source, Format(wanted), "covariates") as table:
+        when = _find(table, time, TIME_NAMES, "time")
+        run = _find(table, sequence, _SEQUENCE_NAMES, "sequence")
+        rest = [at for at in range(len(table.names)) if at not in (when, run)]
+        names = [table.names[at] for at in rest]
+        if len(rest) in (0, len(table.names)) or len(set(names)) < len(names):
+            raise InputError(
+                f"The covariates have the columns {listing(table.names)}. They need one of times "
+                "or of sequences (name it with time or sequence), and one of each covariate."
+            )
+        values = [
+            cols.as_numbers(table.column(at), f"covariate {table.names[at]!r}", table.decimal)
+            for at in rest
+        ]
+        times = None if when is None else _times(table, when)
+        epochs = isinstance(times, np.ndarray) and times.dtype.kind in "iuf" and clock.dated
+        if epochs and np.abs(times).min() > 3e8:
+            raise InputError("The events have dates, so give the covariates' times as dates too.")
+        runs = None if run is None else cols.as_codes([table.column(run)], "sequence", "keep")
+        offsets = None if times is None else clock.read("the covariates' time", times)
+        return names, np.column_stack(values), offsets, runs
+
+
+def read_gap_table(source: Any, date_order: str | None) -> list[tuple[Any, Any]]:
+    """A row for each gap: its start, then its end."""
+    with opened(source, Format([]), "gaps") as table:
+        if len(table.names) != 2:
+            raise InputError(
+                f"The gaps have the columns {listing(table.names)}. Give two: from, and to."
+            )
+        return list(zip(*(list(_times(table, at, date_order)) for at in (0, 1)), strict=True))
