@@ -5,7 +5,7 @@ import os
 import platform
 from importlib import import_module
 
-DEFAULT = ["fit", "scale", "lowrank", "simulate", "explorer", "answers"]
+DEFAULT = ["fit", "scale", "parts", "lowrank", "simulate", "explorer", "answers"]
 SUITES = [*DEFAULT, "calibrate", "gpu"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

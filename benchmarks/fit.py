@@ -21,17 +21,8 @@ def log_likelihood(events, baseline, branching, decay):
     shape = (events.n_types, events.n_types)
     baseline = np.maximum(np.atleast_1d(baseline), 0)
     branching, decay = np.maximum(np.reshape(branching, shape), 0), np.broadcast_to(decay, shape)
-    if np.ptp(decay) == 0:
-        return hk.Hawkes(baseline, branching, hk.Exponential(decay[0, 0])).log_likelihood(events)
-    arrays = [events.times[events.types == i] for i in range(events.n_types)]
-    rates = [np.full(times.size, rate) for times, rate in zip(arrays, baseline, strict=True)]
-    integral = baseline.sum() * events.end
-    for i, j in np.ndindex(shape):
-        link = hk.Hawkes(0, branching[i, j], hk.Exponential(decay[i, j]))
-        source = hk.Events(arrays[j], start=0, end=events.end)
-        rates[i] += link.intensity(source, arrays[i])[:, 0]
-        integral += link.integrated_intensity(source, events.end).item()
-    return np.log(np.concatenate(rates)).sum() - integral
+    kernel = hk.Exponential(decay, per="pair") if np.ptp(decay) else hk.Exponential(decay[0, 0])
+    return hk.Hawkes(baseline, branching, kernel).log_likelihood(events)
 
 
 def run(limit):

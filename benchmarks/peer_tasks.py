@@ -62,6 +62,40 @@ def tick_fit_given(arrays, end, decay):
     return work, lambda fit: (fit.baseline, fit.adjacency, decay)
 
 
+def intensify_power_fit(times, end):
+    """A power law's result is (baseline, K, c, p), as in K / (delay + c)^p."""
+    import intensify
+
+    def work():
+        return intensify.Hawkes(mu=0.5, kernel=intensify.PowerLawKernel(0.1, 0.8, 0.5)).fit(
+            times, T=end
+        )
+
+    def read(fit):
+        kernel = fit.params["kernel"]
+        return fit.params["mu"], kernel.alpha, kernel.c, 1 + kernel.beta
+
+    return work, read
+
+
+def intensify_mixture_fit(times, end):
+    """Its kernel is a mixture that only resembles a power law, so it reports its own likelihood."""
+    import intensify
+
+    def work():
+        kernel = intensify.ApproxPowerLawKernel(0.5, 0.5, 0.01, r=2.0)
+        return intensify.Hawkes(mu=0.5, kernel=kernel).fit(times, T=end)
+
+    return work, lambda fit: fit.log_likelihood
+
+
+def hawkesbook_power_fit(times, end):
+    import hawkesbook
+
+    hawkesbook.power_mle(times[:100], times[100])  # compiles
+    return lambda: hawkesbook.power_mle(times, end), tuple
+
+
 def hawkes_rs_simulate(baseline, branching, decay, end):
     from hawkes import multivariate, univariate
 

@@ -9,7 +9,14 @@ from functools import cache
 from pathlib import Path
 
 HERE = Path(__file__).parent
-REQUIREMENTS = ["hawkes-rs==0.1.2", "intensify==0.3.3", "tick==0.8.0.2", "numpydoc<1.9", "six"]
+REQUIREMENTS = [
+    "hawkes-rs==0.1.2",
+    "intensify==0.3.3",
+    "tick==0.8.0.2",
+    "hawkesbook==0.1.0",
+    "numpydoc<1.9",
+    "six",
+]
 
 
 @cache

@@ -30,7 +30,9 @@ def fit_from_arrays(events, **options):
     times, types = np.array(events.times), events.types.astype(np.int64)
     labels = range(events.n_types)
     return lambda: hk.fit(
-        hk.Events(times, types, start=0, end=events.end, labels=labels), progress=False, **options
+        hk.Events(times, types, start=0, end=events.end, labels=labels, marks=events.marks),
+        progress=False,
+        **options,
     )
 
 
@@ -50,3 +52,19 @@ def relu_model(n_types):
     signs = np.where(np.random.default_rng(1).random((n_types, n_types)) < 1 / 3, -1, 1)
     signs[0, 0] = -1
     return hk.Hawkes(model.baseline, signs * model.branching, model.kernel, link="relu")
+
+
+def scales_model(n_types):
+    """The dense model with each link shared out at random over three decays."""
+    model = dense_model(n_types)
+    shares = np.random.default_rng(2).dirichlet(np.ones(3), (n_types, n_types)).transpose(2, 0, 1)
+    return hk.Hawkes(model.baseline, shares * model.branching, hk.Exponential([0.2, 2.0, 20.0]))
+
+
+def power_model():
+    return hk.Hawkes(1.0, 0.7, hk.PowerLaw(0.1, 1.6))
+
+
+def etas_model():
+    marks = hk.Marks("exp", 1.0, hk.GutenbergRichter(1.0, 2.5, 8.0, 0))
+    return hk.Hawkes(1.0, 0.7, hk.PowerLaw(0.01, 1.2, 1e6), marks=marks)

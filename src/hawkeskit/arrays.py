@@ -11,6 +11,12 @@ from hawkeskit.errors import InputError
 Floats = NDArray[np.float64]
 Ints = NDArray[np.signedinteger[Any]]
 Array = NDArray[Any]
+Index = int | np.integer[Any]
+
+
+def sum_by(owners: Ints, amounts: Floats, count: int = 0) -> Floats:
+    """The total of each owner's amounts."""
+    return np.bincount(owners, amounts, count).astype(np.float64, copy=False)
 
 
 def frozen(array: Array) -> Array:

@@ -216,7 +216,7 @@ class Hawkes:
 
     @property
     def jump(self) -> Floats:
-        """The rise in intensity that an event causes at once: `branching * decay`, for one decay."""
+        """The rise in intensity that an event causes at once. For one decay, branching * decay."""
         return np.einsum("pij,pij->ij", self.branching_by_term, self.process.peaks)
 
     @property
@@ -321,7 +321,9 @@ class Hawkes:
             else part
             for part in self.baseline_parts
         )
-        return Hawkes(**self._fields() | {"baseline": replace(self.process.schedule, parts=parts)})
+        return _from_fields(
+            self._fields() | {"baseline": replace(self.process.schedule, parts=parts)}
+        )
 
     def _blank(self, start: float, end: float, sequence: Any) -> Events:
         named = sequences_named(self.process) or (0,)

@@ -63,11 +63,11 @@ class Attribution:
         problem, count = Problem(passes_over(process, events), process.schedule), events.n_types
         owed = np.empty((count, count))
         with job():
-            for rows, own in process.delay.groups(count):
-                theta = process.theta(part := slice(rows.start, rows.stop))
-                local = Objective(problem, own, rows).first_order(theta, own.dials())
+            for targets, own in process.delay.groups(count):
+                theta = process.theta(part := slice(targets.start, targets.stop))
+                local = Objective(problem, own, targets).first_order(theta, own.dials())
                 explained = (theta * (local.gradient + local.cost))[:, problem.columns :]
-                owed[part] = np.maximum(explained, 0.0).reshape(len(rows), -1, count).sum(axis=1)
+                owed[part] = np.maximum(explained, 0.0).reshape(len(targets), -1, count).sum(axis=1)
         return owed / np.maximum(events.counts, 1)[:, None]
 
     def table(self) -> Table:

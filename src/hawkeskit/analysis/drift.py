@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from hawkeskit.analysis.intensity import Rows
-from hawkeskit.arrays import Floats, Ints
+from hawkeskit.arrays import Floats, Ints, sum_by
 from hawkeskit.data.clock import NANOSECONDS
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import stable_order
@@ -58,7 +58,7 @@ class Drift:
         if not self._process.linear or count < 10:
             return 1.0
         bins = ((self._times - events.start) / (events.end - events.start) * count).astype(np.int32)
-        background = np.bincount(np.minimum(bins, count - 1), self._background, count)
+        background = sum_by(np.minimum(bins, count - 1), self._background, count)
         if self._process.schedule.parts or events.gaps.size:
             background -= self._expected(
                 np.linspace(events.start, events.end, count + 1)[1:-1], count
@@ -80,14 +80,14 @@ class Drift:
         if last - first > 5_000_000:
             return None
         bins = (np.floor(self._times / width).astype(np.int64) - first) % _DAY_BINS
-        return self._test(bins, width * np.arange(first + 1, last + 1), _DAY_BINS)
+        return self._test(bins, width * np.arange(first + 1.0, last + 1), _DAY_BINS)
 
     def _expected(self, cuts: Floats, count: int) -> Floats:
         """The background of all types, in bins that take turns at the `cuts`."""
         timeline = self._process.schedule.timeline(self._events, cuts)
         total = timeline.rates(self._process.levels.sum(axis=0, keepdims=True))[:, 0]
         owners = np.searchsorted(cuts, timeline.begins, "right") % count
-        return np.bincount(owners, total * timeline.lengths, count)
+        return sum_by(owners, total * timeline.lengths, count)
 
     def _test(self, bins: Ints, cuts: Floats, count: int) -> Statistic | None:
         if not self._process.linear:

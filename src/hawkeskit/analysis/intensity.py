@@ -68,7 +68,7 @@ def _excitation(process: Process, events: Events, run: int, times: Floats, spent
     for rows, chain in process.chains(max(span, 0.0)):
         bank, size = chain.bank, max(_ENTRIES_AT_ONCE // chain.bank.states().size, 1)
         blocks = [slice(first, first + size) for first in range(0, times.size, size)]
-        counts = follow(bank_of(np.zeros((1, bank.count)), process.n_types), blocks)
+        counts = follow(bank_of(np.zeros((1, bank.n_rates)), process.n_types), blocks)
         for block, states in zip(blocks, follow(bank, blocks), strict=True):
             densities = next(counts) - states.cumsum(axis=1) if spent else states * bank.lanes[0]
             out[block, rows] = _applied(process, rows, chain.terms(densities))
@@ -125,9 +125,9 @@ def _between(process: Process, events: Events, grid: Floats) -> Floats:
         np.add.at(sums, stretch, _trace(process, events, timeline, True).by_piece)
         return sums[:-1]
     costs = np.zeros((grid.size, timeline.columns))
-    np.add.at(costs, (stretch[:, None], timeline.index), timeline.value * timeline.lengths[:, None])
+    np.add.at(costs, (stretch[:, None], timeline.which), timeline.value * timeline.lengths[:, None])
     triggered = np.diff(_excitation(process, events, 0, grid, True), axis=0)
-    return costs[:-1] @ process.levels.T + triggered * costs[:-1].any(axis=1)[:, None]
+    return costs[:-1] @ process.levels.T + triggered * (costs[:-1].sum(axis=1, keepdims=True) > 0)
 
 
 class Rows(NamedTuple):

@@ -289,6 +289,19 @@ class Events:
             openings=None if self.openings is None else self.openings[low:high],
         )
 
+    def head(self, count: int) -> "Events":
+        """The events up to about this many, in windows that end with them."""
+        run = int(np.searchsorted(self.bounds, count, "right")) - 1
+        ends = np.append(self.ends[:run], max(self.times[count], self.starts[run]))
+        return self.replaced(
+            slice(count + 1),
+            sequence_labels=self.sequence_labels[: run + 1],
+            bounds=np.append(self.bounds[: run + 1], count + 1),
+            starts=self.starts[: run + 1],
+            ends=ends,
+            openings=self.first_starts[: run + 1],
+        )
+
     def within(self, run: int, start: float, end: float) -> "Events":
         """One sequence in another window, without the events after it."""
         low, high = self.bounds[run : run + 2]

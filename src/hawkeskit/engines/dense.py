@@ -59,8 +59,9 @@ class Reading(NamedTuple):
     blend: Floats
 
     def rows(self, rows: slice) -> "Reading":
-        first, theta, weights, *shared = self
-        return Reading(first + rows.start, theta[rows], weights[rows], *shared)
+        return self._replace(
+            first=self.first + rows.start, theta=self.theta[rows], weights=self.weights[rows]
+        )
 
 
 class Sums(NamedTuple):
@@ -119,7 +120,7 @@ def _chunk_sums(
     while low < high:
         stop = min(stream.bounds[window + 1], high)
         for event in stride(first_from(times, low, stop, stream.starts[window]), stop, 1):
-            b = np.int64(types[event]) - first_target
+            b = int(types[event]) - first_target
             if (b < 0) | (b >= targets):
                 continue
             # Steps of the golden ratio cannot fall in step with a pattern in the data.
@@ -140,8 +141,8 @@ def _chunk_sums(
                     density = load(state, at) * scale
                     store(densities, at, density)
                     add_to(level, b * size + at, density)
-            for k in stride(0, timeline.index.shape[1], 1):
-                base[b, np.uint32(timeline.index[piece, k])] += timeline.value[piece, k] * inverse
+            for k in stride(0, timeline.which.shape[1], 1):
+                base[b, np.uint32(timeline.which[piece, k])] += timeline.value[piece, k] * inverse
             if room == 0:
                 continue
             width = columns.width[b]
@@ -162,10 +163,10 @@ def _chunk_sums(
                 slope = dot(weights, own + h * size, state, spans[h, 0], spans[h, 1])
                 buffers[np.uint64(row + width + h - 1)] = slope * inverse
             # Few of the baseline's columns are on, so their rows are added one event at a time.
-            for k in stride(0, timeline.index.shape[1], 1):
-                column, value = timeline.index[piece, k], timeline.value[piece, k] * inverse
-                for other in stride(0, timeline.index.shape[1], 1):
-                    gram[b, np.uint32(column), np.uint32(timeline.index[piece, other])] += (
+            for k in stride(0, timeline.which.shape[1], 1):
+                column, value = timeline.which[piece, k], timeline.value[piece, k] * inverse
+                for other in stride(0, timeline.which.shape[1], 1):
+                    gram[b, np.uint32(column), np.uint32(timeline.which[piece, other])] += (
                         value * timeline.value[piece, other] * inverse
                     )
                 place = (b * room + column) * room + corner
@@ -204,12 +205,12 @@ def dense_sums(
     columns: Columns | None,
     gradient: bool = True,
     shares: Floats = EVERY_EVENT,
-    opening: Floats | None = None,
+    carry: Callable[[Ints], Floats] | None = None,
 ) -> Iterator[tuple[range, Sums]]:
     """The sums, a batch of the reading's rows at a time. Without `columns` there is no `gram`.
 
     Without `gradient`, there are only `logs`. With `shares`, only about that share of each
-    target's events are scored. `opening` is as for `carries`.
+    target's events are scored. `carry` stands in for `carries`.
     """
     targets, dials, corner = len(reading.theta), len(reading.spans) - 1, timeline.columns
     state = sum(bank.moments), bank.lanes.shape[1]
@@ -218,10 +219,10 @@ def dense_sums(
     batches = target_batches(wanted.width + corner, 1 << 22, most)
     widest, scored = int(wanted.width.max()), shares.mean() if shares.size else 1.0
     each = (10 + state[0] * state[1] / 5 + widest**2 / 100) * scored
-    ns_per_event = 2 + each * targets * bank.count / state[1] / len(batches)
+    ns_per_event = 2 + each * targets * bank.n_rates / state[1] / len(batches)
     edges = chunk_edges(stream, ns_per_event, least=8 * targets * (256 if gradient else 1))
-    states = carries(stream, bank, edges, opening)
-    alone = reading.places.size == corner == bank.count == 1
+    states = carries(stream, bank, edges) if carry is None else carry(edges)
+    alone = reading.places.size == corner == bank.n_rates == 1
     alone &= bank.moments in ((1,), (3,)) and not shares.size
 
     def run(batch: range, c: int) -> Sums:

@@ -96,7 +96,7 @@ def _add_slopes(
     states, sums, gram, piece = block.states, block.sums, out.gram[b], block.marks[2, 0]
     scales, corner = len(decays), timeline.columns
     n_types = states.shape[1] // scales
-    last, index, value = corner + scales * n_types, timeline.index[piece], timeline.value[piece]
+    last, index, value = corner + scales * n_types, timeline.which[piece], timeline.value[piece]
     level, alone = _sum_of(sums[LEVEL], count), _sum_of(sums[product_row(scales, 0, 0)], count)
     for k in range(index.size):
         out.base[b, index[k]] += value[k] * level
@@ -207,8 +207,8 @@ def _add_block(
 @inline
 def _alike(timeline: Timeline, one: int, other: int) -> bool:
     same = True
-    for k in range(timeline.index.shape[1] if one != other else 0):
-        same &= timeline.index[one, k] == timeline.index[other, k]
+    for k in range(timeline.which.shape[1] if one != other else 0):
+        same &= timeline.which[one, k] == timeline.which[other, k]
         same &= timeline.value[one, k] == timeline.value[other, k]
     return same
 
@@ -274,7 +274,7 @@ def _chunk_sums(
     _add_block(stream.types, timeline, model, block, count, out, trace)
 
 
-_NO_TRACE = Trace(*np.empty((3, 0)), np.empty((0, 0)))
+_NO_TRACE = Trace(np.empty(0), np.empty(0), np.empty(0), np.empty((0, 0)))
 
 
 class GapEngine:
@@ -308,7 +308,7 @@ class GapEngine:
 
         def run(batch: range, c: int) -> Sums:
             sums = Sums.zeros(len(batch), timeline.columns, states.shape[1:], size)
-            model, span = _Model(*self._link, decays, theta, batch.start), edges[c : c + 2]
+            model, span = _Model(*self._link, decays, theta, batch.start), (edges[c], edges[c + 1])
             _chunk_sums(stream, timeline, bank, states[c].copy(), *span, model, sums, _NO_TRACE)
             return sums
 
@@ -319,7 +319,7 @@ class GapEngine:
         (stream, timeline), n_types = self._course, len(theta)
         bank, count = bank_of(np.array([decays]), n_types, (3,)), stream.times.size
         pieces = np.zeros((timeline.begins.size * by_piece, n_types))
-        found = Trace(*np.zeros((2, count)), np.zeros(n_types), pieces)
+        found = Trace(np.zeros(count), np.zeros(count), np.zeros(n_types), pieces)
         model, sums = _Model(*self._link, decays, theta, 0), Sums.zeros(n_types, 0, (0, 0), 0)
         _chunk_sums(stream, timeline, bank, bank.states(), 0, count, model, sums, found)
         return found

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Floats
+from hawkeskit.arrays import Floats, Index
 from hawkeskit.engines.compiled import HORIZON, add_log, fade, flushed, inline, kernel, prefetch
 from hawkeskit.engines.scan import Bank, bank_of, carries
 from hawkeskit.engines.stream import Stream, chunk_edges, weight_of, window_of
@@ -57,7 +57,7 @@ class FactorSums(NamedTuple):
 
 
 @inline
-def _settle(own: Floats, i: int, decays: Decays, now: float, head: int) -> None:
+def _settle(own: Floats, i: Index, decays: Decays, now: float, head: int) -> None:
     if own[i, _WHEN] != now or own[i, _HEAD] != head:
         for p in range(len(decays)):
             x, at = min(decays[p] * (now - own[i, _WHEN]), HORIZON), _OWN + 3 * p
@@ -149,8 +149,8 @@ def _forward(
             intensity += decays[p] * excited
         logs, product = add_log(logs, product, intensity)
         work[scales, n] = inverse = 1 / intensity
-        for k in range(timeline.index.shape[1]):
-            level[i, np.uint32(timeline.index[piece, k])] += timeline.value[piece, k] * inverse
+        for k in range(timeline.which.shape[1]):
+            level[i, np.uint32(timeline.which[piece, k])] += timeline.value[piece, k] * inverse
         for p in range(scales):
             scale = decays[p] * inverse
             slopes[p] += scale * traces[p, 0]

@@ -1,6 +1,6 @@
 """The search for each event's likeliest parents."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,9 +33,9 @@ class Weights(NamedTuple):
 
 @inline
 def _effect(
-    shape: Shape, amounts: Floats, at: tuple[int, int], j: int, delay: float, bound: bool
+    shape: Shape, amounts: Floats, at: tuple[Any, int], j: Any, delay: float, bound: bool
 ) -> float:
-    """What one event adds after this delay, with branching `amounts[at]`; or at most, ever after."""
+    """What one event adds at this delay, with branching `amounts[at]`; or at most, from then on."""
     effect, rates = 0.0, shape.rates
     for p in range(shape.orders.size):
         rate = rates[p, min(at[0], rates.shape[1] - 1), min(j, rates.shape[2] - 1)]

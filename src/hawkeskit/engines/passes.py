@@ -9,7 +9,7 @@ from hawkeskit.arrays import Floats, Ints
 from hawkeskit.data.events import Events
 from hawkeskit.engines.dense import EVERY_EVENT, Columns, Reading, Sums, dense_sums
 from hawkeskit.engines.lowrank import Decays, FactorSums, factor_sums
-from hawkeskit.engines.scan import Bank, exposure
+from hawkeskit.engines.scan import Bank, carries, exposure
 from hawkeskit.engines.stream import gap_statistics, longest_delay, stream_of, total_weights
 from hawkeskit.engines.timeline import Timeline, steady
 
@@ -21,6 +21,8 @@ class Passes:
     counts: Ints
     duration: float
     costs: Floats
+    # The last chunk's first event and state, for the bank of the latest pass.
+    _carried: tuple[Bank, int, Floats] | None = None
 
     def __init__(self, events: Events, timeline: Timeline | None = None) -> None:
         self.events, self.stream = events, stream_of(events)
@@ -49,7 +51,8 @@ class Passes:
         self.totals = total_weights(self.stream, self.counts)
 
     def exposure(self, bank: Bank) -> Floats:
-        return exposure(self.stream, bank, self.totals)
+        known = self._carried if self._carried and self._carried[0] is bank else None
+        return exposure(self.stream, bank, self.totals, known and known[1:])
 
     def dense(
         self,
@@ -59,7 +62,14 @@ class Passes:
         gradient: bool = True,
         shares: Floats = EVERY_EVENT,
     ) -> Iterator[tuple[range, Sums]]:
-        return dense_sums(self.stream, self.timeline, bank, reading, columns, gradient, shares)
+        def carry(edges: Ints) -> Floats:
+            states = carries(self.stream, bank, edges)
+            self._carried = (bank, edges[-2], states[-1]) if edges.size > 2 else None
+            return states
+
+        return dense_sums(
+            self.stream, self.timeline, bank, reading, columns, gradient, shares, carry
+        )
 
     def factors(self, theta: Floats, decays: Decays, diagonal: bool) -> FactorSums:
         return factor_sums(self.stream, self.timeline, theta, decays, diagonal)

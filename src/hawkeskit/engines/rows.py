@@ -98,10 +98,10 @@ def factor_rows(
         last = w + 1 == stream.starts.size or stream.heads[w + 1] == w + 1
         whole = stream.heads[w] == w
         for k in range(own.shape[0] and (high - low if whole else own.shape[0])):
-            j = types[low + k] if whole else k
-            _settle(own, j, decay, start, stream.ends[w])
+            i = np.uint32(types[low + k] if whole else k)
+            _settle(own, i, decay, start, stream.ends[w])
             if last:
-                own[j, 0], own[j, 1], own[j, 2] = 0.0, 0.0, -np.inf
+                own[i, 0], own[i, 1], own[i, 2] = 0.0, 0.0, -np.inf
         if last:
             taken, then = high, -np.inf
             for r in range(rank):
@@ -127,9 +127,9 @@ def add_baselines(stream: Stream, timeline: Timeline, levels: Floats, out: Float
             now, i = stream.times[n], np.uint32(stream.types[n])
             before, piece = piece, piece_at(timeline, piece, w, now)
             for over in range(before, piece):
-                for k in range(timeline.index.shape[1]):
+                for k in range(timeline.which.shape[1]):
                     amount = timeline.value[over, k] * timeline.lengths[over]
-                    passed[timeline.index[over, k]] += amount
+                    passed[timeline.which[over, k]] += amount
             rate = baseline_in(timeline, piece, levels, i)
             integral = rate * (now - timeline.begins[piece])
             for c in range(passed.size):

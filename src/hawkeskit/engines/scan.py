@@ -35,7 +35,7 @@ _SPENT = 45.0
 
 
 class Bank(NamedTuple):
-    """Lane `j * count + r` is source j at its r-th rate.
+    """Lane `j * n_rates + r` is source j at its r-th rate.
 
     `lanes` has three rows: each lane's rate, its source, and the least rate in its vector. The
     rates repeat every `period` lanes. `moments[c]` rows of the state carry the tilt's c-th
@@ -43,7 +43,7 @@ class Bank(NamedTuple):
     """
 
     lanes: Floats
-    count: int
+    n_rates: int
     period: int
     moments: tuple[int, ...]
     reach: float
@@ -102,8 +102,8 @@ def take_in(
     """Add an event that is `delay` old, to the lanes where that is within `reach` e-foldings."""
     at, size = np.uint64(event), bank.lanes.shape[1]
     source = np.int64(stream.types[at])
-    weight, first = weight_of(stream.weights, at), source * bank.count
-    for lane in stride(first - (first & (WIDTH - 1)), first + bank.count, WIDTH):
+    weight, first = weight_of(stream.weights, at), source * bank.n_rates
+    for lane in stride(first - (first & (WIDTH - 1)), first + bank.n_rates, WIDTH):
         trace, x = if_equal(load(bank.lanes, size + lane), source, weight, 0.0), filled(0.0)
         if delay > 0:
             if bank.lanes[2, lane] * delay > reach:
@@ -242,18 +242,31 @@ def _edge_states(stream: Stream, bank: Bank, low: int, high: int, out: Floats) -
         add_scaled(out[1], 1.0, out[2])
 
 
-def exposure(stream: Stream, bank: Bank, totals: Floats) -> Floats:
+def exposure(
+    stream: Stream, bank: Bank, totals: Floats, last: tuple[int, Floats] | None = None
+) -> Floats:
     """The mass of each row's density inside the windows, shape (rows, sources, rates).
 
     `totals[c]` is each type's weight in the windows, times the tilt's c-th power. The mass that
     is still to come is the sum of the rows up to one's own, so only the edges' states are needed.
+    `last` is an event and the state there, if one is known, which spares a scan.
     """
     edges, n_types = bank.states(3), totals.shape[1]
-    _edge_states(stream, bank, 0, stream.starts.size, edges)
-    mass = (edges[0] - edges[1])[:, : n_types * bank.count].reshape(-1, n_types, bank.count)
+    if last is not None and stream.starts.size == 1 and stream.times[last[0]] >= stream.starts[0]:
+        (event, state), end = last, stream.ends[0]
+        scored = int(np.searchsorted(stream.times, stream.starts[0]))
+        summarise(stream, bank, edges[0], 0, scored, stream.starts[0], bank.reach)
+        summarise(stream, bank, edges[1], event, stream.times.size, end, bank.reach)
+        join(bank, state.copy(), np.array([end - stream.times[event]]), edges[1:2])
+    else:
+        _edge_states(stream, bank, 0, stream.starts.size, edges)
+    mass = (edges[0] - edges[1])[:, : n_types * bank.n_rates].reshape(-1, n_types, bank.n_rates)
     row = 0
     for c, moments in enumerate(bank.moments):
         mass[row] += totals[c][:, None]
         np.cumsum(mass[row : row + moments], axis=0, out=mass[row : row + moments])
         row += moments
+    # A mass that is lost in rounding must not let a branching grow for nothing.
+    rounding = 1e-14 * (totals[0][:, None] + edges[0, 0, : mass[0].size].reshape(mass[0].shape))
+    np.maximum(mass[: bank.moments[0]], rounding, out=mass[: bank.moments[0]])
     return mass

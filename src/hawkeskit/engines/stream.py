@@ -31,9 +31,10 @@ class Stream(NamedTuple):
 
 
 def stream_of(events: Events) -> Stream:
-    weights, (*windows, runs) = _NONE if events.weights is None else events.weights, events.windows
+    bounds, starts, ends, runs = events.windows
+    weights = _NONE if events.weights is None else events.weights
     heads = frozen(np.searchsorted(runs, runs)) if events.gaps.size else runs
-    return Stream(events.times, events.types, weights, _NONE, *windows, heads)  # type: ignore[call-arg]
+    return Stream(events.times, events.types, weights, _NONE, bounds, starts, ends, heads)
 
 
 @inline

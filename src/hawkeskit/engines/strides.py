@@ -8,12 +8,14 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
+from numba.core.types.common import SimpleIteratorType
+from numba.core.types.misc import EphemeralPointer
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 
-class _StrideType(types.SimpleIteratorType):  # type: ignore[misc]
+class _StrideType(SimpleIteratorType):
     def __init__(self) -> None:
         super().__init__("stride", numba.intp)
 
@@ -22,7 +24,7 @@ class _StrideType(types.SimpleIteratorType):  # type: ignore[misc]
 class _StrideModel(models.StructModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Any) -> None:
         fields = [
-            ("at", types.EphemeralPointer(numba.intp)),
+            ("at", EphemeralPointer(numba.intp)),
             ("stop", numba.intp),
             ("step", numba.intp),
         ]

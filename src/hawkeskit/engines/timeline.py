@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Floats, Ints
+from hawkeskit.arrays import Floats, Index, Ints, sum_by
 from hawkeskit.engines.compiled import inline
 from hawkeskit.engines.strides import stride
 
@@ -12,21 +12,21 @@ from hawkeskit.engines.strides import stride
 class Timeline(NamedTuple):
     """Window w is cut into pieces `firsts[w]:firsts[w + 1]`.
 
-    Piece k begins at `begins[k]`. Type i's baseline in it is `levels[i, index[k]] @ value[k]`,
+    Piece k begins at `begins[k]`. Type i's baseline in it is `levels[i, which[k]] @ value[k]`,
     where `levels` has `columns` columns.
     """
 
     firsts: Ints
     begins: Floats
     lengths: Floats
-    index: Ints
+    which: Ints
     value: Floats
     columns: int
 
     def costs(self) -> Floats:
         """The integral of each column."""
         amounts = self.value * self.lengths[:, None]
-        return np.bincount(self.index.ravel(), amounts.ravel(), self.columns)
+        return sum_by(self.which.ravel(), amounts.ravel(), self.columns)
 
     def pieces_of(self, windows: Ints, times: Floats) -> Ints:
         """The piece of its window that holds each time, or else the nearest one."""
@@ -41,7 +41,7 @@ class Timeline(NamedTuple):
 
     def rates(self, levels: Floats, pieces: Ints | slice = slice(None)) -> Floats:
         """Each type's baseline in these pieces, shape (pieces, types)."""
-        parts = zip(self.index[pieces].T, self.value[pieces].T, strict=True)
+        parts = zip(self.which[pieces].T, self.value[pieces].T, strict=True)
         return sum(levels.T[index] * value[:, None] for index, value in parts)  # type: ignore[return-value]
 
 
@@ -62,8 +62,8 @@ def piece_at(timeline: Timeline, piece: int, window: int, now: float) -> int:
 
 
 @inline
-def baseline_in(timeline: Timeline, piece: int, levels: Floats, row: int) -> float:
+def baseline_in(timeline: Timeline, piece: int, levels: Floats, row: Index) -> float:
     rate = 0.0
-    for k in stride(0, timeline.index.shape[1], 1):
-        rate += levels[row, np.uint32(timeline.index[piece, k])] * timeline.value[piece, k]
+    for k in stride(0, timeline.which.shape[1], 1):
+        rate += levels[row, np.uint32(timeline.which[piece, k])] * timeline.value[piece, k]
     return rate

@@ -23,7 +23,7 @@ _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _WORD = ir.IntType(32)
 
 
-class _VectorType(types.Type):  # type: ignore[misc]
+class _VectorType(types.Type):
     def __init__(self) -> None:
         super().__init__(name="vector")
 

@@ -1,4 +1,4 @@
-"""The ETAS model of aftershocks: a power law, weights that grow with magnitude, and Ogata's form."""
+"""The ETAS model of aftershocks: a power law, with weights that grow with magnitude."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -49,7 +49,7 @@ class EtasFit(Fit):
         )
         facts = {
             f"Ogata's, at M {self.reference:g}": listed,
-            "Gutenberg-Richter": f"b {cell(law.b)}, for magnitudes {law.least:g} to {law.largest:g}",
+            "Gutenberg-Richter": f"b {cell(law.b)}, magnitudes {law.least:g} to {law.largest:g}",
         }
         return replace(page, facts={**page.facts, **facts})
 

@@ -76,7 +76,7 @@ def fit(
         2e-5, or 0.001 nats for each parameter beyond 50,000 if that is more.
     initial
         An earlier model of the same kind. The fit climbs from it to the nearest optimum, in a
-        few passes, with no search.
+        few passes, with no search. Further scales that the kernel asks for are searched for.
     engine
         "jax" makes the passes over the events in JAX, on a GPU if it has one.
     ties

@@ -24,7 +24,7 @@ _FIRM = 11.0
 
 
 def _radius_gradient(model: Hawkes) -> tuple[Floats, float]:
-    """The spectral radius's gradient in each term's branching, and its lead over the next eigenvalue."""
+    """The spectral radius's gradient in each term, and its lead over the next eigenvalue."""
     matrix = model.process.offspring.matrix
     values, right = np.linalg.eig(matrix)
     mirrored, left = np.linalg.eig(matrix.T)
@@ -217,7 +217,7 @@ def from_information(
     links = links._replace(smallest=least.min(axis=1).ravel())
     if count == 1 and process.linear and model.marks is None:
         radius = links
-    dials = _dial_spread(
+    settings = _dial_spread(
         model,
         problem,
         np.append(wanted, problem.learns_marks),
@@ -238,7 +238,7 @@ def from_information(
         ),
         links,
         jumps._replace(smallest=(least * peaks.swapaxes(0, 1)).min(axis=1).ravel()),
-        dials,
+        settings,
         radius if smooth else None,
     )
 

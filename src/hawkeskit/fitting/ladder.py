@@ -16,6 +16,7 @@ from hawkeskit.fitting.fit import recipe_for
 from hawkeskit.fitting.recipe import Recipe
 from hawkeskit.fitting.result import Fit, fit_by
 from hawkeskit.fitting.ties import TieRule, Ties, settle_ties
+from hawkeskit.model import Hawkes
 from hawkeskit.parts.baselines.shapes import Periodic, Steps, Trend
 from hawkeskit.parts.baselines.whole import Baseline, Part
 from hawkeskit.parts.kernels import Exponential, FreeForm
@@ -54,7 +55,7 @@ class _Ladder:
     def fits(self) -> list[Fit]:
         return [fit for fit in self._tried.values() if fit is not None]
 
-    def fit(self, recipe: Recipe, **changes: Any) -> Fit | None:
+    def fit(self, recipe: Recipe, initial: Hawkes | None = None, **changes: Any) -> Fit | None:
         """None where the parts do not combine, or are too many for these events."""
         recipe, events = replace(recipe, **changes), self.events
         key = repr(
@@ -77,7 +78,7 @@ class _Ladder:
             if len(self.fits) < 2 or _EVENTS_A_PARAMETER * events.n_types * (levels + links) <= len(
                 events
             ):
-                self._tried[key] = fit_by(recipe, events, self._ties)
+                self._tried[key] = fit_by(recipe, events, self._ties, initial)
         return self._tried[key]
 
     def climb(self, start: Fit, changes: Iterable[dict[str, Any]], patience: int) -> Fit:
@@ -96,13 +97,24 @@ def _periods(events: Events) -> list[float]:
     periods = list(_DAYS)
     if events.unit is not None:
         periods = [NANOSECONDS[name] / NANOSECONDS[events.unit] for name in "dwy"]
-    times, power = events.times[:: events.times.size // 200_000 + 1], {}
-    for period in (p for p in periods if 1.9 * p <= events.end - events.start < 20_000 * p):
-        turns = np.exp(2j * np.pi / period * (times - events.start))
-        # Rayleigh's statistic, which for Poisson events is standard exponential.
-        power[period] = max(abs((turns**k).sum()) ** 2 for k in (1, 2, 3)) / times.size
-    shown = [period for period in power if power[period] > 6]
-    return shown if events.unit else sorted(shown, key=lambda period: -power[period])[:2]
+    times, span = (
+        events.times[:: events.times.size // 50_000 + 1] - events.start,
+        events.end - events.start,
+    )
+
+    def power(frequency: float) -> float:
+        """Rayleigh's statistic, which for Poisson events is standard exponential."""
+        turns = np.exp(2j * np.pi * frequency * times)
+        return float(max(abs((turns**k).sum()) ** 2 for k in (1, 2, 3)) / times.size)
+
+    shown = {
+        p: found for p in periods if 1.9 * p <= span < 20_000 * p and (found := power(1 / p)) > 6
+    }
+    if events.unit is not None:
+        return list(shown)
+    # Clustering raises the power everywhere, so a mere guess has to stand above its neighbours.
+    near = {p: np.median([power(1 / p + k / span) for k in range(1, 6)]) for p in shown}
+    return sorted((p for p in shown if shown[p] > 4 * near[p]), key=lambda p: -shown[p])[:2]
 
 
 def _families(events: Events) -> Iterator[list[list[Part]]]:
@@ -126,16 +138,26 @@ def _families(events: Events) -> Iterator[list[list[Part]]]:
 def _best_baseline(ladder: _Ladder, start: Fit) -> Fit:
     for rivals in _families(ladder.events):
         found = (
-            ladder.climb(start, ({"baseline": start.recipe.baseline + part} for part in sizes), 2)
+            ladder.climb(start, ({"baseline": start.recipe.baseline + part} for part in sizes), 3)
             for sizes in rivals
         )
         start = min(list(found), key=lambda fit: fit.bic)
     return start
 
 
+def _more_scales(ladder: _Ladder, fit: Fit) -> Fit:
+    """Each scale is added to the fit before, for as long as that helps."""
+    while (count := fit.model.kernel.n_terms + 1) <= _MOST_SCALES:
+        initial = fit.model if fit.model.rank is None else None
+        more = ladder.fit(fit.recipe, initial, kernel=Exponential(scales=count))
+        if more is None or more.bic >= fit.bic:
+            break
+        fit = more
+    return fit
+
+
 def _best_kernel(ladder: _Ladder, start: Fit) -> Fit:
-    events, more = ladder.events, range(2, _MOST_SCALES + 1)
-    scales = ladder.climb(start, ({"kernel": Exponential(scales=count)} for count in more), 1)
+    events, scales = ladder.events, _more_scales(ladder, start)
     others = [PowerLaw(), FreeForm(), Exponential(per="target"), Exponential(per="pair")]
     others = others[: 0 if events.n_types > _FEW_TYPES else 2 if events.n_types == 1 else 4]
     best = ladder.climb(scales, ({"kernel": kernel} for kernel in others), len(others))
@@ -145,8 +167,9 @@ def _best_kernel(ladder: _Ladder, start: Fit) -> Fit:
         best = ladder.climb(
             best, ({"marks": Marks(rule), "kernel": k} for k in kernels for rule in rules), 9
         )
-    if events.n_types <= _FEW_TYPES and "refractoriness" in best.check().causes:
-        changes = ({"kernel": Exponential(scales=count), "link": ReLU()} for count in (1, 2, 3))
+    affordable = len(events) * events.n_types <= 500_000 and events.counts.min() >= 100
+    if affordable and "refractoriness" in best.check().causes:
+        changes = ({"kernel": Exponential(scales=count), "link": ReLU()} for count in (1, 2))
         best = min(best, ladder.climb(scales, changes, 2), key=lambda fit: fit.bic)
     return best
 
@@ -205,7 +228,7 @@ def choose(
         ladder = _Ladder(*settle_ties(events, ties, tick, recipe.seed))
         plain = ladder.fit(recipe)
         assert plain is not None
-        null = {
+        null: dict[str, Any] = {
             "branching": np.broadcast_to(nothing, (1, events.n_types, events.n_types)),
             "structure": None,
         }
@@ -217,15 +240,10 @@ def choose(
         # Parts that stood in for a slow time scale may no longer be needed.
         parts, given = best.recipe.baseline.parts, len(recipe.baseline.parts)
         for dropped in range(given, len(parts)):
-            simpler = ladder.fit(
-                best.recipe, baseline=Baseline(None, parts[:dropped] + parts[dropped + 1 :])
-            )
-            if (
-                simpler
-                and isinstance(kernel := simpler.recipe.kernel, Exponential)
-                and not kernel.per
-            ):
-                ladder.fit(simpler.recipe, kernel=Exponential(scales=kernel.n_terms + 1))
+            baseline = Baseline(None, parts[:dropped] + parts[dropped + 1 :])
+            simpler = ladder.fit(best.recipe, best.model, baseline=baseline)
+            if simpler and simpler.model.process.shared_scales and simpler.model.process.linear:
+                _more_scales(ladder, simpler)
         fits = sorted(ladder.fits, key=lambda fit: fit.bic)
         chosen = replace(fits[0], ladder=_table(fits, ladder.events))
     if not chosen.converged:

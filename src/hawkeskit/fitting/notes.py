@@ -77,5 +77,7 @@ def _tie_notes(fit: "Fit") -> list[str]:
     if reason == REDRAWN:
         spread += f", and then {REDRAWN}, so the standard errors are too small"
     lost = "" if reason == REDRAWN else ", which also blurs the direction of links"
-    hidden = f"The clock cannot resolve the decay: most of the excitation falls within one tick{lost}."
+    hidden = (
+        f"The clock cannot resolve the decay: most of the excitation falls within one tick{lost}."
+    )
     return [f"{spread}.", *[hidden] * bool(blurred)]

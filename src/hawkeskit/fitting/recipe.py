@@ -33,7 +33,7 @@ _POOL = "pool rare types with min_count (--min-count)"
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """`branching` holds the known values, shape (terms or 1, types, types), with NaN for the rest."""
+    """`branching` holds known values, shape (terms or 1, types, types), and NaN for the rest."""
 
     kernel: Delay
     link: Link
@@ -116,7 +116,7 @@ class Recipe:
                 )
             except ImportError as error:
                 raise InputError(str(error)) from None
-        weigher = self.marks and Weigher(self.marks, events)
+        weigher = None if self.marks is None else Weigher(self.marks, events)
         return self.posed(engine(events, schedule.timeline(events)), schedule, weigher)
 
     def posed(self, passes: Passes, schedule: Baseline, weigher: Weigher | None = None) -> Problem:

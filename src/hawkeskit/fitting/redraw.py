@@ -5,6 +5,9 @@ of links. So the times are redrawn under the fitted model and the model refitted
 stochastic EM algorithm, whose draws are Metropolis steps.
 """
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
@@ -104,6 +107,23 @@ def _sweep(
             a = b
 
 
+def _swept(
+    given: Any,
+    line: Floats,
+    times: Floats,
+    model: tuple[Floats, Floats, float],
+    tick: float,
+    seeds: tuple[int, int],
+    low: int,
+) -> Floats:
+    """New times for the stretch of events from `low`."""
+    high, reach = min(low + _STRETCH, times.size), tick + 3 * _REACH / model[2]
+    first, last = np.searchsorted(line, [line[low] - reach, line[high - 1] + reach])
+    own, rng = times[first:last].copy(), np.random.default_rng([*seeds, low])
+    _sweep(rng, given, *model, (int(first), low, high, int(last)), own)
+    return own[low - first : high - first]
+
+
 def redraw(moved: Events, floors: Floats, room: Floats, seed: int) -> Events | None:
     """`moved` is in order of `floors`, the times as given. None where it would take too long."""
     count, kernel = floors.size, Exponential()
@@ -137,16 +157,8 @@ def redraw(moved: Events, floors: Floats, room: Floats, seed: int) -> Events | N
             decay,
         )
 
-        def sweep(
-            low: int, model: tuple[Floats, Floats, float] = model, done: int = done
-        ) -> Floats:
-            high, reach = min(low + _STRETCH, count), tick + 3 * _REACH / model[2]
-            first, last = np.searchsorted(line, [line[low] - reach, line[high - 1] + reach])
-            own, rng = times[first:last].copy(), np.random.default_rng([seed, done, low])
-            _sweep(rng, given, *model, (int(first), low, high, int(last)), own)
-            return own[low - first : high - first]
-
         # Stretches are swept side by side, each seeing the others as they were.
+        sweep = partial(_swept, given, line, times, model, tick, (seed, done))
         times = np.concatenate(list(in_order(sweep, range(0, count, _STRETCH))))
         events = in_time_order(moved.replaced(times=times))
         problem = Problem(Passes(events))

@@ -1,5 +1,6 @@
 """From a recipe and its problem to a model: the right solver, from a search or an earlier model."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +16,10 @@ from hawkeskit.parts.kernels import Delay, Exponential
 from hawkeskit.parts.powerlaw import PowerLaw
 from hawkeskit.solvers.factors import FactorObjective, fit_factors, fit_factors_baseline, resumable
 from hawkeskit.solvers.linked import climb_linked, fit_linked, fit_linked_baseline
-from hawkeskit.solvers.newton import Solution, maximise
-from hawkeskit.solvers.objective import Objective
+from hawkeskit.solvers.newton import Solution
 from hawkeskit.solvers.problem import Problem
-from hawkeskit.solvers.search import fit_baseline
-from hawkeskit.solvers.shapes import climb_rows, dial_limits, fit_linear, settle_marks
+from hawkeskit.solvers.search import fit_baseline, fit_scales
+from hawkeskit.solvers.shapes import climb_from, fit_linear
 
 
 class Solved(NamedTuple):
@@ -39,12 +39,15 @@ def dials_of(model: Hawkes, problem: Problem, own: Delay | None = None) -> Float
 
 
 def baseline_value(recipe: Recipe, problem: Problem) -> float:
-    """The greatest log-likelihood with no excitation."""
-    if problem.columns == 1 and problem.levels is None:
+    """The greatest log-likelihood with no excitation, and with no level held."""
+    problem = replace(problem, levels=None)
+    if problem.columns == 1:
         return problem.passes.poisson_value()
     if recipe.structure is not None:
         return fit_factors_baseline(problem)
-    return (fit_baseline(problem) if recipe.linear else fit_linked_baseline(problem, recipe.link)).value
+    return (
+        fit_baseline(problem) if recipe.linear else fit_linked_baseline(problem, recipe.link)
+    ).value
 
 
 def _without_links(recipe: Recipe, problem: Problem, kernel: Delay) -> Solution:
@@ -68,6 +71,15 @@ def _resumed(
     """The climb from an earlier model. Types that are new to it start with no links."""
     process, places, corner = initial.process, positions(initial.labels), problem.columns
     rank = recipe.structure and recipe.structure.rank
+    if (
+        recipe.linear
+        and rank is None
+        and process.shared_scales
+        and kernel == Exponential(scales=kernel.n_terms)
+        and kernel.n_terms > len(process.terms)
+    ):
+        fewer = _resumed(recipe, problem, Exponential(scales=len(process.terms)), initial, labels)
+        return fit_scales(problem, Exponential(scales=kernel.n_terms), fewer)
     alike = [(type(k), k.n_terms, getattr(k, "per", None)) for k in (kernel, process.delay)]
     if alike[0] != alike[1] or rank != initial.rank or type(recipe.link) is not type(initial.link):
         raise InputError(
@@ -96,13 +108,7 @@ def _resumed(
     theta = np.hstack([levels, *terms])
     if not recipe.linear:
         return climb_linked(problem, recipe.link, (theta, dials), bool(np.isnan(given).any()))
-    if per:
-        rows = zip(theta, problem.own_dials(dials).reshape(len(theta), -1), strict=True)
-        return settle_marks(
-            problem, kernel, climb_rows(problem, kernel, [[row] for row in rows], dials)
-        )
-    limits = dial_limits(problem, kernel, dials)
-    return maximise(Objective(problem, kernel), theta, dials, limits, problem.tolerance)
+    return climb_from(problem, kernel, theta, dials)
 
 
 def solve(
@@ -150,7 +156,7 @@ def solve(
         problem.schedule.with_levels(found.theta[:, :corner], problem.passes.costs),
         kernel=kernel.at(problem.own_dials(found.dials)),
         link=recipe.link,
-        marks=problem.weigher and problem.weigher.fitted(found.dials[-1]),
+        marks=problem.weigher.fitted(found.dials[-1]) if problem.weigher else None,
         labels=labels,
         unit=clock.unit,
         origin=clock.origin,
@@ -177,7 +183,7 @@ def _count(recipe: Recipe, problem: Problem, branching: Floats) -> int:
         free = (
             np.broadcast_to(True, branching.shape) if held is None else np.isnan(held[:, corner:])
         )
-        links = np.count_nonzero(free & (branching > 0) if problem.l1 else free)
+        links = int(np.count_nonzero(free & (branching > 0) if problem.l1 else free))
     dials = np.isnan(kernel.dials()).sum()
     if per := getattr(kernel, "per", None):
         dials *= np.count_nonzero(problem.allowed if per == "pair" else problem.allowed.any(axis=1))

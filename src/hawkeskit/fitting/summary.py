@@ -104,7 +104,7 @@ def summarise(fit: "Fit") -> Summary:
     tables = [type_table(model.labels, types, title, rates)]
     if model.baseline_parts:
         (names, levels), shown = _levels(model), np.sort(np.argsort(-rates)[:_MATRIX_TYPES])
-        columns = {f"type {model.labels[i]}": levels[:, i] for i in shown}
+        columns = {f"of {model.labels[i]}": levels[:, i] for i in shown}
         tables.append(Table({"baseline": names, **columns}, f"The baseline's parts ({per})", 32))
     if linked and len(model.process.terms) > 1:
         tables.append(_terms(model, events.counts))
@@ -126,13 +126,10 @@ def _kernel_facts(fit: "Fit", per: str) -> dict[str, str]:
         " (given)" * (not fit.decay_learned),
     )
     if isinstance(kernel, PowerLaw):
-        endless = kernel.horizon is None or kernel.horizon == math.inf
-        return {
-            "kernel": f"power law, exponent {kernel.exponent:.5g}, offset {length(kernel.offset or 0)}{given}",
-            "horizon": "none"
-            if endless
-            else f"{length(kernel.horizon or 0)}: the branching counts up to this delay",
-        }
+        offset, horizon = length(kernel.offset or 0), length(kernel.horizon or math.inf)
+        counted = "none" if "inf" in horizon else f"{horizon}, up to which the branching counts"
+        shape = f"power law, exponent {kernel.exponent:.5g}, offset {offset}{given}"
+        return {"kernel": shape, "horizon": counted}
     if isinstance(kernel, FreeForm):
         return {
             "kernel": f"free form of {kernel.terms} terms, decay {kernel.decay:.5g} {per}{given}"

@@ -56,9 +56,9 @@ def settle_ties(events: Events, rule: TieRule, tick: Any, seed: int) -> tuple[Ev
     if reason := _why_real(events, pooled, found, tick, share):
         return events, Ties("keep", share, tick, reason)
     excited = found.value - pooled.poisson_value() > _CLEAR_GAIN
-    if excited and found.dials[0] + np.log(tick) > np.log(_BLURRED):
-        if (redrawn := redraw(moved, events.times, room, seed)) is not None:
-            return redrawn, Ties("spread", share, tick, REDRAWN)
+    quick = found.dials[0] + np.log(tick) > np.log(_BLURRED)
+    if excited and quick and (redrawn := redraw(moved, events.times, room, seed)) is not None:
+        return redrawn, Ties("spread", share, tick, REDRAWN)
     return blurred, Ties("spread", share, tick)
 
 

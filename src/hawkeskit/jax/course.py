@@ -26,14 +26,14 @@ class Segments(NamedTuple):
 class Columns(NamedTuple):
     """Of a `Timeline`."""
 
-    index: Array
+    which: Array
     value: Array
 
     def at(self, pieces: Array | None, shape: tuple[int, ...]) -> tuple[Array, Array]:
         """Each slot's columns and their values."""
         if pieces is None:
             return jnp.zeros((*shape, 1), jnp.int32), jnp.ones((*shape, 1))
-        return self.index[pieces], self.value[pieces]
+        return self.which[pieces], self.value[pieces]
 
     def baseline(self, levels: Array, part: Segments) -> Array:
         """At each slot, or 1 where it is not scored."""
@@ -44,14 +44,15 @@ class Columns(NamedTuple):
 
 class Course:
     def __init__(self, passes: Passes, rank: int | None) -> None:
-        stream, timeline, pieces = passes.stream, passes.timeline, None
+        stream, timeline = passes.stream, passes.timeline
+        pieces: Any = None
         slots, self.readers, self._givers = lay_out(passes.events, rank, None)
         self.targets: Ints = slots.target
         if timeline.columns > 1:
             windows = np.repeat(np.arange(stream.starts.size), np.diff(stream.bounds))
             pieces = timeline.pieces_of(windows, stream.times).astype(np.int32)[self.readers]
         self._segments = jax.device_put(Segments(slots, pieces, None))
-        self.columns = jax.device_put(Columns(timeline.index, timeline.value))
+        self.columns = Columns(jnp.asarray(timeline.which), jnp.asarray(timeline.value))
         self._weights: Any = passes.events.weights
 
     def segments(self, passes: Passes) -> Segments:

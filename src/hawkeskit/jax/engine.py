@@ -204,18 +204,19 @@ class DensePasses(Passes):
             self.timeline.columns,
             self._ready.result(),
         )
-        branching = reading.theta[:, corner:].reshape(n_types, bank.count, n_types).swapaxes(0, 1)
+        branching = reading.theta[:, corner:].reshape(n_types, bank.n_rates, n_types).swapaxes(0, 1)
         with jax.enable_x64():
             model = _Model(
                 *map(
-                    jnp.asarray, (reading.theta[:, :corner], branching, bank.lanes[0, : bank.count])
+                    jnp.asarray,
+                    (reading.theta[:, :corner], branching, bank.lanes[0, : bank.n_rates]),
                 )
             )
             segments = course.segments(self)
             sums, rows = _gradient_pass(model, segments, course.columns, bank.moments)
             logs, base, by_scale = jax.device_get(sums)
         level = bank.states(n_types)
-        level[:, :, : n_types * bank.count] = by_scale.transpose(2, 1, 3, 0).reshape(
+        level[:, :, : n_types * bank.n_rates] = by_scale.transpose(2, 1, 3, 0).reshape(
             *level.shape[:2], -1
         )
         if columns is None:
@@ -243,7 +244,7 @@ class DensePasses(Passes):
             gram, high = coming, min(low + count, n_types)
             if high < n_types:
                 coming = launch(high)
-            whole = (part[low:high] for part in (logs, base, level))
+            whole = logs[low:high], base[low:high], level[low:high]
             yield range(low, high), Sums(*whole, np.asarray(gram)[: high - low])
 
 

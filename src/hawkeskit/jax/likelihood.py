@@ -42,7 +42,7 @@ def parameters(model: Hawkes) -> dict[str, Array]:
     require_float64()
     if not model.process.plain:
         raise InputError(
-            f"The pure JAX functions take one decay, a constant baseline and no marks, not {model!r}."
+            f"These functions take one decay, a constant baseline and no marks, not {model!r}."
         )
     names = ["baseline", *(["branching"] if model.rank is None else ["u", "v", "diagonal"])]
     fields = {name: getattr(model, name) for name in names} | {"decay": model.kernel.decay}

@@ -43,7 +43,7 @@ def _place(maps: Floats, at: int) -> tuple[int, int, int, int]:
 def _spread(bank: Bank, maps: Floats, owners: Ints, theta: Floats, out: Floats) -> None:
     """`out[b, d]` reads from the state the sum of `maps[d]` times the branching, which ends each
     row of `theta`. Only source `owners[d]` counts, unless that is negative."""
-    count, lanes = bank.count, bank.lanes[0]
+    count, lanes = bank.n_rates, bank.lanes[0]
     n_types = owners[-1]
     for at in range(maps.size):
         d, p, q, r = _place(maps, at)

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Floats, Ints, checked, frozen
+from hawkeskit.arrays import Floats, Ints, checked, frozen, sum_by
 from hawkeskit.data.events import Events
 from hawkeskit.engines.compiled import fade, kernel
 from hawkeskit.errors import InputError
@@ -116,7 +116,7 @@ class Marks:
             return np.ones(1)
         values, chances, types = self.draw.atoms()
         if types is not None:
-            return np.bincount(types, chances * self.weights(values, types))
+            return sum_by(types, chances * self.weights(values, types))
         mean = (chances * self.weights(values, np.zeros(values.size, np.int32))).sum(keepdims=True)
         if self.rule == "weight":
             return mean
@@ -134,7 +134,7 @@ def _moments(
     raw: Floats,
     out: Floats,
 ) -> None:
-    """Set `raw` to exp(exponent * score - top), and sum by type 1 and it times 1, score, score^2."""
+    """Set `raw` to exp(exponent * score - top). Sum by type 1, and it times score^0, 1 and 2."""
     for n in range(scores.size):
         raw[n] = fade(max(top - exponent * scores[n], 0.0))
     if out.shape[1] == 1 and not chances.size:
@@ -257,6 +257,10 @@ class Weigher:
             weights, tilts = out
         weights = weights if events.weights is None else weights * events.weights
         return frozen(weights), frozen(tilts), variances
+
+    def of(self, events: Events) -> "Weigher":
+        """The same rule, for other events."""
+        return Weigher(self._marks, events)
 
     def fitted(self, dial: float) -> Marks:
         marks = self._marks

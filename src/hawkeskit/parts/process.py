@@ -219,7 +219,7 @@ def _by_term(name: str, values: ArrayLike, terms: int, shape: tuple[int, ...]) -
     return array.reshape(terms, *shape)
 
 
-def _dense_terms(name: str, values: ArrayLike, terms: int, count: int, signed: bool) -> list[Dense]:
+def _dense_terms(name: str, values: Any, terms: int, count: int, signed: bool) -> list[Dense]:
     dense = [Dense(name, matrix, count) for matrix in _by_term(name, values, terms, (count, count))]
     for term in dense:
         if not signed and (negative := np.argwhere(term.matrix < 0)).size:
@@ -289,7 +289,7 @@ def build_process(
     else:
         jumps = zip(
             _dense_terms("jump", jump, n_terms, count, signed), kernel.shape().rates, strict=True
-        )  # type: ignore[arg-type]
+        )
         terms = [Dense("jump", term.matrix / decay, count) for term, decay in jumps]
     process = Process(schedule, levels, tuple(terms), kernel, settled, rule and rule.settled(count))
     if custom:

@@ -51,8 +51,8 @@ def read_covariates(
             for at in rest
         ]
         times = None if when is None else _times(table, when)
-        epochs = isinstance(times, np.ndarray) and times.dtype.kind in "iuf" and clock.dated
-        if epochs and np.abs(times).min() > 3e8:
+        numbers = times if isinstance(times, np.ndarray) and times.dtype.kind in "iuf" else 0
+        if clock.dated and np.min(numbers) > 3e8:
             raise InputError("The events have dates, so give the covariates' times as dates too.")
         runs = None if run is None else cols.as_codes([table.column(run)], "sequence", "keep")
         offsets = None if times is None else clock.read("the covariates' time", times)

@@ -80,7 +80,7 @@ def _open_source(source: Any, form: Format) -> Source:
             frame = frame.reset_index(allow_duplicates=True)
         return Source([str(name) for name in frame], lambda at: _from_pandas(frame.iloc[:, at]))
     if isinstance(source, dict) or hasattr(source, "__arrow_c_stream__"):
-        return _from_lazy(pl.DataFrame(source).lazy())
+        return _from_lazy(pl.DataFrame(source, strict=False).lazy())
     raise InputError(
         f"Cannot read a {type(source).__name__}. Give a path, or a pandas, Polars or Arrow table. "
         "For arrays, use hk.Events."

@@ -90,8 +90,12 @@ def _forecast(fit: Fit, horizon: Any, seed: int, trusted: bool) -> str:
     events = fit.events
     if horizon is None:
         horizon = float(events.ends[-1] - events.starts[-1] or events.duration) / 20
+    expected = len(events) / events.duration * events.clock.span("horizon", horizon)
+    paths = int(np.clip(1e6 / max(expected + events.n_types, 1), 100, 2000))
     try:
-        ahead = fit.model.forecast(events, horizon, seed=seed, sequence=events.sequence_labels[-1])
+        ahead = fit.model.forecast(
+            events, horizon, paths=paths, seed=seed, sequence=events.sequence_labels[-1]
+        )
     except ExplosionError as error:
         return f"<p>There is no forecast. {escape(str(error))}</p>"
     notes = [] if trusted else ["The model failed its check, so the true ranges are likely wider."]

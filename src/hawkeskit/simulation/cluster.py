@@ -75,7 +75,7 @@ def _breed(
                     rest -= chance
         if count + owed > times.size:
             return parent, count, owed
-        time, source = times[parent], np.int64(types[parent])
+        time, source = times[parent], int(types[parent])
         for _ in range(owed):
             c, own = (
                 draw(channels, source, rng.random()) if stages.size > 1 else 0,
@@ -120,9 +120,9 @@ class _Background:
 
     def __init__(self, timeline: Timeline, levels: Floats) -> None:
         amounts = (timeline.value * timeline.lengths[:, None]).ravel()
-        order = np.argsort(timeline.index.ravel(), kind="stable")
+        order = np.argsort(timeline.which.ravel(), kind="stable")
         order = order[amounts[order] > 0]
-        pieces, self._costs = order // timeline.index.shape[1], timeline.costs()
+        pieces, self._costs = order // timeline.which.shape[1], timeline.costs()
         self._begins, self._lengths = timeline.begins[pieces], timeline.lengths[pieces]
         self._edges = np.append(0.0, np.cumsum(amounts[order]))
         self.means = levels * self._costs

@@ -101,7 +101,11 @@ def simulate(
     limit = None if max_events is None else whole("max_events", max_events)
     budget = Budget(limit, quick, process)
     timeline, rule = process.schedule.timeline(frame.replaced(gaps=NO_GAPS)), process.marks
-    drawn = rule and (rule, rule.distribution() if marks is None else as_distribution(marks))
+    drawn = (
+        None
+        if rule is None
+        else (rule, rule.distribution() if marks is None else as_distribution(marks))
+    )
     settings = int(paths), seed_number(seed), history, budget, parents, timeline, drawn
     request = Request(frame.start, frame.end, *settings)
     if clusters:

@@ -64,8 +64,7 @@ def _channels(process: Process, span: float) -> _Channels:
         kinds, rates = np.arange(count), kernel.shape().rates[0].T
         amounts = process.excitation.matrix.T
         return _Channels(amounts, rates, kinds, 1 + 0 * kinds, kinds[None], np.eye(count))
-    ((_, own),) = kernel.groups(count)
-    rates, maps, *_ = own.mixture(span)
+    rates, maps, *_ = kernel.groups(count)[0][1].mixture(span)
     terms, orders, lanes = np.nonzero(maps[0])
     types = np.vstack([term.matrix.T for term in process.terms])
     rows = terms * count + np.arange(count)[:, None]
@@ -80,10 +79,9 @@ def plan_routes(
     rates, stages = found.rates[:, found.lanes], found.stages
     within = -np.expm1(-rates * (end - start))
     amounts = found.amounts * within**stages
-    mean, arrays = amounts.sum(axis=1), map(np.ascontiguousarray, (1 / rates, within, found.rows))
-    routes = Routes(
-        mean, np.exp(-mean), alias_tables(amounts), stages, *arrays, alias_tables(found.types)
-    )  # type: ignore[call-arg]
+    waits, within, rows = map(np.ascontiguousarray, (1 / rates, within, found.rows))
+    mean, by_source, types = amounts.sum(axis=1), alias_tables(amounts), alias_tables(found.types)
+    routes = Routes(mean, np.exp(-mean), by_source, stages, waits, within, rows, types)
     # Stages have no memory, so row k of the state is the weight that has passed k of them.
     bank = bank_of(found.rates, process.n_types, (int(stages.max()),))
     state = history.state(bank, start, process.n_types)[:, :, found.lanes]

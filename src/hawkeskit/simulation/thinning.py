@@ -90,10 +90,8 @@ def _ogata(
 ) -> tuple[int, tuple[int, int, float]]:
     """Fresh candidates at the total bound. `place` is the path, count and time to go on from."""
     (path, count, now), n_types = place, model.baseline.size
-    # With only inhibition the bound stays put, so candidates need not wait for each other.
-    excites = False
-    for jump in model.jumps.ravel():
-        excites |= jump > 0
+    # With only inhibition the bound stays put, so it need not be worked out again.
+    excites = model.jumps.max() > 0
     piece, edge = _enter(timeline, model, 0, now)
     bound, waits, levels, used = _bound(model), np.empty(_AHEAD), np.empty(_AHEAD), _AHEAD
     for _ in range(_BETWEEN_INTERRUPTS // n_types):

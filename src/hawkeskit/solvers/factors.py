@@ -209,7 +209,7 @@ def fit_factors(
     best = max(running, key=lambda racer: racer.value).run(_MAX_PASSES, enough, report)
     left, passes = best.recent_gain, sum(racer.passes for racer in racers)
     own = problem.own_dials(best.dials)
-    order = own if kernel.decay is None else np.arange(own.size)
+    order = own if kernel.decay is None else np.arange(float(own.size))
     dials = problem.dials(own[np.argsort(order)], best.dials)
     theta = objective.tidied(best.theta, order)
     return Solution(theta, dials, float(best.value), left, bool(left < enough), passes)
@@ -217,6 +217,8 @@ def fit_factors(
 
 def fit_factors_baseline(problem: Problem) -> float:
     """The greatest log-likelihood with no excitation, found without a types x types array."""
-    objective = FactorObjective(Problem(problem.passes, problem.schedule), Structure(1, False, False))
+    objective = FactorObjective(
+        Problem(problem.passes, problem.schedule), Structure(1, False, False)
+    )
     theta = np.pad(problem.poisson(0) * (problem.passes.costs > 0), ((0, 0), (0, 3)))
     return Ascent(objective, theta, np.array([problem.decay_range[1]])).run(500, 0.01).value

@@ -1,5 +1,6 @@
 """Newton's method for every target at once, with the dials joined in by a Schur complement."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from hawkeskit.work import announce, in_order
 
 _MAX_PASSES = 200
 _LONGEST_DIAL_STEP = 0.7
+_CORRECTIONS = 4
+_KEPT_ENTRIES = 1 << 23
 # The gradient that stands for "may not move".
 _PINNED = -1e150
 
@@ -43,9 +46,13 @@ class _Rows(NamedTuple):
 
 
 class _Point(NamedTuple):
+    """`kept` holds the batches with their Gram matrices, unless those are too large to keep."""
+
     dials: Floats
     cost: Floats
     rows: _Rows
+    columns: Columns
+    kept: list[Local]
 
 
 def _columns(objective: Objective, theta: Floats, dials: Floats, before: _Point | None) -> Columns:
@@ -116,27 +123,52 @@ def _solve_rows(
         out.gains[i] += min(counts[i] * excess, 0.1)
 
 
+def _with_old_curvature(
+    objective: Objective, theta: Floats, dials: Floats, learn: Array, before: _Point
+) -> Iterator[Local]:
+    _, *fields, cost = objective.first_order(theta, dials, learn)
+    for old in before.kept:
+        own = (part[old.rows.start : old.rows.stop] for part in fields)
+        yield Local(old.rows, *own, cost)._replace(gram=old.gram)  # type: ignore[call-arg]
+
+
 def _evaluate(
-    objective: Objective, theta: Floats, dials: Floats, learn: Array, before: _Point | None
+    objective: Objective,
+    theta: Floats,
+    dials: Floats,
+    learn: Array,
+    before: _Point | None,
+    near: bool = False,
 ) -> _Point:
-    columns, (count, size) = _columns(objective, theta, dials, before), theta.shape
-    moving = np.count_nonzero(learn)
+    """If the point `before` is `near`, its Gram matrices serve again, which halves the pass."""
+    (count, size), moving, kept = theta.shape, np.count_nonzero(learn), []
+    if near and before is not None and before.kept:
+        columns, batches = (
+            before.columns,
+            _with_old_curvature(objective, theta, dials, learn, before),
+        )
+    else:
+        columns = _columns(objective, theta, dials, before)
+        batches = objective(theta, dials, columns, learn)
     shapes = (), (size,), (size,), (moving, size), (), (moving,), (moving, moving)
     rows = _Rows(theta, *(np.zeros((count, *shape)) for shape in shapes))
+    keep = not objective.signed and objective.counts.sum() > 50_000
+    keep &= count * (int(columns.width.max()) + objective.problem.columns) ** 2 < _KEPT_ENTRIES
 
     def solve(task: tuple[Local, int, int]) -> None:
         local, low, high = task
         model = columns, objective.lowest, objective.counts
         _solve_rows(local[3:], *model, local.rows.start, low, high, rows)
 
-    for local in objective(theta, dials, columns, learn):
+    for local in batches:
         own, count, width = slice(local.rows.start, local.rows.stop), *local.gram.shape[:2]
         rows.values[own], rows.gradient[own] = local.value, local.gradient
         if objective.held is not None:
             rows.gradient[own][~np.isnan(objective.held[own])] = _PINNED
         tasks = [(local, b, b + 1) for b in range(count)] if width > 150 else [(local, 0, count)]
         list(in_order(solve, tasks))
-    return _Point(dials, local.cost, rows)
+        kept += [local] if keep else []
+    return _Point(dials, local.cost, rows, columns, kept)
 
 
 def _dial_step(slope: Floats, curvature: Floats, room: Floats, reach: float) -> Floats:
@@ -160,6 +192,32 @@ def _dial_step(slope: Floats, curvature: Floats, room: Floats, reach: float) -> 
     return shift
 
 
+def _stepped(objective: Objective, rows: _Rows, lengths: Floats, shift: Floats) -> Floats:
+    trial = rows.theta + lengths * rows.step + np.einsum("h,bhf->bf", shift, rows.response)
+    np.maximum(trial, np.minimum(objective.lowest, rows.theta), out=trial)
+    if not objective.signed:
+        # A baseline keeps every intensity above zero, so it only vanishes at the last.
+        corner, far = objective.problem.columns, abs(shift).max(initial=0.0) > 0.05
+        cautious = 0.1 * ((rows.gains > 0.1) | far)[:, None]
+        np.maximum(trial[:, :corner], cautious * rows.theta[:, :corner], out=trial[:, :corner])
+    return trial
+
+
+def _at_fixed_dials(
+    objective: Objective, point: _Point, learn: Array, lengths: Floats, near: bool = False
+) -> _Point:
+    """One step. The targets are independent here, so each keeps its better point, and has its own
+    entry of `lengths` shortened or restored."""
+    rows = point.rows
+    trial = _stepped(objective, rows, lengths, np.zeros(rows.slopes.shape[1]))
+    after = _evaluate(objective, trial, point.dials, learn, point, near)
+    worse = ~(after.rows.values >= rows.values - 1e-14 * np.abs(rows.values) - 1e-10)
+    for new, old in zip(after.rows, rows, strict=True) if worse.any() else ():
+        new[worse] = old[worse]
+    lengths[:, 0] = np.where(worse, lengths[:, 0] / 3, np.minimum(3 * lengths[:, 0], 1))
+    return after
+
+
 def maximise(
     objective: Objective,
     theta: Floats,
@@ -176,52 +234,46 @@ def maximise(
     """
     learn = np.zeros(dials.size, bool) if limits is None else ~np.isnan(limits[0])
     bounds = np.empty((2, 0)) if limits is None else limits[:, learn]
-    point = _evaluate(objective, objective.feasible(theta), dials, learn, None)
+    point, passes = _evaluate(objective, objective.feasible(theta), dials, learn, None), 1
     lengths, reach = np.ones((len(theta), 1)), _LONGEST_DIAL_STEP
-    max_passes, corner = max_passes or _MAX_PASSES, objective.problem.columns
-    near = max(1.0, 0.01 * float(objective.counts.sum()))
-    for passes in range(1, max_passes + 1):
+    max_passes, far = max_passes or _MAX_PASSES, max(1.0, 0.01 * float(objective.counts.sum()))
+    was_left = np.inf
+    while True:
         rows, room = point.rows, bounds - point.dials[learn]
         value, inner = float(rows.values.sum()), float(rows.gains.sum())
         profile = rows.slopes.sum(axis=0), rows.curvatures.sum(axis=0), room
-        shift = _dial_step(*profile, _LONGEST_DIAL_STEP)
+        # A vanishing reach means a corner in the profile, as where a branching meets zero.
+        shift = _dial_step(*profile, _LONGEST_DIAL_STEP) * (reach > 1e-7)
         left = inner + max(float(shift @ (profile[0] - profile[1] @ shift / 2)), 0.0)
         stride = float(abs(shift).max(initial=0.0))
         hopeless = passes > 1 and stride < 0.2 and value + 3 * left + 1 < rival
-        if left < tolerance or hopeless or passes == max_passes or value == -np.inf:
-            break
-        if reach < 1e-9:  # the profile has a corner here, as where a branching reaches zero
-            left, learn, bounds = inner, np.zeros(dials.size, bool), bounds[:, :0]
-            point, reach = _evaluate(objective, rows.theta, point.dials, learn, point), 1.0
-            continue
-        announce(f"Fitting: pass {passes + 1}, about {left:.2g} nats to gain")
+        if left < tolerance or hopeless or passes >= max_passes or value == -np.inf:
+            converged = bool(left < tolerance and value > -np.inf)
+            return Solution(rows.theta, point.dials, value, left, converged, passes)
+        passes += 1
+        announce(f"Fitting: pass {passes}, about {left:.2g} nats to gain")
+        # The curvature hardly changes over a short step of a climb that is closing in.
+        near = stride < 0.03 and left < was_left / 8 and bool(point.kept)
+        near, was_left = near and bool((rows.gains <= 1e-3 * objective.counts).all()), left
         # Far from the optimum at these dials, the profile's slope means little.
-        if inner >= near or lengths.min() <= 0.2:
-            shift, stride = 0 * shift, 0.0
-        elif reach < _LONGEST_DIAL_STEP:
-            shift = _dial_step(*profile, reach)
-            stride = float(abs(shift).max(initial=0.0))
-        trial = rows.theta + lengths * (rows.step + np.einsum("h,bhf->bf", shift, rows.response))
-        np.maximum(trial, np.minimum(objective.lowest, rows.theta), out=trial)
-        if not objective.signed:
-            # A baseline keeps every intensity above zero, so it only vanishes at the last.
-            cautious = 0.1 * ((rows.gains > 0.1) | (stride > 0.05))[:, None]
-            np.maximum(trial[:, :corner], cautious * rows.theta[:, :corner], out=trial[:, :corner])
-        moved = point.dials.copy()
+        if stride == 0 or inner >= far or (lengths.min() < 1 and inner > 0.1 * left):
+            point = _at_fixed_dials(objective, point, learn, lengths, near)
+            continue
+        shift = shift if reach == _LONGEST_DIAL_STEP else _dial_step(*profile, reach)
+        moved, floor = point.dials.copy(), value - 1e-14 * np.abs(rows.values).sum() - 1e-9
         moved[learn] += shift
-        after = _evaluate(objective, trial, moved, learn, point)
-        slack = 1e-14 * np.abs(rows.values) + 1e-10
-        with np.errstate(invalid="ignore"):
-            worse = ~(after.rows.values >= rows.values - slack)
-        if stride == 0 or after.rows.values.sum() >= value - slack.sum():
-            # At fixed dials the targets are independent, so each keeps its better point.
-            worse &= stride == 0
-            for new, old in zip(after.rows, rows, strict=True) if worse.any() else ():
-                new[worse] = old[worse]
-            point, reach = after, min(max(2 * reach, 0.01), _LONGEST_DIAL_STEP)
-            lengths[:, 0] = np.where(worse, lengths[:, 0] / 3, np.minimum(3 * lengths[:, 0], 1))
+        after = _evaluate(
+            objective, _stepped(objective, rows, lengths, shift), moved, learn, point, near
+        )
+        own = np.ones(lengths.shape)
+        # Theta's response to the dials is only linear, so a step that loses may need correcting.
+        for _ in range(min(_CORRECTIONS, max_passes - passes)):
+            if not 0 < floor - after.rows.values.sum() < after.rows.gains.sum():
+                break
+            after, passes = _at_fixed_dials(objective, after, learn, own), passes + 1
+        if after.rows.values.sum() >= floor:
+            point, lengths, reach = after, own, min(max(2 * reach, 0.01), _LONGEST_DIAL_STEP)
         else:
-            reach = min(stride, reach) / 3
-            lengths[worse] /= 2 if stride < 0.1 else 1
-    converged = bool(left < tolerance and value > -np.inf)
-    return Solution(point.rows.theta, point.dials, value, left, converged, passes)
+            reach = min(float(abs(shift).max()), reach) / 3
+            if inner > 0.1 * left and passes < max_passes:  # the fault may be theta's own step
+                point, passes = _at_fixed_dials(objective, point, learn, lengths), passes + 1

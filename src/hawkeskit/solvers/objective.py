@@ -61,7 +61,7 @@ class Objective:
         problem, own = self.problem, self.problem.own_dials(dials)
         free = None if learn is None else learn[: own.size].nonzero()[0]
         moving = free is not None and free.size > 0
-        variances = problem.weigh(dials, learn is not None and learn[own.size :].any())
+        variances = problem.weigh(dials, learn is not None and bool(learn[own.size :].any()))
         expansion = self.kernel.expand(own, problem.passes.span, moving)
         return Chain(expansion, problem.n_types, free, variances)
 
@@ -70,10 +70,13 @@ class Objective:
     ) -> Iterator[Local]:
         """Without `columns` there is no curvature. `learn` marks the dials to differentiate in."""
         chain, passes, shares = self.chain(dials, learn), self.problem.passes, self._shares
-        mass = passes.exposure(chain.bank)
-        cost = np.concatenate([passes.costs, chain.costs(mass)])
         reading = chain.reading(theta, self.targets.start, columns is not None)
-        for batch, sums in passes.dense(chain.bank, reading, columns, True, shares):
+        batches, mass = (
+            passes.dense(chain.bank, reading, columns, True, shares),
+            passes.exposure(chain.bank),
+        )
+        cost = np.concatenate([passes.costs, chain.costs(mass)])
+        for batch, sums in batches:
             for part in sums if shares.size else ():
                 part.T[:] /= shares[batch.start : batch.stop]
             yield self._local(batch, sums, theta, columns, chain, mass, cost)
@@ -114,8 +117,8 @@ class Objective:
     def value(self, theta: Floats, dials: Floats) -> float:
         """With no penalty."""
         chain, passes = self.chain(dials, None), self.problem.passes
-        cost = np.concatenate([passes.costs, chain.costs(passes.exposure(chain.bank))])
         batches = passes.dense(chain.bank, chain.reading(theta, self.targets.start), None, False)
+        cost = np.concatenate([passes.costs, chain.costs(passes.exposure(chain.bank))])
         return float(
             sum(sums.logs.sum() for _, sums in batches) - np.einsum("bf,f", theta, cost).sum()
         )

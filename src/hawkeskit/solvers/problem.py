@@ -11,8 +11,8 @@ from hawkeskit.parts.baselines.whole import Baseline
 from hawkeskit.parts.kernels import Delay
 from hawkeskit.parts.marks import Weigher
 
-# In the units of `Weigher`, in which the marks span 8.
-_MARKS_LIMIT = 12.0
+# In the units of `Weigher`, in which the marks span 8: the weights differ by at most e^32.
+_MARKS_LIMIT = 4.0
 _NO_TILTS = frozen(np.empty(0))
 
 

@@ -202,27 +202,30 @@ def _with_scale(
     kernel, fits = Exponential(scales=own.size + 1), list[Solution]()
     objective, limits = Objective(problem, kernel), decay_limits(problem, kernel, fit.dials)
     profile, few = linear_profile(problem, grid, fit.theta, fit.dials), problem.passes.size <= FEW
+    # With many types even noise gains clearly. With few, a scale may gain next to nothing.
+    doubtful = profile.assured.max() <= 0 and problem.n_types <= 4
+    rough &= not (few or doubtful)
     for g in peaks_above(profile.gain, (0.2 if few else 0.6) * profile.gain.max())[
         : 3 if few else 2
     ]:
         theta, log_decay = _between(profile, fit.theta, grid, g)
         start = theta, problem.dials([*own, log_decay], fit.dials), limits
-        if rough and not few:
+        if rough:
             fits.append(rough_climb(objective, *start))
         elif abs(log_decay - avoid) > 1:
             fits.append(climb(objective, *start, lead(fits)))
-    if not (rough and not few) and avoid == np.inf:
-        # Unless the new scale is sure to gain, make certain of not losing.
-        if not fit.converged and profile.assured.max() <= 0:
-            fewer = Exponential(scales=own.size)
-            ranges = decay_limits(problem, fewer, fit.dials)
-            fit = maximise(Objective(problem, fewer), *fit[:2], ranges, problem.tolerance)
-        if fit.converged and lead(fits) < fit.value:
-            theta = np.pad(fit.theta, ((0, 0), (0, problem.n_types)))
-            own = [*problem.own_dials(fit.dials), grid[profile.gain.argmax()]]
-            fits.append(
-                maximise(objective, theta, problem.dials(own, fit.dials), limits, problem.tolerance)
-            )
+    if rough or avoid < np.inf:
+        return fits
+    if doubtful and not fit.converged:
+        fewer = Exponential(scales=own.size)
+        ranges = decay_limits(problem, fewer, fit.dials)
+        fit = maximise(Objective(problem, fewer), *fit[:2], ranges, problem.tolerance)
+    if fit.converged and lead(fits) < fit.value:
+        theta = np.pad(fit.theta, ((0, 0), (0, problem.n_types)))
+        dials = problem.dials(
+            [*problem.own_dials(fit.dials), grid[profile.gain.argmax()]], fit.dials
+        )
+        fits.append(maximise(objective, theta, dials, limits, problem.tolerance))
     return fits
 
 
@@ -239,8 +242,8 @@ def slowest_first(problem: Problem, fit: Solution) -> Solution:
     return _reordered(problem, fit, np.argsort(problem.own_dials(fit.dials)).tolist())
 
 
-def fit_scales(problem: Problem, kernel: Exponential) -> Solution:
-    """Scales are added one at a time, so that more of them never fit worse."""
+def fit_scales(problem: Problem, kernel: Exponential, fewer: Solution | None = None) -> Solution:
+    """Scales are added one at a time, so that more never fit worse: to `fewer`, if it is given."""
     count = kernel.n_terms
     if count == 1:
         return fit_one_scale(problem, kernel)[0]
@@ -251,8 +254,8 @@ def fit_scales(problem: Problem, kernel: Exponential) -> Solution:
         return climb(
             objective, *(first_order_start(objective, start[1], limits) if wide else start), limits
         )
-    fit = fit_one_scale(problem, Exponential())[0]
-    for scales in range(2, count + 1):
+    fit = fewer or fit_one_scale(problem, Exponential())[0]
+    for scales in range(problem.own_dials(fit.dials).size + 1, count + 1):
         fits = [fit._replace(value=-np.inf), *_with_scale(problem, fit, scales < count)]
         for p in range(scales - 1 if problem.passes.size <= FEW and scales <= 6 else 0):
             # An early scale may have been a compromise, so each is sought again given the rest.

@@ -1,8 +1,13 @@
 """The best linear fit with the other kernels. Each starts from the one-scale fit."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
 from hawkeskit.arrays import Floats
+from hawkeskit.engines.passes import Passes
+from hawkeskit.parts.baselines.whole import Baseline
 from hawkeskit.parts.kernels import Delay, Exponential, FreeForm
 from hawkeskit.parts.powerlaw import GREATEST_EXPONENT, LEAST_EXPONENT, PowerLaw
 from hawkeskit.solvers.newton import Solution, maximise
@@ -11,7 +16,6 @@ from hawkeskit.solvers.problem import Problem
 from hawkeskit.solvers.search import (
     FEW,
     best_of,
-    climb,
     fit_one_scale,
     fit_scales,
     lead,
@@ -19,14 +23,52 @@ from hawkeskit.solvers.search import (
     peaks_above,
     rough_climb,
     search_grid,
+    slowest_first,
     start_at,
 )
 from hawkeskit.solvers.survey import Profile, plan_sample, survey
 from hawkeskit.work import announce
 
+_NOISY = 2000
+
 
 def fit_linear(problem: Problem, kernel: Delay) -> Solution:
     """With a decay for each target or pair, the dials hold them all, row by row."""
+    fits = [_search(problem, kernel)]
+    if problem.passes.size < _NOISY * (10 if getattr(kernel, "per", None) == "pair" else 1):
+        # Noise makes many optima here, so the models nested in this one are starts too.
+        for simpler in _simpler(problem):
+            theta, dials, value, *_ = fit_linear(simpler, kernel)
+            if value > lead(fits):
+                levels = theta[:, : simpler.columns]
+                levels = levels if simpler.columns > 1 else problem.schedule.flat(levels[:, 0])
+                start = np.hstack([levels, theta[:, simpler.columns :]])
+                dials = dials if simpler.weigher is problem.weigher else problem.dials(dials)
+                fits.append(climb_from(problem, kernel, start, dials))
+    return best_of(fits)
+
+
+def _simpler(problem: Problem) -> Iterator[Problem]:
+    events, timeline = problem.passes.events, problem.passes.timeline
+    if problem.learns_marks:
+        yield replace(problem, passes=Passes(events, timeline), weigher=None)
+    if problem.columns > 1 and problem.levels is None:
+        yield replace(problem, passes=Passes(events), schedule=Baseline())
+
+
+def climb_from(problem: Problem, kernel: Delay, theta: Floats, dials: Floats) -> Solution:
+    """To the nearest optimum."""
+    if getattr(kernel, "per", None):
+        rows = zip(theta, problem.own_dials(dials).reshape(len(theta), -1), strict=True)
+        return _settle_marks(
+            problem, kernel, _climb_rows(problem, kernel, [[row] for row in rows], dials)
+        )
+    limits = _dial_limits(problem, kernel, dials)
+    found = maximise(Objective(problem, kernel), theta, dials, limits, problem.tolerance)
+    return slowest_first(problem, found) if kernel == Exponential(scales=kernel.n_terms) else found
+
+
+def _search(problem: Problem, kernel: Delay) -> Solution:
     if isinstance(kernel, PowerLaw):
         return _fit_power_law(problem, kernel)
     if isinstance(kernel, FreeForm):
@@ -36,7 +78,7 @@ def fit_linear(problem: Problem, kernel: Delay) -> Solution:
     return _fit_own_decays(problem, kernel)
 
 
-def dial_limits(problem: Problem, kernel: Delay, dials: Floats, marks: bool = True) -> Floats:
+def _dial_limits(problem: Problem, kernel: Delay, dials: Floats, marks: bool = True) -> Floats:
     """The range of a group's dials, widened to hold these."""
     (slow, fast), own = problem.decay_range, problem.own_dials(dials)
     low, high = np.array([slow]), np.array([fast])
@@ -59,33 +101,53 @@ def _likely_scales(problem: Problem) -> list[float]:
     return [grid[g] for g in peaks_above(gain, 0.5 * gain.max())[:2]]
 
 
-def _fit_power_law(problem: Problem, kernel: PowerLaw) -> Solution:
+def _from_the_first_events(problem: Problem, kernel: PowerLaw) -> tuple[Floats, Floats] | None:
+    """A start from a sixteenth of many events. Every event feeds a power law's slow lanes, so
+    scoring only a sample of them would save little."""
+    if problem.passes.size < FEW / 3:
+        return None
+    events = problem.passes.events.head(problem.passes.events.times.size // 16)
+    if len(events) < FEW / 100 or not events.duration > 0:
+        return None
+    weigher = problem.weigher and problem.weigher.of(events)
+    first = Problem(Passes(events), weigher=weigher, branching=problem.branching)
+    theta, dials, *_ = _fit_power_law(first, kernel, rough=True)
+    if weigher is not None and problem.weigher is not None:
+        dials[-1] *= problem.weigher.unit / weigher.unit
+    start = np.hstack([problem.schedule.flat(theta[:, 0]), theta[:, 1:]])
+    return 0.99 * start + 0.01 * problem.diffuse(), problem.dials(
+        dials[:2], dials if problem.learns_marks else None
+    )
+
+
+def _fit_power_law(problem: Problem, kernel: PowerLaw, rough: bool = False) -> Solution:
     objective, known, fits = Objective(problem, kernel), kernel.dials(), list[Solution]()
+    tolerance = 0.5 * problem.n_types if rough else problem.tolerance
+
+    def climb(theta: Floats, dials: Floats) -> None:
+        limits = _dial_limits(problem, kernel, problem.dials([dials[0], np.log(2)]))
+        dials = np.fmin(np.fmax(dials, limits[0]), limits[1])
+        fits.append(maximise(objective, theta, dials, limits, tolerance, lead(fits)))
+
+    def guess(log_offset: float, exponent: float) -> tuple[Floats, Floats]:
+        own = np.where(np.isnan(known), [log_offset, np.log(exponent)], known)
+        return problem.diffuse(), problem.dials(own)
+
     scales = _likely_scales(problem)
-    starts = [(-scales[0], 1.4)]
-    if problem.passes.size <= FEW:
-        starts += [(-scales[0] - 3, 1.1), *((-scale + 1.5, 5.0) for scale in scales)]
-    guesses = [np.where(np.isnan(known), [offset, np.log(p)], known) for offset, p in starts]
-    for own in dict.fromkeys(map(tuple, guesses)):
-        limits = dial_limits(problem, kernel, problem.dials(np.array([own[0], np.log(2.0)])))
-        dials = problem.dials(np.array(own))
-        near = [fit.dials for fit in fits]
-        # A short climb shows whether this start leads anywhere new.
-        if fits:
-            trial = maximise(objective, problem.diffuse(), dials, limits, 0.5, lead(fits), 12)
-            if trial.value + 3 * trial.gain_left < lead(fits) or any(
-                abs(trial.dials - other).max() < 0.2 for other in near
-            ):
-                continue
-        start = trial[:2] if fits else (problem.diffuse(), dials)
-        fits.append(climb(objective, *start, limits, lead(fits)))
+    climb(*_from_the_first_events(problem, kernel) or guess(-scales[0] - 1, 1.3))
+    # Other optima are likely only with few events, several time scales or an extreme exponent.
+    odd = not np.log(0.5) < fits[0].dials[1] < np.log(5) or not fits[0].converged
+    if np.isnan(known[0]) and (problem.passes.size < _NOISY or len(scales) > 1 or odd):
+        climb(*guess(-scales[0] - 3, 1.1))
+        for scale in scales:
+            climb(*guess(1.5 - scale, 5.0))
     return best_of(fits)
 
 
 def _fit_free_form(problem: Problem, kernel: FreeForm) -> Solution:
     objective, terms = Objective(problem, kernel), kernel.terms
     one = fit_one_scale(problem, Exponential(kernel.decay))[0]
-    limits, grid = dial_limits(problem, kernel, one.dials), one.dials[:1]
+    limits, grid = _dial_limits(problem, kernel, one.dials), one.dials[:1]
     if kernel.decay is None:
         # The one-scale fit knows the mean delay, and the stages are that much quicker.
         grid = np.unique(
@@ -134,7 +196,7 @@ def _nearest_exponentials(problem: Problem, dials: Floats) -> tuple[Floats, Floa
     return np.hstack([levels, branching]), np.where(branching > 0, fine[best[..., 0]], dials[0])
 
 
-def climb_rows(
+def _climb_rows(
     problem: Problem, kernel: Delay, starts: list[list[tuple[Floats, Floats]]], marks: Floats
 ) -> list[Solution]:
     """Each target's best climb from its own starts, with the marks' dial as in `marks`."""
@@ -145,7 +207,7 @@ def climb_rows(
         for theta, log_decays in mine:
             dials = problem.dials(log_decays, marks)
             limits, enough = (
-                dial_limits(problem, own, dials, False),
+                _dial_limits(problem, own, dials, False),
                 problem.tolerance / len(starts),
             )
             fits.append(maximise(objective, theta[None], dials, limits, enough, lead(fits)))
@@ -169,7 +231,7 @@ def _own_peaks(
     ]
 
 
-def joined(problem: Problem, rows: list[Solution]) -> Solution:
+def _joined(problem: Problem, rows: list[Solution]) -> Solution:
     dials = np.concatenate([problem.own_dials(row.dials) for row in rows])
     return Solution(
         np.vstack([row.theta for row in rows]),
@@ -186,8 +248,8 @@ def _fit_own_decays(problem: Problem, kernel: Delay) -> Solution:
     count, known = problem.n_types, kernel.dials()
     if not np.isnan(known).any():
         given = zip(problem.diffuse(), known.reshape(count, -1), strict=True)
-        return settle_marks(
-            problem, kernel, climb_rows(problem, kernel, [[s] for s in given], problem.dials([]))
+        return _settle_marks(
+            problem, kernel, _climb_rows(problem, kernel, [[s] for s in given], problem.dials([]))
         )
     one, profile = fit_one_scale(problem, Exponential())
     starts = [
@@ -195,7 +257,7 @@ def _fit_own_decays(problem: Problem, kernel: Delay) -> Solution:
         for i in range(count)
     ]
     by_target = Exponential(per="target")
-    rows = settle_marks(problem, by_target, climb_rows(problem, by_target, starts, one.dials))
+    rows = _settle_marks(problem, by_target, _climb_rows(problem, by_target, starts, one.dials))
     if kernel == by_target:
         return rows
     theta, log_decays = _nearest_exponentials(problem, problem.dials(one.dials[:1], rows.dials))
@@ -203,12 +265,12 @@ def _fit_own_decays(problem: Problem, kernel: Delay) -> Solution:
         [(theta[i], log_decays[i]), (rows.theta[i], np.full(count, rows.dials[i]))]
         for i in range(count)
     ]
-    return settle_marks(problem, kernel, climb_rows(problem, kernel, starts, rows.dials))
+    return _settle_marks(problem, kernel, _climb_rows(problem, kernel, starts, rows.dials))
 
 
-def settle_marks(problem: Problem, kernel: Delay, rows: list[Solution]) -> Solution:
+def _settle_marks(problem: Problem, kernel: Delay, rows: list[Solution]) -> Solution:
     """Secant steps in the marks' dial, with every target refitted at each."""
-    best, curvature, reach = joined(problem, rows), 0.0, 0.7
+    best, curvature, reach = _joined(problem, rows), 0.0, 0.7
     if not problem.learns_marks:
         return best
 
@@ -229,8 +291,8 @@ def settle_marks(problem: Problem, kernel: Delay, rows: list[Solution]) -> Solut
         if curvature and shift * slope / 2 < problem.tolerance:
             return best
         starts = [[(row.theta[0], row.dials[:-1])] for row in rows]
-        trial = climb_rows(problem, kernel, starts, best.dials[-1:] + shift)
-        after, found = slope_at(trial), joined(problem, trial)
+        trial = _climb_rows(problem, kernel, starts, best.dials[-1:] + shift)
+        after, found = slope_at(trial), _joined(problem, trial)
         curvature = max((slope - after) / (shift or 1.0), usual / 30)
         if found.value >= best.value:
             rows, best, slope = trial, found, after

@@ -76,7 +76,7 @@ def _baseline_rows(problem: Problem, reads: Ints) -> Floats:
         np.zeros((timeline.columns, reads.size)),
     )
     np.add.at(
-        rows, (timeline.index[pieces], np.arange(reads.size)[:, None]), timeline.value[pieces]
+        rows, (timeline.which[pieces], np.arange(reads.size)[:, None]), timeline.value[pieces]
     )
     return rows
 

@@ -130,7 +130,7 @@ class Steps(_Shape):
         elif span is None:
             raise InputError("In a model, Steps needs the times of its changes: give at or span.")
         else:
-            at = np.linspace(*span, self.count + 1)[1:-1]
+            at = np.linspace(span[0], span[1], self.count + 1)[1:-1]
         return replace(self, count=None, at=at, span=span)
 
     def _table(self) -> tuple[Ints, Floats]:
@@ -186,7 +186,7 @@ class Trend(_Shape):
 
     def layers(self, events: Events, clock: Clock) -> list[Layer]:
         span = self.span + clock_shift(clock, events.clock)
-        changes = np.linspace(*span, self.pieces * _SLICES + 1)[1:-1]
+        changes = np.linspace(span[0], span[1], self.pieces * _SLICES + 1)[1:-1]
         return [layer_of(changes, np.arange(changes.size + 1), events, self._table())]
 
     def reported(self, clock: Clock) -> tuple[list[str], Floats]:
@@ -195,7 +195,7 @@ class Trend(_Shape):
         slices = np.minimum(np.arange(self.pieces + 1) * _SLICES, len(index) - 1)
         weights = np.zeros((slices.size, self.pieces + 3))
         np.put_along_axis(weights, index[slices], value[slices], axis=1)
-        knots = np.linspace(*self.span, self.pieces + 1)
+        knots = np.linspace(self.span[0], self.span[1], self.pieces + 1)
         return [f"trend at {clock.show(knot)}" for knot in knots], weights
 
     def describe(self, clock: Clock) -> str:
@@ -280,12 +280,14 @@ class Periodic(_Shape):
             kind = "trial" if self.from_start else "cycle"
             return [f"{kind} {word} {phase * self.period:.4g}" for phase in phases]
         minutes = np.rint(phases * days * 1440).astype(int)
-        day = (
-            (lambda m: f"{_WEEKDAYS[m // 1440]} ")
+        names = (
+            [f"{name} " for name in _WEEKDAYS]
             if clock.dated
-            else (lambda m: f"day {m // 1440 + 1} ")
+            else [f"day {d} " for d in range(1, 8)]
         )
-        return [f"{word} {day(m) * (days == 7)}{m // 60 % 24:02}:{m % 60:02}" for m in minutes]
+        return [
+            f"{word} {names[m // 1440] * (days == 7)}{m // 60 % 24:02}:{m % 60:02}" for m in minutes
+        ]
 
     def describe(self, clock: Clock) -> str:
         cycle = "trial" if self.from_start else f"cycle of {clock.length(self.period)}"

@@ -21,13 +21,13 @@ _MAX_PIECES = 100_000_000
 
 
 class Layer(NamedTuple):
-    """From `begins[k]` in window `windows[k]`, the columns `index[cells[k]]` have the values
+    """From `begins[k]` in window `windows[k]`, the columns `which[cells[k]]` have the values
     `value[cells[k]]`. Each window has an entry at its start."""
 
     windows: Ints
     begins: Floats
     cells: Ints
-    index: Ints
+    which: Ints
     value: Floats
 
 
@@ -60,7 +60,7 @@ def clock_shift(ours: Clock, theirs: Clock) -> float:
         return float(theirs.offsets(np.array([ours.origin]))[0])
     if ours.dated or theirs.dated:
         return 0.0
-    return float(int(ours.origin or 0) - int(theirs.origin or 0))  # type: ignore[arg-type]
+    return float(int(ours.origin or 0) - int(theirs.origin or 0))
 
 
 class Addable:
@@ -106,7 +106,7 @@ class Part(Addable):
         raise NotImplementedError
 
     def reported(self, clock: Clock) -> tuple[list[str], Floats]:
-        """The name of each of its parameters, and the row of weights on the levels that gives it."""
+        """The name of each parameter, and the row of weights on the levels that gives it."""
         raise NotImplementedError
 
     def describe(self, clock: Clock) -> str:
@@ -198,7 +198,7 @@ class Baseline(Addable):
         return np.repeat(rates[:, None] / len(partitions), sum(partitions), axis=1)
 
     def redundant(self, levels: Floats, costs: Floats) -> Any:
-        """The least observed level of each partition after the first, which a constant can replace."""
+        """The least observed level of each later partition, which the first can stand in for."""
         found = np.zeros(levels.shape, bool)
         seen = self._split(np.where(costs > 0, levels, np.inf))
         for block, own in zip(self._split(found)[1:], seen[1:], strict=True):
@@ -225,7 +225,7 @@ class Baseline(Addable):
         layers, columns = list[Layer](), 0
         for part in self.parts:
             own = part.layers(events, self.clock)
-            layers += [layer._replace(index=layer.index + columns) for layer in own]
+            layers += [layer._replace(which=layer.which + columns) for layer in own]
             columns += sum(part.partitions())
         if cuts is not None:
             width = int(not self.parts)
@@ -239,7 +239,7 @@ class Baseline(Addable):
             layer.cells[np.searchsorted(key, joint, "right") - 1] if len(keys) > 1 else layer.cells
             for layer, key in zip(layers, keys, strict=True)
         ]
-        index = np.hstack([layer.index[c] for layer, c in zip(layers, cells, strict=True)])
+        index = np.hstack([layer.which[c] for layer, c in zip(layers, cells, strict=True)])
         value = np.hstack([layer.value[c] for layer, c in zip(layers, cells, strict=True)])
         firsts = np.searchsorted(windows, np.arange(starts.size + 1))
         following = np.append(begins[1:], 0.0)
