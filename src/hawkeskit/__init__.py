@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from hawkeskit.fitting.etas import fit_etas
     from hawkeskit.fitting.fit import fit
     from hawkeskit.fitting.ladder import choose
+    from hawkeskit.fitting.many import fit_each
     from hawkeskit.fitting.result import Fit
     from hawkeskit.model import Hawkes, load
     from hawkeskit.parts.baselines.covariates import Covariates
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from hawkeskit.reading.read import read_events
     from hawkeskit.reading.write import write_events
     from hawkeskit.report.page import make_report
+    from hawkeskit.sources.scan import scan_events
+    from hawkeskit.tracker import Tracker
 
 __version__ = "0.1.0"
 __all__ = [
@@ -48,19 +51,25 @@ __all__ = [
     "Sigmoid",
     "Softplus",
     "Steps",
+    "Tracker",
     "Trend",
     "choose",
     "explore",
     "fit",
+    "fit_each",
     "fit_etas",
     "load",
     "make_report",
     "read_events",
+    "scan_events",
     "write_events",
 ]
 
 # Names load on first use, so that `--help` waits for neither Numba nor Polars.
 _HOMES = {
+    "Tracker": "tracker",
+    "fit_each": "fitting.many",
+    "scan_events": "sources.scan",
     "Covariates": "parts.baselines.covariates",
     "Periodic": "parts.baselines.shapes",
     "Steps": "parts.baselines.shapes",

@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 from hawkeskit import storage
 from hawkeskit.analysis import intensity
 from hawkeskit.analysis.attribution import Attribution, attribute
-from hawkeskit.analysis.check import Check, check
+from hawkeskit.analysis.check import Check, conclude, examine
 from hawkeskit.analysis.forecast import Forecast, backtest, forecast
+from hawkeskit.analysis.streamed import check_stored
 from hawkeskit.arrays import Floats, checked, positive
 from hawkeskit.data.clock import Clock, stated_clock
 from hawkeskit.data.events import Events
-from hawkeskit.data.labels import Labels, as_label, as_labels, positions, recode
+from hawkeskit.data.labels import Labels, as_label, as_labels, positions
 from hawkeskit.errors import InputError, listing
 from hawkeskit.files import PathLike
 from hawkeskit.parts.baselines.covariates import Covariates
@@ -33,6 +34,7 @@ from hawkeskit.simulation.methods import (
     simulate,
 )
 from hawkeskit.simulation.replica import replicate, sequences_named
+from hawkeskit.sources.stored import StoredEvents, in_memory
 from hawkeskit.tables import Table
 from hawkeskit.work import job
 
@@ -253,7 +255,10 @@ class Hawkes:
 
     def matched(self, events: Events) -> Events:
         """The events with this model's labels, in its order."""
-        if not isinstance(events, Events):
+        return in_memory(self._matched(events), "This")
+
+    def _matched(self, events: Events | StoredEvents) -> Any:
+        if not isinstance(events, Events | StoredEvents):
             raise InputError(f"Expected Events, not {type(events).__name__}. Use hk.Events(times).")
         if None not in (self.unit, events.unit) and self.unit != events.unit:
             raise InputError(
@@ -261,17 +266,13 @@ class Hawkes:
                 f"Read the events with unit={self.unit!r}."
             )
         unnamed = self.n_types == events.n_types == 1 and (0,) in (self.labels, events.labels)
-        if unnamed or events.labels == self.labels:
-            return events
-        types = recode(events.types, events.labels, self.labels, "the model's labels")
-        return events.replaced(types=types, labels=self.labels)
+        return events if unnamed or events.labels == self.labels else events.relabelled(self.labels)
 
-    def log_likelihood(self, events: Events) -> float:
+    def log_likelihood(self, events: Events | StoredEvents) -> float:
         """The exact log-likelihood in nats, of the events as given and in their time unit."""
         with job():
-            return intensity.log_likelihood(
-                self.process, intensity.passes_over(self.process, self.matched(events))
-            )
+            passes = intensity.passes_over(self.process, self._matched(events))
+            return intensity.log_likelihood(self.process, passes)
 
     def intensity(self, events: Events, at: Any = None, *, sequence: Any = None) -> Floats:
         """The rate of each type just before each time, shape (times, types).
@@ -398,10 +399,13 @@ class Hawkes:
         events, named = as_events(draws, frame), paths == 1 and sequences_named(self.process)
         return events.replaced(sequence_labels=frame.sequence_labels) if named else events
 
-    def check(self, events: Events, level: float = 0.05) -> Check:
+    def check(self, events: Events | StoredEvents, level: float = 0.05) -> Check:
         """Test whether the model describes the events, and name the likely cause if not."""
         with job():
-            return check(self.process, self.matched(events), level)
+            if isinstance(own := self._matched(events), StoredEvents):
+                intensity.require_streamable(self.process)
+                return check_stored(self.process, own, level)
+            return conclude(examine(self.process, own), own.counts, own, level)
 
     def attribute(self, events: Events, top: int = 3) -> Attribution:
         """Each event's chance of being background, and its `top` likeliest parents."""
@@ -470,7 +474,7 @@ def _from_fields(fields: dict[str, Any]) -> Hawkes:
 def load(path: PathLike) -> Hawkes:
     """Read a model that `Hawkes.save` wrote."""
     try:
-        return _from_fields(storage.read(path))
+        return _from_fields(storage.decode(storage.read_json(path)))
     except InputError as error:
         remedy = "Correct the file or save the model again."
         raise InputError(f"Cannot load the model {path}: {error} {remedy}") from None

@@ -272,12 +272,17 @@ def kernels(model: Hawkes, ax: Axes | None = None) -> Axes:
 def qq(check: Check, ax: Axes | None = None) -> Axes:
     """Rescaled gaps against the standard exponential. A good model follows the diagonal."""
     ax, sizes = _axes(ax), np.bincount(check.types, minlength=len(check.labels))
+    sizes = sizes if check.binned is None else check.binned.sum(axis=1)
     shown, lines, reach = [i for i in _leading(sizes) if sizes[i]], [], 1.0
     for i, colour in zip(shown, _COLOURS, strict=False):
-        ordered = np.sort(check.residuals[check.types == i])
-        ranks = np.unique(sizes[i] - np.geomspace(1, sizes[i], 200).round().astype(int))
-        expected = -np.log1p(-(ranks + 0.5) / sizes[i])
-        lines += ax.plot(expected, ordered[ranks], ".", color=colour, markersize=3)
+        if check.binned is None:
+            ranks = np.unique(sizes[i] - np.geomspace(1, sizes[i], 200).round().astype(int))
+            found, below = np.sort(check.residuals[check.types == i])[ranks], ranks + 0.5
+        else:
+            found = -np.log1p(-np.arange(1, check.binned.shape[1]) / check.binned.shape[1])
+            below = np.minimum(np.cumsum(check.binned[i])[:-1], sizes[i] - 0.5)
+        expected = -np.log1p(-below / sizes[i])
+        lines += ax.plot(expected, found, ".", color=colour, markersize=3)
         reach = max(reach, expected[-1])
     ax.plot([0, reach], [0, reach], color="#5c6470", linewidth=1, linestyle="--")
     ax.set(xlabel="standard exponential quantile", ylabel="rescaled gap")

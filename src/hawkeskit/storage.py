@@ -59,18 +59,28 @@ def write(path: PathLike, encoded: dict[str, Any]) -> None:
         file.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
 
 
-def read(path: PathLike) -> dict[str, Any]:
-    """The arguments of `Hawkes` that a file holds."""
+def read_json(path: PathLike, newest: int = FORMAT) -> dict[str, Any]:
     try:
-        saved = json.loads(Path(path).expanduser().read_bytes())
+        return _versioned(json.loads(Path(path).expanduser().read_bytes()), newest)
+    except InputError:
+        raise
     except (ValueError, RecursionError) as error:
         raise InputError(f"it is not valid JSON ({error}).") from None
-    if not isinstance(saved, dict) or type(version := saved.pop("format", None)) is not int:
-        raise InputError('it has no "format" number, so it is not a hawkeskit model.')
-    if not 1 <= version <= FORMAT:
+
+
+def _versioned(saved: Any, newest: int) -> dict[str, Any]:
+    if not isinstance(saved, dict) or type(version := saved.get("format")) is not int:
+        raise InputError('it has no "format" number, so hawkeskit did not write it.')
+    if not 1 <= version <= newest:
         raise InputError(
-            f"it has format {version}, and this hawkeskit reads up to {FORMAT}. Upgrade it."
+            f"it has format {version}, and this hawkeskit reads up to {newest}. Upgrade it."
         )
+    return saved
+
+
+def decode(encoded: Any) -> dict[str, Any]:
+    """The arguments of `Hawkes`, from what `encode` made."""
+    saved = {name: value for name, value in _versioned(encoded, FORMAT).items() if name != "format"}
     if missing := [name for name in _REQUIRED if saved.get(name) is None]:
         raise InputError(f"the field {listing(missing)} is missing.")
     if unknown := [name for name in saved if name not in _REQUIRED + _OPTIONAL]:

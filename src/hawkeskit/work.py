@@ -79,11 +79,22 @@ def job(threads: int | None = None, progress: bool | None = None) -> Iterator[No
             current.bar.close()
 
 
-def announce(stage: str, done: float = 0.0) -> None:
-    """Name what is being done, for the progress bar."""
+def announce(stage: str | None, done: float = 0.0) -> None:
+    """Name what is being done, or go on with it, for the progress bar."""
     if (current := _job.get()) is not None:
-        current.stage = stage
+        current.stage = stage or current.stage
         current.report(int(1000 * min(done, 1.0)), 1000)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For a step of longer work, whose own progress would only flicker."""
+    current = _job.get()
+    token = _job.set(current and _Job(current.threads, show=False))
+    try:
+        yield
+    finally:
+        _job.reset(token)
 
 
 @cache

@@ -1,12 +1,14 @@
 """Goodness of fit by time rescaling, and the likely cause of a misfit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, kolmogorov
 
-from hawkeskit.analysis.drift import Drift
+from hawkeskit.analysis.drift import Drift, drift_of
 from hawkeskit.analysis.intensity import rows
 from hawkeskit.analysis.verdict import in_words, likely_causes, show_p
 from hawkeskit.arrays import Array, Floats, Ints, chance
@@ -16,8 +18,8 @@ from hawkeskit.errors import InputError
 from hawkeskit.parts.process import Process
 from hawkeskit.tables import Page, plain, type_table
 
-_LAGS = 3
-_SHORT = 0.05
+LAGS = 3
+SHORT = 0.05
 # Types that expect fewer events are tested together, since their own tests err in the tails.
 # Choosing them by their counts would pick those whose gaps happen to be long.
 _ENOUGH = 100
@@ -32,6 +34,9 @@ class Check(Page):
     residuals, types
         For each scored event, the integral of its type's intensity since that type's last event,
         and its type's code. Under the true model they are independent standard exponentials.
+        Both are empty for events that were streamed.
+    binned
+        For those, each type's counts of 1 - exp(-residual) in equal bins from 0 to 1.
     p_value
         Of all the tests together. It errs high for a model fitted to these same events.
     causes
@@ -45,6 +50,7 @@ class Check(Page):
     passed: bool
     causes: tuple[str, ...]
     verdict: str
+    binned: Ints | None = None
 
     def residuals_of(self, label: Any) -> Floats:
         if label not in self.labels:
@@ -56,21 +62,26 @@ class Check(Page):
         return fields | {"verdict": self.verdict, "types": self.tables[0].to_dict()}
 
 
-def _test_type(uniform: Floats) -> tuple[float, float, float, float, float]:
+def type_tests(n: int, distance: float, short: float, products: Floats) -> tuple[float, ...]:
     """Kolmogorov-Smirnov distance and p-value; lag-1 correlation and Ljung-Box p-value; and
-    the excess of very short gaps in standard deviations."""
-    n = uniform.size
-    ordered = np.sort(uniform)
-    short = (np.searchsorted(ordered, _SHORT) - n * _SHORT) / np.sqrt(n * _SHORT * (1 - _SHORT))
-    ordered -= np.arange(0.5, n) / n
-    distance = max(ordered.max(), -ordered.min()) + 0.5 / n
+    the excess of very short gaps in standard deviations.
+
+    `short` is their share, and `products` those of the centred uniforms at each lag from 0.
+    """
     fit = kolmogorov(distance * (np.sqrt(n) + 0.12 + 0.11 / np.sqrt(n)))
-    centred = uniform - uniform.mean()
-    if n < 30 or (spread := np.einsum("n,n", centred, centred)) == 0:
-        return distance, fit, np.nan, np.nan, short
-    lags = np.arange(1, _LAGS + 1)
-    r = np.array([np.einsum("n,n", centred[k:], centred[:-k]) for k in lags]) / spread
-    return distance, fit, r[0], chdtrc(_LAGS, n * (n + 2) * (r**2 / (n - lags)).sum()), short
+    excess = (short - SHORT) * np.sqrt(n / (SHORT * (1 - SHORT)))
+    if n < 30 or products[0] <= 0:
+        return distance, fit, np.nan, np.nan, excess
+    r, lags = products[1:] / products[0], np.arange(1, LAGS + 1)
+    return distance, fit, r[0], chdtrc(LAGS, float(n) * (n + 2) * (r**2 / (n - lags)).sum()), excess
+
+
+def _test_type(uniform: Floats) -> tuple[float, ...]:
+    n, ordered, centred = uniform.size, np.sort(uniform), uniform - uniform.mean()
+    short = np.searchsorted(ordered, SHORT) / n
+    ordered -= np.arange(0.5, n) / n
+    products = [np.einsum("n,n", centred[k:], centred[: max(n - k, 0)]) for k in range(LAGS + 1)]
+    return type_tests(n, max(ordered.max(), -ordered.min()) + 0.5 / n, short, np.array(products))
 
 
 def _test_together(gaps: Floats, counts: Ints, unused: Floats, chosen: Array) -> list[float]:
@@ -85,30 +96,53 @@ def _test_together(gaps: Floats, counts: Ints, unused: Floats, chosen: Array) ->
     return [fit, serial]
 
 
-def check(process: Process, events: Events, level: float) -> Check:
-    level, found = chance("level", level), rows(process, events)
-    types, counts = events.types[events.scored()], events.counts
+class Evidence(NamedTuple):
+    """`tests` has `type_tests` for each type, and `together` tests chosen types as one. `unused`
+    is the integral since each type's last event. `by_type` is residuals in order of type."""
+
+    tests: Floats
+    totals: Floats
+    unused: Floats
+    together: Callable[[Array], list[float]]
+    drift: Drift | None
+    by_type: Floats
+    residuals: Floats
+    types: Ints
+
+
+def examine(process: Process, events: Events) -> Evidence:
+    found, types, counts = rows(process, events), events.types[events.scored()], events.counts
     by_type = found.gaps[stable_order(types, events.n_types)]
     uniform = -np.expm1(-by_type)
     tests = np.full((events.n_types, 5), np.nan)
     for i, end in enumerate(np.cumsum(counts)):
         if counts[i]:
             tests[i] = _test_type(uniform[end - counts[i] : end])
-    distance, fit, correlation, serial, short = tests.T
-    # Gaps cannot show a type that stays silent, or that stops early.
     unused = np.maximum(found.totals - np.bincount(types, found.gaps, counts.size), 0.0)
-    idle, alone = np.exp(-unused), found.totals >= _ENOUGH
-    drift = Drift(process, events, found) if found.rates.all() else None
+    drift = drift_of(process, events, found) if found.rates.all() else None
+    together = partial(_test_together, by_type, counts, unused)
+    return Evidence(tests, found.totals, unused, together, drift, by_type, found.gaps, types)
+
+
+def conclude(found: Evidence, counts: Ints, events: Events, level: float) -> Check:
+    """`events` are those that the evidence's `by_type` comes from."""
+    level, drift, (distance, fit, correlation, serial, short) = (
+        chance("level", level),
+        found.drift,
+        found.tests.T,
+    )
+    # Gaps cannot show a type that stays silent, or that stops early.
+    idle, alone, size = np.exp(-found.unused), found.totals >= _ENOUGH, int(counts.sum())
     others = (
         [test.p_value() for test in (drift.over_day, drift.over_window) if test] if drift else [0.0]
     )
-    pooled = _test_together(by_type, counts, unused, ~alone)
+    pooled = found.together(~alone)
     each = np.concatenate([fit[alone], serial[alone], idle[found.totals > 10], others, pooled])
     each = each[~np.isnan(each)]
     least = float(each.min(initial=1.0))
     p_value = float(-np.expm1(each.size * np.log1p(-least))) if least < 1 else 1.0
     passed, signs = p_value >= level, (short, correlation * np.sqrt(counts))
-    causes = () if passed else likely_causes(events, by_type, *signs, drift, level)
+    causes = () if passed else likely_causes(events, found.by_type, *signs, drift, level)
     columns = {
         "events": counts,
         "expected": found.totals,
@@ -118,14 +152,14 @@ def check(process: Process, events: Events, level: float) -> Check:
         "independence_p_value": serial,
     }
     title = "Rescaled gaps, which should be independent standard exponentials"
-    verdict = in_words(passed, p_value, causes, len(events))
+    verdict = in_words(passed, p_value, causes, size)
     return Check(
-        f"Check of {len(events):,} events",
+        f"Check of {size:,} events",
         {"result": "passed" if passed else "REJECTED", "p-value": show_p(p_value)},
         [type_table(events.labels, columns, title, -np.fmin(fit, serial))],
         [verdict],
-        residuals=found.gaps,
-        types=types,
+        residuals=found.residuals,
+        types=found.types,
         labels=events.labels,
         p_value=p_value,
         passed=passed,

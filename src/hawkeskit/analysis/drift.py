@@ -4,7 +4,6 @@ Excitation can soak up a changing baseline so well that the residuals look right
 model is set against one whose baseline is free in each bin and whose excitation is rescaled.
 """
 
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from hawkeskit.arrays import Floats, Ints, sum_by
 from hawkeskit.data.clock import NANOSECONDS
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import stable_order
+from hawkeskit.engines.compiled import kernel
 from hawkeskit.parts.process import Process
 from hawkeskit.solvers.lbfgs import Ascent, Slopes
 
@@ -30,90 +30,136 @@ class Statistic(NamedTuple):
         return float(chdtrc(self.freedom, self.chi_square / dispersion))
 
 
-class Drift:
-    def __init__(self, process: Process, events: Events, rows: Rows) -> None:
-        self._events, self._rows, self._process = events, rows, process
-        self._times = events.times[events.scored()]
-        if process.linear:
-            self._background = rows.baselines / rows.rates
-            # An event enters only through its background share, so like ones are lumped.
-            self._level = (np.sqrt(np.sqrt(self._background)) * (_LEVELS - 1)).astype(np.int32)
+class Drift(NamedTuple):
+    """A test is None with too few events, or where they do not span two known days.
 
-    @cached_property
-    def over_window(self) -> Statistic | None:
-        """None with too few events."""
-        events, count = self._events, min(32, len(self._events) // 50)
-        if count < 2:
-            return None
-        width = (events.end - events.start) / count
-        bins = np.minimum(((self._times - events.start) / width).astype(np.int32), count - 1)
-        return self._test(bins, events.start + width * np.arange(1, count), count)
+    `dispersion` is how much more neighbouring bins differ in background than they should.
+    """
 
-    def dispersion(self) -> float:
-        """How much more neighbouring bins differ in background than they should.
+    over_window: Statistic | None
+    over_day: Statistic | None
+    dispersion: float
 
-        The two largest differences are left out, as those may be the shifts that are sought.
-        """
-        events, count = self._events, min(64, len(self._events) // 25)
-        if not self._process.linear or count < 10:
-            return 1.0
-        bins = ((self._times - events.start) / (events.end - events.start) * count).astype(np.int32)
-        background = sum_by(np.minimum(bins, count - 1), self._background, count)
-        if self._process.schedule.parts or events.gaps.size:
-            background -= self._expected(
-                np.linspace(events.start, events.end, count + 1)[1:-1], count
-            )
-        # Trimming lowers the mean square by about a fifth.
-        squares = np.sort(np.diff(background) ** 2)[:-2]
-        return float(squares.mean() / 0.8 / max(2 * (self._background**2).sum() / count, 1e-9))
 
-    @cached_property
-    def over_day(self) -> Statistic | None:
-        """None where the events do not span two known days."""
-        events = self._events
-        if events.unit is None or len(events) < 50 * _DAY_BINS:
-            return None
-        width = NANOSECONDS["d"] / NANOSECONDS[events.unit] / _DAY_BINS
-        if events.end - events.start < 2 * _DAY_BINS * width:
-            return None
-        first, last = (int(edge // width) for edge in (events.start, events.end))
-        if last - first > 5_000_000:
-            return None
-        bins = (np.floor(self._times / width).astype(np.int64) - first) % _DAY_BINS
-        return self._test(bins, width * np.arange(first + 1.0, last + 1), _DAY_BINS)
+class Bins(NamedTuple):
+    """`steps` stretches of one `width` from the `origin`, which take turns at `size` bins."""
 
-    def _expected(self, cuts: Floats, count: int) -> Floats:
-        """The background of all types, in bins that take turns at the `cuts`."""
-        timeline = self._process.schedule.timeline(self._events, cuts)
-        total = timeline.rates(self._process.levels.sum(axis=0, keepdims=True))[:, 0]
-        owners = np.searchsorted(cuts, timeline.begins, "right") % count
-        return sum_by(owners, total * timeline.lengths, count)
+    origin: float
+    width: float
+    steps: int
+    size: int
 
-    def _test(self, bins: Ints, cuts: Floats, count: int) -> Statistic | None:
-        if not self._process.linear:
-            return self._residual_test(bins, count)
-        expected = self._expected(cuts, count)
-        cells = bins * _LEVELS + self._level
-        counts = np.bincount(cells, minlength=count * _LEVELS)
-        shares = np.bincount(cells, self._background, counts.size)
-        used = np.flatnonzero(counts)
-        owner, weight, share = used // _LEVELS, counts[used], shares[used] / counts[used]
-        cost = np.append(expected, max(self._rows.totals.sum() - expected.sum(), 0.0))
+    @property
+    def cuts(self) -> Floats:
+        return self.origin + self.width * np.arange(1, self.steps)
 
-        def slopes(scales: Floats, none: Floats) -> Slopes:
-            ratio = scales[owner] * share + scales[-1] * (1 - share)
-            level: Any = np.bincount(owner, weight * share / ratio, cost.size)
-            level[-1] = (weight * (1 - share) / ratio).sum()
-            return Slopes(weight @ np.log(ratio) - (scales - 1) @ cost, level, cost, none, none)
 
-        gain = Ascent(slopes, np.ones(cost.size), np.empty(0)).run(60, 0.01).value
-        return Statistic(2 * max(gain, 0.0), int(np.count_nonzero(cost)))
+def binnings(frame: Events, n_events: int) -> list[Bins | None]:
+    """For each field of `Drift`."""
+    coarse, fine = (
+        Bins(frame.start, (frame.end - frame.start) / size, size, size) if size >= least else None
+        for size, least in ((min(32, n_events // 50), 2), (min(64, n_events // 25), 10))
+    )
+    if frame.unit is None or n_events < 50 * _DAY_BINS:
+        return [coarse, None, fine]
+    width = NANOSECONDS["d"] / NANOSECONDS[frame.unit] / _DAY_BINS
+    first, last = (int(edge // width) for edge in (frame.start, frame.end))
+    known = 2 * _DAY_BINS * width <= frame.end - frame.start and last - first <= 5_000_000
+    return [
+        coarse,
+        Bins(first * width, width, last - first + 1, _DAY_BINS) if known else None,
+        fine,
+    ]
 
-    def _residual_test(self, bins: Ints, count: int) -> Statistic | None:
-        """Each gap is binned by the event before it, which is known before the gap is."""
-        order = stable_order(self._events.types[self._events.scored()], self._events.n_types)
-        sizes = np.bincount(bins[order[:-1]], minlength=count)
-        excess = np.bincount(bins[order[:-1]], self._rows.gaps[order[1:]] - 1, count)
-        if not (enough := sizes >= 20).any():
-            return None
-        return Statistic((excess[enough] ** 2 / sizes[enough]).sum(), int(enough.sum()))
+
+@kernel
+def _fill(bins: Bins, times: Floats, background: Floats, places: Ints, cells: Floats) -> None:
+    """Each event's bin, or each cell's sums: whichever is not empty."""
+    step, own, scale = 0, 0, 1 / bins.width
+    for n in range(times.size):
+        reached = min(int((times[n] - bins.origin) * scale), bins.steps - 1)
+        if reached != step:
+            step, own = reached, reached % bins.size
+        if places.size:
+            places[n] = own
+            continue
+        share = background[n]
+        level = int(np.sqrt(np.sqrt(np.float32(min(share, 1.0)))) * (_LEVELS - 1))
+        cells[own, level, 0] += 1
+        cells[own, level, 1] += share
+        cells[own, level, 2] += share * share
+
+
+def cells_of(every: list[Bins | None], times: Floats, background: Floats) -> list[Floats]:
+    """An event enters only through its background share, so like ones are lumped in a cell.
+
+    Cells hold the sums of the shares' powers 0, 1 and 2, and add up over stretches of events.
+    """
+    found = [np.zeros((bins.size if bins else 0, _LEVELS, 3)) for bins in every]
+    for bins, cells in zip(every, found, strict=True):
+        if bins:
+            _fill(bins, times, background, np.empty(0, np.int32), cells)
+    return found
+
+
+def _expected(process: Process, frame: Events, bins: Bins) -> Floats:
+    """The background of all types."""
+    timeline = process.schedule.timeline(frame, bins.cuts)
+    total = timeline.rates(process.levels.sum(axis=0, keepdims=True))[:, 0]
+    owners = np.searchsorted(bins.cuts, timeline.begins, "right") % bins.size
+    return sum_by(owners, total * timeline.lengths, bins.size)
+
+
+def _ratio_test(cells: Floats, expected: Floats, total: float) -> Statistic:
+    owner, level = np.nonzero(cells[:, :, 0])
+    weight, share = cells[owner, level, 0], cells[owner, level, 1] / cells[owner, level, 0]
+    cost = np.append(expected, max(total - expected.sum(), 0.0))
+
+    def slopes(scales: Floats, none: Floats) -> Slopes:
+        ratio = scales[owner] * share + scales[-1] * (1 - share)
+        level: Any = np.bincount(owner, weight * share / ratio, cost.size)
+        level[-1] = (weight * (1 - share) / ratio).sum()
+        return Slopes(weight @ np.log(ratio) - (scales - 1) @ cost, level, cost, none, none)
+
+    gain = Ascent(slopes, np.ones(cost.size), np.empty(0)).run(60, 0.01).value
+    return Statistic(2 * max(gain, 0.0), int(np.count_nonzero(cost)))
+
+
+def _dispersion(cells: Floats, expected: Floats) -> float:
+    """The two largest differences are left out, as those may be the shifts that are sought."""
+    squares = np.sort(np.diff(cells[:, :, 1].sum(axis=1) - expected) ** 2)[:-2]
+    # Trimming lowers the mean square by about a fifth.
+    return float(squares.mean() / 0.8 / max(2 * cells[:, :, 2].sum() / len(cells), 1e-9))
+
+
+def linear_drift(
+    process: Process, frame: Events, every: list[Bins | None], cells: list[Floats], total: float
+) -> Drift:
+    """`total` is the number of events that the model expects."""
+    window, day = (
+        _ratio_test(own, _expected(process, frame, bins), total) if bins else None
+        for bins, own in zip(every[:2], cells, strict=False)
+    )
+    fine = every[2]
+    return Drift(window, day, _dispersion(cells[2], _expected(process, frame, fine)) if fine else 1)
+
+
+def _residual_test(bins: Bins, times: Floats, order: Ints, gaps: Floats) -> Statistic | None:
+    """Each gap is binned by the event before it, which is known before the gap is."""
+    places = np.empty(times.size, np.int32)
+    _fill(bins, times, gaps, places, np.empty((0, 0, 0)))
+    sizes = np.bincount(places[order[:-1]], minlength=bins.size)
+    excess = np.bincount(places[order[:-1]], gaps[order[1:]] - 1, bins.size)
+    if not (enough := sizes >= 20).any():
+        return None
+    return Statistic((excess[enough] ** 2 / sizes[enough]).sum(), int(enough.sum()))
+
+
+def drift_of(process: Process, events: Events, rows: Rows) -> Drift:
+    every, times = binnings(events, len(events)), events.times[events.scored()]
+    if process.linear:
+        cells = cells_of(every, times, rows.baselines / rows.rates)
+        return linear_drift(process, events, every, cells, rows.totals.sum())
+    order = stable_order(events.types[events.scored()], events.n_types)
+    window, day = (_residual_test(b, times, order, rows.gaps) if b else None for b in every[:2])
+    return Drift(window, day, 1.0)

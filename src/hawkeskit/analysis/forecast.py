@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammainc
 
-from hawkeskit.analysis.intensity import integrated_intensity
+from hawkeskit.analysis.intensity import integrated_baseline, integrated_intensity
 from hawkeskit.arrays import Array, Floats, Ints, chance, checked, frozen, whole
 from hawkeskit.data.events import Events
 from hawkeskit.data.gaps import NO_GAPS
@@ -16,7 +16,8 @@ from hawkeskit.errors import InputError
 from hawkeskit.parts.baselines.whole import Baseline
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.methods import Seed, as_events, history_until, seed_number, simulate
-from hawkeskit.simulation.request import History
+from hawkeskit.simulation.request import Past
+from hawkeskit.simulation.routes import owed_within
 from hawkeskit.tables import Page, Table, cell, plain, type_table
 
 # The default number of paths falls from 2,000 to as few as 100 to stay near this many events.
@@ -53,7 +54,7 @@ class Forecast(Page):
     next_times: Floats
     next_type: Floats
     cascade: Floats | None
-    _origin: tuple[Process, Events, History]
+    _origin: tuple[Process, Events, Past]
 
     def quantiles(self, levels: ArrayLike = (0.05, 0.5, 0.95)) -> Ints:
         """Of each type's count, shape (levels, types)."""
@@ -127,28 +128,44 @@ def forecast(
     marks: Any = None,
 ) -> Forecast:
     """`events` is one sequence. Those after `start` are not used."""
-    history, n_types, level = (
-        history_until(events, start, process),
-        events.n_types,
-        chance("level", level),
-    )
+    history = history_until(events, start, process)
     known = {**history._asdict(), "marks": None, "bounds": np.array([0, history.times.size])}
     frame = events.replaced(None, **known, gaps=NO_GAPS).within(0, start, start + horizon)
+    rate = events.times.size / (events.duration or horizon)
+    return forecast_from(process, frame, history, paths, level, seed, marks, rate)
 
-    def expected(process: Process, span: float) -> Floats:
-        """If there were no further event."""
-        return integrated_intensity(
-            replace(process, marks=None), frame, 0, np.array([start + span])
-        )[0]
 
+def forecast_from(
+    process: Process,
+    frame: Events,
+    history: Past,
+    paths: int | None,
+    level: float,
+    seed: Seed,
+    marks: Any,
+    rate: float = 0.0,
+) -> Forecast:
+    """Over the window of `frame`, which under a link also holds the history's events. `rate` is
+    a guess at that of all events."""
+    n_types, level, start, horizon = (
+        frame.n_types,
+        chance("level", level),
+        frame.start,
+        frame.duration,
+    )
     mean = cascade = None
-    if process.linear and process.delay and process.memory < np.inf:
-        owed, stable = expected(_unfed(process), process.memory), process.spectral_radius < 1
+    if process.linear:
+        calm = owed_within(process, history, start, horizon).sum()
+        calm += integrated_baseline(process, frame, np.array([start, frame.end]))[0]
+    else:
+        calm = integrated_intensity(process, frame, 0, frame.ends).sum()
+    if process.linear and process.memory < np.inf:
+        owed, stable = owed_within(process, history, start, np.inf), process.spectral_radius < 1
         cascade = process.offspring.total_effect(owed) if stable else np.full(n_types, np.inf)
         mean = exact_mean(process, owed, horizon) if process.plain else None
     if paths is None:
         guess = (
-            events.times.size / (events.duration or horizon) * horizon
+            max(rate * horizon, calm / max(1 - process.spectral_radius, 0.05))
             if mean is None
             else mean.sum()
         )
@@ -159,7 +176,7 @@ def forecast(
     counts = np.bincount(cells, minlength=paths * n_types).reshape(paths, n_types)
     firsts, next_times = futures.bounds[:-1][drawn.sizes > 0], np.full(paths, np.inf)
     next_times[drawn.sizes > 0] = drawn.times[firsts]
-    quiet = float(np.exp(-expected(process, horizon).sum()))
+    quiet = float(np.exp(-calm))
     fields: dict[str, Any] = {
         "mean": counts.mean(axis=0) if mean is None else mean,
         "next_type": np.bincount(drawn.types[firsts], minlength=n_types) / max(firsts.size, 1),

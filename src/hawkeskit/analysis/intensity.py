@@ -1,6 +1,6 @@
 """A model's intensity, its integral and its log-likelihood, on events in the model's codes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,19 +11,30 @@ from hawkeskit.data.gaps import NO_GAPS
 from hawkeskit.engines.gaps import GapEngine, Trace
 from hawkeskit.engines.passes import Passes
 from hawkeskit.engines.rows import add_baselines, dense_rows, factor_rows, since_last
-from hawkeskit.engines.scan import Bank, bank_of, states_at
+from hawkeskit.engines.scan import Bank, Opening, bank_of, states_at
 from hawkeskit.engines.stream import stream_of
 from hawkeskit.engines.timeline import Timeline
 from hawkeskit.engines.vectors import aligned
+from hawkeskit.parts.combinations import LINK, STREAMED, require_combination
 from hawkeskit.parts.process import Process
 from hawkeskit.solvers.factors import FactorObjective, Structure
 from hawkeskit.solvers.objective import LinkObjective, Objective
 from hawkeskit.solvers.problem import Problem
+from hawkeskit.sources.passes import StoredPasses
+from hawkeskit.sources.stored import StoredEvents
 
 _ENTRIES_AT_ONCE = 1 << 20
 
 
-def passes_over(process: Process, events: Events) -> Passes:
+def require_streamable(process: Process) -> None:
+    present = {STREAMED: True, LINK: not process.linear, "marks": process.marks is not None}
+    require_combination({name for name, given in present.items() if given}, process.link.name)
+
+
+def passes_over(process: Process, events: Events | StoredEvents) -> Passes:
+    if isinstance(events, StoredEvents):
+        require_streamable(process)
+        return StoredPasses(events, process.schedule.timeline)
     return Passes(process.weighed(events), process.schedule.timeline(events))
 
 
@@ -117,6 +128,14 @@ def integrated_intensity(process: Process, events: Events, run: int, times: Floa
     return found[:-1] - found[-1]
 
 
+def integrated_baseline(process: Process, frame: Events, edges: Floats) -> Floats:
+    """Of all types together, between ascending times that span the frame's one window."""
+    timeline = process.schedule.timeline(frame)
+    total = timeline.rates(process.levels.sum(axis=0, keepdims=True))[:, 0]
+    knots, reached = np.append(timeline.begins, frame.end), np.cumsum(total * timeline.lengths)
+    return np.diff(np.interp(edges, knots, np.append(0.0, reached)))
+
+
 def _between(process: Process, events: Events, grid: Floats) -> Floats:
     """The integrals between neighbouring times, which span the one sequence's window."""
     timeline, sums = process.schedule.timeline(events, grid), np.zeros((grid.size, process.n_types))
@@ -144,7 +163,7 @@ class Rows(NamedTuple):
 def rows(process: Process, events: Events) -> Rows:
     passes, scored = passes_over(process, events), events.scored()
     if process.linear:
-        (rates, reached, baselines), totals = _linear_rows(process, passes)
+        (rates, reached, baselines), totals = linear_rows(process, passes, passes.span)
     else:
         trace = _trace(process, events, passes.timeline, False)
         rates, reached, totals = trace.rates[scored], trace.reached[scored], trace.totals
@@ -153,20 +172,29 @@ def rows(process: Process, events: Events) -> Rows:
     return Rows(rates, reached, baselines, totals)
 
 
-def _linear_rows(process: Process, passes: Passes) -> tuple[Floats, Floats]:
+def linear_rows(
+    process: Process, passes: Passes, span: float, openings: Sequence[Opening] = ()
+) -> tuple[Floats, Floats]:
+    """Each scored event's intensity, its type's integral so far and its baseline; and the totals.
+
+    There is an opening for each of the process's chains, or none.
+    """
     out, stream, totals = np.zeros((3, passes.size)), passes.stream, process.levels @ passes.costs
-    for rows, chain in process.chains(passes.span):
-        bank = chain.bank
+    for k, (rows, chain) in enumerate(process.chains(span)):
+        bank, work = chain.bank, chain.bank.states(2)
+        passes.opening = openings[k] if openings else None
+        since, work[0] = passes.opening or (-np.inf, 0.0)
         totals[rows] += _applied(process, rows, chain.costs(passes.exposure(bank))[None])[0]
         if process.low_rank:
-            for term, decay in zip(process.terms, process.decays, strict=True):
+            for p, (term, decay) in enumerate(zip(process.terms, process.decays, strict=True)):
                 own = term.diagonal if term.diagonal.any() else term.diagonal[:0]
-                factor_rows(stream, term.u, term.v, own, decay, out)
+                before = work[0, 0, p :: bank.n_rates][: process.n_types].copy()
+                factor_rows(stream, term.u, term.v, own, decay, (since, before), out)
             continue
         heights = chain.reading(process.theta(rows)).weights
         weights = aligned(len(heights), 2, *heights.shape[2:])
         weights[:, :1] = heights
         weights[:, 1:] = np.cumsum(heights[:, :, ::-1], axis=2)[:, :, ::-1] / bank.lanes[0]
-        dense_rows(stream, bank, bank.states(2), rows.start, weights, out)
+        dense_rows(stream, bank, work, since, rows.start, weights, out)
     add_baselines(stream, passes.timeline, process.levels, out)
     return out, totals

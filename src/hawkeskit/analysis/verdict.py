@@ -72,7 +72,7 @@ def likely_causes(
         # Quicker clustering also makes bins uneven, and must not pass for a changing baseline.
         day, window = drift.over_day, drift.over_window
         signs["daily baseline"] = day and day.p_value(dispersion) < level / 5
-        drifts = bool(window and window.p_value(max(dispersion, drift.dispersion())) < level / 5)
+        drifts = bool(window and window.p_value(max(dispersion, drift.dispersion)) < level / 5)
     clustered = clustering > 3 or (serial > sure).any() or (not tied and (short > sure).any())
     slow = [("drifting baseline", drifts), ("second time scale", clustered)]
     signs |= reversed(slow) if dispersion > 2 else slow

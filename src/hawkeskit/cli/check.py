@@ -13,6 +13,7 @@ EXAMPLES = """examples:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     fit.add_events_and_model(parser)
+    options.add_streaming(parser)
     parser.add_argument("--level", type=float, default=0.05, help="default: %(default)s")
     parser.add_argument(
         "--causes",

@@ -16,6 +16,8 @@ EXAMPLES = """examples:
   hawkeskit fit quakes.csv --time time --unit d --where "mag >= 2.5" --mark mag --etas
   hawkeskit fit trades.parquet --time ts --time-unit ms --unit s --type venue,side
   hawkeskit fit spikes.csv --type neuron --sequence trial --start 0 --end 13 --link relu
+  hawkeskit fit "year/*.parquet" --time ts --type side --stream
+  hawkeskit fit trades.csv --type side --by symbol -o fits.csv
   hawkeskit fit messages.txt --time 3 --type 1 --rank 8 --diagonal --json
 """
 
@@ -24,6 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_events(parser)
     parser.add_argument("-o", "--output", metavar="FILE", help="save the model as JSON")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    options.add_streaming(parser)
+    group = parser.add_argument_group("many fits, as one table (-o then writes that)")
+    group.add_argument("--by", action="append", metavar="COL", help="fit each group of this column")
+    span = {"type": options.number_or_text, "metavar": "SPAN"}
+    group.add_argument("--window", help="fit each window of this length", **span)  # type: ignore[arg-type]
+    group.add_argument("--step", help="between the windows' starts (default: their length)", **span)  # type: ignore[arg-type]
     group = parser.add_argument_group("how sure the fit is")
     group.add_argument("--errors", action="store_true", help="add intervals and tested links")
     group.add_argument("--bootstrap", type=int, metavar="N", help="find those by N refits")
@@ -48,7 +56,10 @@ def add_events_and_model(parser: argparse.ArgumentParser) -> None:
 
 
 def add_events(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help="CSV or other text, Parquet, JSON Lines or Excel; - for stdin")
+    parser.add_argument(
+        "file",
+        help="CSV or other text, JSON Lines, Excel, or Parquet (a folder or glob too); - for stdin",
+    )
     options.add_reading(parser)
     parts.add_arguments(parser)
     group = parser.add_argument_group("fitting")
@@ -69,16 +80,19 @@ def add_events(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--threads", type=int, help="default: every core")
 
 
-def fit_file(arguments: argparse.Namespace, auto: bool = False) -> "hk.Fit":
-    """With `auto`, the model is chosen unless an option describes one."""
+def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
     names = ("tolerance", "engine", "ties", "tick", "seed", "threads")
     given = {name: value for name in names if (value := getattr(arguments, name)) is not None}
-    given |= parts.settings(arguments)
+    return given | parts.settings(arguments)
+
+
+def fit_file(arguments: argparse.Namespace, auto: bool = False) -> "hk.Fit":
+    """With `auto`, the model is chosen unless an option describes one."""
     if arguments.auto and (chosen := parts.given(arguments, parts.CHOICES)):
         raise hk.InputError(f"--auto picks the model, so it does not take {chosen[0]}. Drop one.")
     auto = arguments.auto or (auto and not parts.given(arguments, parts.CHOICES + parts.EXTRAS))
     method: Any = hk.choose if auto else hk.fit_etas if arguments.etas else hk.fit
-    return method(options.read(arguments.file, arguments), **given)
+    return method(options.read(arguments.file, arguments), **_settings(arguments))
 
 
 def events_and_model(arguments: argparse.Namespace) -> tuple["hk.Hawkes", "hk.Events", int]:
@@ -92,9 +106,27 @@ def events_and_model(arguments: argparse.Namespace) -> tuple["hk.Hawkes", "hk.Ev
     return model, options.read(arguments.file, arguments, unit=arguments.unit or model.unit), 0
 
 
+def _fit_each(arguments: argparse.Namespace) -> int:
+    from hawkeskit.reading.write import write_columns
+
+    others = ("auto", "etas", "errors", "bootstrap", "graph", "holdout", "stream", "scheduler")
+    for name in (*others, "sequence") if arguments.by else others:
+        if getattr(arguments, name):
+            raise hk.InputError(f"--by and --window do not combine with --{name}. Drop one.")
+    events = options.read(arguments.file, arguments, sequence=arguments.by or arguments.sequence)
+    fits = hk.fit_each(events, window=arguments.window, step=arguments.step, **_settings(arguments))
+    if arguments.output:
+        write_columns({name: fits[name] for name in fits.columns}, events.clock, arguments.output)
+        print(f"Wrote {len(fits):,} rows to {arguments.output}", file=sys.stderr)
+    options.show(arguments, fits)
+    return 0 if fits["converged"].all() else 1
+
+
 def run(arguments: argparse.Namespace) -> int:
     for output in (arguments.output, arguments.graph):
         options.check_output(output, arguments.file)
+    if arguments.by or arguments.window is not None or arguments.step is not None:
+        return _fit_each(arguments)
     fit, extra = fit_file(arguments), dict[str, Any]()
     if arguments.output:
         fit.model.save(arguments.output)

@@ -5,10 +5,14 @@ import errno
 import json
 import os
 import sys
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import hawkeskit as hk
+
+# What reading a table into memory takes at its peak.
+BYTES_A_ROW = 50
 
 _READING = {
     "time": ("COL", "the column of times, or a date and a time of day as DATE,TIME"),
@@ -77,7 +81,25 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--gap", action="append", type=listed, metavar="FROM,TO", help=meaning)
 
 
-def read(path: str, arguments: argparse.Namespace, **overrides: Any) -> "hk.Events":
+def add_streaming(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("larger than memory (Parquet, sorted by time)")
+    meaning = "read it anew for each pass (default: if it would not fit in memory)"
+    group.add_argument("--stream", action=argparse.BooleanOptionalAction, help=meaning)
+    group.add_argument("--scheduler", metavar="ADDRESS", help="keep it on a Dask cluster's workers")
+
+
+def _streams(path: str, arguments: argparse.Namespace) -> bool:
+    if "stream" not in arguments or arguments.stream is False:
+        return False
+    if arguments.stream or arguments.scheduler:
+        return True
+    from hawkeskit.reading.sources import parquet_rows
+    from hawkeskit.work import memory_bytes
+
+    return parquet_rows(path) * BYTES_A_ROW > memory_bytes()
+
+
+def read(path: str, arguments: argparse.Namespace, **overrides: Any) -> Any:
     given = {name: value for name in _READING if (value := getattr(arguments, name)) is not None}
     if len(tests := given.get("where", [])) > 0:
         given["where"] = tests[0] if len(tests) == 1 else " and ".join(f"({t})" for t in tests)
@@ -85,7 +107,13 @@ def read(path: str, arguments: argparse.Namespace, **overrides: Any) -> "hk.Even
         if "gaps" in given:
             raise hk.InputError("Give either --gap or --gaps.")
         given["gaps"] = arguments.gap
-    return hk.read_events(sys.stdin.buffer if path == "-" else path, **(given | overrides))
+    given |= overrides
+    if _streams(path, arguments):
+        if others := sorted(set(given) - set(signature(hk.scan_events).parameters)):
+            option = f"--{others[0].replace('_', '-')}"
+            raise hk.InputError(f"Streaming does not combine with {option}. Drop one.")
+        return hk.scan_events(path, **given, client=arguments.scheduler)
+    return hk.read_events(sys.stdin.buffer if path == "-" else path, **given)
 
 
 def add_link(group: argparse._ArgumentGroup) -> None:

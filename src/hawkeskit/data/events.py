@@ -12,7 +12,7 @@ from hawkeskit.arrays import Array, Floats, Ints, frozen
 from hawkeskit.data.assembly import assemble, columns_from, take
 from hawkeskit.data.clock import Clock, zone_info
 from hawkeskit.data.gaps import NO_GAPS, Windows, cut_windows
-from hawkeskit.data.labels import Labels, decode, positions
+from hawkeskit.data.labels import Labels, decode, positions, recode
 from hawkeskit.errors import InputError, listing
 
 if TYPE_CHECKING:
@@ -234,6 +234,11 @@ class Events:
         if starts.size == 1:
             return np.arange(np.searchsorted(self.times, starts[0]))
         return np.flatnonzero(self.times < np.repeat(starts, np.diff(bounds)))
+
+    def relabelled(self, labels: Labels) -> "Events":
+        """With these labels, which must include those in use."""
+        types = recode(self.types, self.labels, labels, "the model's labels")
+        return self.replaced(types=types, labels=labels)
 
     def pooled(self) -> "Events":
         """The same events as one type."""

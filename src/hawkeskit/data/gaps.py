@@ -45,7 +45,11 @@ def read_gaps(gaps: Any, clock: Clock, time_unit: str | None, low: float, high: 
         day, phases = clock.span("a day", "1d"), clock.read("gaps", pair.tolist())
         phases[1] += day * (phases[1] < phases[0])
         found.append(recurrences(clock, day, phases, low, high))
-    joined = np.concatenate(found)
+    return merged(np.concatenate(found))
+
+
+def merged(joined: Floats) -> Floats:
+    """Intervals in order, with those that meet made one."""
     joined = joined[joined[:, 0] < joined[:, 1]]
     if not joined.size:
         return NO_GAPS

@@ -23,7 +23,6 @@ from hawkeskit.work import in_order
 
 _BUFFERED = 64
 EVERY_EVENT = np.empty(0)
-_TRIANGLE = np.triu_indices(3)
 
 
 class Columns(NamedTuple):
@@ -92,7 +91,7 @@ def dot(weights: Floats, offset: int, state: Floats, low: int, high: int) -> flo
 
 
 @kernel
-def _chunk_sums(
+def chunk_sums(
     stream: Stream,
     timeline: Timeline,
     bank: Bank,
@@ -232,24 +231,13 @@ def dense_sums(
         low, high, own = edges[c], edges[c + 1], bank.states()
         own[:] = states[c]
         if alone and (not columns or widest):
-            _single(stream, low, high, own, bank.lanes[0, 0], reading.theta, sums)
+            single_sums(stream, low, high, own, bank.lanes[0, 0], reading.theta, sums)
         else:
             part = reading.rows(rows), wanted.rows(rows), shares[rows]
-            _chunk_sums(stream, timeline, bank, own, low, high, *part, sums)
+            chunk_sums(stream, timeline, bank, own, low, high, *part, sums)
         return sums
 
     return summed(run, batches, range(edges.size - 1), ns_per_event * stream.times.size)
-
-
-def _single(
-    stream: Stream, low: int, high: int, state: Floats, decay: float, theta: Floats, sums: Sums
-) -> None:
-    single_sums(stream, low, high, state, decay, theta, out := np.empty(11))
-    sums.logs[0], sums.base[0] = out[:2]
-    if sums.level.size:
-        sums.level[0, :, 0] = out[2 : 2 + len(state)]
-    if sums.gram.size:
-        sums.gram[0, _TRIANGLE[0], _TRIANGLE[1]] = out[5:]
 
 
 def summed(

@@ -13,7 +13,7 @@ import numpy as np
 
 from hawkeskit.arrays import Floats, Index
 from hawkeskit.engines.compiled import HORIZON, add_log, fade, flushed, inline, kernel, prefetch
-from hawkeskit.engines.scan import Bank, bank_of, carries
+from hawkeskit.engines.scan import Bank, Opening, bank_of, carries
 from hawkeskit.engines.stream import Stream, chunk_edges, weight_of, window_of
 from hawkeskit.engines.timeline import Timeline, baseline_in, piece_at
 from hawkeskit.work import in_order
@@ -211,12 +211,9 @@ def factor_sums(
     theta: Floats,
     decays: Decays,
     diagonal: bool,
-    opening: Floats | None = None,
+    opening: Opening | None = None,
 ) -> FactorSums:
-    """With no `diagonal`, those columns of theta are neither read nor differentiated.
-
-    `opening` is as for `carries`.
-    """
+    """With no `diagonal`, those columns of theta are neither read nor differentiated."""
     n_types, scales, columns = len(theta), len(decays), timeline.columns
     v = Factors.of(theta, columns, scales).v
     rank, bank = v.shape[2], factor_bank(stream, decays, n_types)

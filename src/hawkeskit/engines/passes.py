@@ -9,7 +9,7 @@ from hawkeskit.arrays import Floats, Ints
 from hawkeskit.data.events import Events
 from hawkeskit.engines.dense import EVERY_EVENT, Columns, Reading, Sums, dense_sums
 from hawkeskit.engines.lowrank import Decays, FactorSums, factor_sums
-from hawkeskit.engines.scan import Bank, carries, exposure
+from hawkeskit.engines.scan import Bank, Opening, carries, exposure
 from hawkeskit.engines.stream import gap_statistics, longest_delay, stream_of, total_weights
 from hawkeskit.engines.timeline import Timeline, steady
 
@@ -24,8 +24,10 @@ class Passes:
     # The last chunk's first event and state, for the bank of the latest pass.
     _carried: tuple[Bank, int, Floats] | None = None
 
-    def __init__(self, events: Events, timeline: Timeline | None = None) -> None:
-        self.events, self.stream = events, stream_of(events)
+    def __init__(
+        self, events: Events, timeline: Timeline | None = None, opening: Opening | None = None
+    ) -> None:
+        self.events, self.stream, self.opening = events, stream_of(events), opening
         self.timeline = timeline or steady(self.stream.starts, self.stream.ends)
         self.counts, self.duration, self.costs = (
             events.counts,
@@ -52,7 +54,7 @@ class Passes:
 
     def exposure(self, bank: Bank) -> Floats:
         known = self._carried if self._carried and self._carried[0] is bank else None
-        return exposure(self.stream, bank, self.totals, known and known[1:])
+        return exposure(self.stream, bank, self.totals, self.opening, known[1:] if known else None)
 
     def dense(
         self,
@@ -63,7 +65,7 @@ class Passes:
         shares: Floats = EVERY_EVENT,
     ) -> Iterator[tuple[range, Sums]]:
         def carry(edges: Ints) -> Floats:
-            states = carries(self.stream, bank, edges)
+            states = carries(self.stream, bank, edges, self.opening)
             self._carried = (bank, edges[-2], states[-1]) if edges.size > 2 else None
             return states
 
@@ -72,7 +74,7 @@ class Passes:
         )
 
     def factors(self, theta: Floats, decays: Decays, diagonal: bool) -> FactorSums:
-        return factor_sums(self.stream, self.timeline, theta, decays, diagonal)
+        return factor_sums(self.stream, self.timeline, theta, decays, diagonal, self.opening)
 
     def poisson_value(self) -> float:
         counts = self.counts[self.counts > 0]

@@ -5,26 +5,27 @@ import numpy as np
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.engines.compiled import fade, flushed, inline, kernel
 from hawkeskit.engines.dense import dot
-from hawkeskit.engines.scan import Bank, add_scaled, advance, clear, take_in
+from hawkeskit.engines.scan import Bank, Opening, add_scaled, advance, clear, take_in
 from hawkeskit.engines.stream import Stream, first_from, weight_of
 from hawkeskit.engines.timeline import Timeline, baseline_in, piece_at
 
 
 @kernel
 def dense_rows(
-    stream: Stream, bank: Bank, work: Floats, first: int, weights: Floats, out: Floats
+    stream: Stream, bank: Bank, work: Floats, then: float, first: int, weights: Floats, out: Floats
 ) -> None:
     """Add to `out[0]` each scored event's excitation, and to `out[1]` that excitation's integral
     over all windows until then, for the targets from `first` on.
 
     `weights[b, 0]` reads target b's excitation from the state, and `weights[b, 1]` the mass that
-    is still to come. `work` holds two states of zeros; the second sums up all that has come in.
+    is still to come. `work[0]` is the state at `then`, and `work[1]` zeros, in which all that comes
+    in is summed.
     """
     times, state, opened = stream.times, work[0], work[1]
-    size, taken, then, row = state.size, 0, -np.inf, 0
+    size, taken, row = state.size, 0, 0
     for w in range(stream.starts.size):
         start, end, stop = stream.starts[w], stream.ends[w], stream.bounds[w + 1]
-        if stream.heads[w] == w:
+        if 0 < stream.heads[w] == w:
             clear(state)
             taken, then = stream.bounds[w], -np.inf
         scored = first_from(times, stream.bounds[w], stop, start)
@@ -57,21 +58,30 @@ def _settle(own: Floats, j: int | np.uint32, decay: float, start: float, now: fl
 
 @kernel
 def factor_rows(
-    stream: Stream, u: Floats, v: Floats, diagonal: Floats, decay: float, out: Floats
+    stream: Stream,
+    u: Floats,
+    v: Floats,
+    diagonal: Floats,
+    decay: float,
+    opening: Opening,
+    out: Floats,
 ) -> None:
     """`dense_rows` for one scale of a low-rank model. `diagonal` may be empty."""
     times, types, rank = stream.times, stream.types, u.shape[1]
     state, spent, own = np.zeros(rank), np.zeros(rank), np.zeros((diagonal.size, 4))
-    for k in range(diagonal.size):
-        own[k, 2] = -np.inf
-    row, taken, then = 0, 0, -np.inf
+    row, taken, (then, before) = 0, 0, opening
+    for j in range(before.size):
+        for r in range(rank):
+            state[r] += before[j] * v[j, r]
+    for j in range(diagonal.size):
+        own[j, 0], own[j, 2] = before[j], then
     for w in range(stream.starts.size):
         low, high, start = stream.bounds[w], stream.bounds[w + 1], stream.starts[w]
         for n in range(low, high + 1):
             now = times[n] if n < high else stream.ends[w]
             if now > then:
                 for m in range(taken, n):
-                    j, weight = np.uint32(types[m]), weight_of(stream.weights, m)
+                    j, weight = int(types[m]), weight_of(stream.weights, m)
                     for r in range(rank):
                         state[r] += weight * v[j, r]
                 factor = fade(decay * (now - then))

@@ -28,10 +28,13 @@ from hawkeskit.engines.vectors import (
 )
 from hawkeskit.work import in_order
 
+# A time, and the state just before it that events held elsewhere have left.
+Opening = tuple[float, Floats]
+
 MAX_MOMENTS = 64
 _RECIPROCALS = 1 / np.arange(1.0, MAX_MOMENTS + 1)
 # Past this many e-foldings, and two more for each stage, a kernel's mass is spent to rounding.
-_SPENT = 45.0
+SPENT = 45.0
 
 
 class Bank(NamedTuple):
@@ -96,13 +99,11 @@ def age(bank: Bank, state: Floats, delay: float) -> None:
 
 
 @inline
-def take_in(
-    stream: Stream, bank: Bank, state: Floats, event: int, delay: float, reach: float
+def add_weight(
+    bank: Bank, state: Floats, source: int, weight: float, tilt: float, delay: float, reach: float
 ) -> None:
     """Add an event that is `delay` old, to the lanes where that is within `reach` e-foldings."""
-    at, size = np.uint64(event), bank.lanes.shape[1]
-    source = np.int64(stream.types[at])
-    weight, first = weight_of(stream.weights, at), source * bank.n_rates
+    size, first = bank.lanes.shape[1], source * bank.n_rates
     for lane in stride(first - (first & (WIDTH - 1)), first + bank.n_rates, WIDTH):
         trace, x = if_equal(load(bank.lanes, size + lane), source, weight, 0.0), filled(0.0)
         if delay > 0:
@@ -118,8 +119,16 @@ def take_in(
                 term = term * (x * _RECIPROCALS[m])
                 add_to(state, row + (m + 1) * size, term)
             row += moments * size
-            if len(bank.moments) > 1:
-                trace = trace * stream.tilts[at]
+            trace = trace * tilt
+
+
+@inline
+def take_in(
+    stream: Stream, bank: Bank, state: Floats, event: int, delay: float, reach: float
+) -> None:
+    at = np.uint64(event)
+    tilt, weight = stream.tilts[at] if len(bank.moments) > 1 else 1.0, weight_of(stream.weights, at)
+    add_weight(bank, state, int(stream.types[at]), weight, tilt, delay, reach)
 
 
 @inline
@@ -180,14 +189,11 @@ def join(bank: Bank, earlier: Floats, delays: Floats, states: Floats) -> None:
         add_scaled(states[c], 1.0, earlier)
 
 
-def carries(stream: Stream, bank: Bank, edges: Ints, opening: Floats | None = None) -> Floats:
-    """The state at the first event of each chunk, shape (chunks, rows, lanes).
-
-    `opening` is the state at the first event of all, where earlier ones are held elsewhere.
-    """
+def carries(stream: Stream, bank: Bank, edges: Ints, opening: Opening | None = None) -> Floats:
+    """The state at the first event of each chunk, shape (chunks, rows, lanes)."""
     states = bank.states(edges.size - 1)
-    if opening is not None:
-        states[0] = opening
+    if opening is not None and stream.times.size:
+        join(bank, opening[1].copy(), stream.times[:1] - opening[0], states[:1])
     if edges.size > 2:
         windows = np.searchsorted(stream.bounds, edges[1:-1], "right") - 1
         firsts, times = stream.bounds[stream.heads[windows]], stream.times[edges[:-1]]
@@ -223,18 +229,19 @@ def states_at(
 
 
 @kernel
-def _edge_states(stream: Stream, bank: Bank, low: int, high: int, out: Floats) -> None:
-    """Sum the states at the starts of windows [low, high) in `out[0]`, and at their ends in
-    `out[1]`. `out[2]` is scratch. Only events near an edge have to be visited."""
-    reach, bounds = _SPENT + 2 * bank.moments[0], stream.bounds
-    for w in range(low, high):
+def _edge_states(stream: Stream, bank: Bank, since: float, out: Floats) -> None:
+    """Sum the states at the windows' starts in `out[0]`, and at their ends in `out[1]`. `out[2]`
+    is an opening state at `since`, if that is finite. Only events near an edge are visited."""
+    reach, bounds = SPENT + 2 * bank.moments[0], stream.bounds
+    for w in range(stream.starts.size):
         start, end, stop = stream.starts[w], stream.ends[w], bounds[w + 1]
         scored = first_from(stream.times, bounds[w], stop, start)
-        if stream.heads[w] == w and (w + 1 == stream.heads.size or stream.heads[w + 1] != w):
+        then = stream.ends[w - 1] if stream.heads[w] < w else -np.inf if w else since
+        if then == -np.inf and (w + 1 == stream.heads.size or stream.heads[w + 1] != w):
             summarise(stream, bank, out[0], bounds[w], scored, start, reach)
             summarise(stream, bank, out[1], bounds[w], stop, end, reach)
             continue
-        age(bank, out[2], np.inf if stream.heads[w] == w else start - stream.ends[w - 1])
+        age(bank, out[2], start - then)
         summarise(stream, bank, out[2], bounds[w], scored, start, reach)
         add_scaled(out[0], 1.0, out[2])
         age(bank, out[2], end - start)
@@ -243,7 +250,11 @@ def _edge_states(stream: Stream, bank: Bank, low: int, high: int, out: Floats) -
 
 
 def exposure(
-    stream: Stream, bank: Bank, totals: Floats, last: tuple[int, Floats] | None = None
+    stream: Stream,
+    bank: Bank,
+    totals: Floats,
+    opening: Opening | None,
+    last: tuple[int, Floats] | None,
 ) -> Floats:
     """The mass of each row's density inside the windows, shape (rows, sources, rates).
 
@@ -252,14 +263,20 @@ def exposure(
     `last` is an event and the state there, if one is known, which spares a scan.
     """
     edges, n_types = bank.states(3), totals.shape[1]
-    if last is not None and stream.starts.size == 1 and stream.times[last[0]] >= stream.starts[0]:
+    if (
+        last
+        and not opening
+        and stream.starts.size == 1
+        and stream.times[last[0]] >= stream.starts[0]
+    ):
         (event, state), end = last, stream.ends[0]
         scored = int(np.searchsorted(stream.times, stream.starts[0]))
         summarise(stream, bank, edges[0], 0, scored, stream.starts[0], bank.reach)
         summarise(stream, bank, edges[1], event, stream.times.size, end, bank.reach)
         join(bank, state.copy(), np.array([end - stream.times[event]]), edges[1:2])
     else:
-        _edge_states(stream, bank, 0, stream.starts.size, edges)
+        since, edges[2] = opening or (-np.inf, 0.0)
+        _edge_states(stream, bank, since, edges)
     mass = (edges[0] - edges[1])[:, : n_types * bank.n_rates].reshape(-1, n_types, bank.n_rates)
     row = 0
     for c, moments in enumerate(bank.moments):

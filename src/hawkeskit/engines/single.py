@@ -4,6 +4,8 @@ Only the recursion itself runs event by event. Exponentials and sums are vectori
 block, which makes it five times quicker than the general loop.
 """
 
+from typing import Any
+
 import numpy as np
 
 from hawkeskit.arrays import Floats
@@ -15,9 +17,9 @@ _BLOCK = 512
 
 @kernel
 def single_sums(
-    stream: Stream, low: int, high: int, state: Floats, decay: float, theta: Floats, out: Floats
+    stream: Stream, low: int, high: int, state: Floats, decay: float, theta: Floats, sums: Any
 ) -> None:
-    """Fill `out` with logs, base, level (3), and the Gram matrix's upper triangle (6)."""
+    """Fill in as much of the `Sums` as there is room for."""
     baseline, branching = theta[0, 0], theta[0, 1]
     steps, factors, rates = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
     levels, firsts, seconds = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
@@ -65,6 +67,16 @@ def single_sums(
             if stream.heads[window] == window:
                 level = first = second = pending = 0.0
                 opening = True
-    totals = logs + np.log(product), sum_a, sum_b, delay, bend, aa, ba, ca, bb, cb, cc
-    for at in range(len(totals)):
-        out[at] = totals[at]
+    sums.logs[0], sums.base[0, 0], moments = logs + np.log(product), sum_a, (sum_b, delay, bend)
+    for m in range(sums.level.shape[1]):
+        sums.level[0, m, 0] = moments[m]
+    if sums.gram.size:
+        gram = sums.gram[0]
+        gram[0, 0], gram[0, 1], gram[0, 2], gram[1, 1], gram[1, 2], gram[2, 2] = (
+            aa,
+            ba,
+            ca,
+            bb,
+            cb,
+            cc,
+        )

@@ -10,6 +10,7 @@ from hawkeskit.data.labels import Labels
 from hawkeskit.errors import InputError, listing
 from hawkeskit.fitting.recipe import Recipe, known_branching, structure_of
 from hawkeskit.fitting.result import Fit, fit_by
+from hawkeskit.fitting.stored import fit_stored
 from hawkeskit.fitting.strength import choose_strength
 from hawkeskit.fitting.ties import TieRule, settle_ties
 from hawkeskit.model import Hawkes
@@ -18,11 +19,12 @@ from hawkeskit.parts.kernels import Delay, Exponential
 from hawkeskit.parts.links import Linear, LinkLike, as_link
 from hawkeskit.parts.marks import MarksLike, as_marks
 from hawkeskit.parts.penalties import Penalty
+from hawkeskit.sources.stored import StoredEvents
 from hawkeskit.work import job
 
 
 def fit(
-    events: Events,
+    events: Events | StoredEvents,
     *,
     kernel: Delay | None = None,
     baseline: Any = None,
@@ -48,7 +50,7 @@ def fit(
     Parameters
     ----------
     events
-        From `Events` or `read_events`.
+        From `Events` or `read_events`; or from `scan_events`, if they are too many for memory.
     kernel
         `Exponential`, `PowerLaw` or `FreeForm`. Values that are given are held, and the rest
         learned. By default one decay, the best from the least gap to the longest sequence.
@@ -97,7 +99,11 @@ def fit(
     recipe = recipe_for(events, *parts, rank, symmetric, diagonal, tolerance, engine, seed)
     if initial is not None and not isinstance(initial, Hawkes):
         raise InputError(f"initial is {type(initial).__name__}. Give a model, such as fit.model.")
+    if ties == "merge" and marks is not None:
+        raise InputError("ties='merge' does not combine with marks. Drop one.")
     with job(threads, progress):
+        if isinstance(events, StoredEvents):
+            return fit_stored(recipe, events, ties, tick, initial)
         used, tie_record = settle_ties(events, ties, tick, recipe.seed)
         if penalty is not None and penalty.strength is None:
             recipe = replace(recipe, penalty=choose_strength(recipe, used, penalty))
@@ -105,7 +111,7 @@ def fit(
 
 
 def recipe_for(
-    events: Events,
+    events: Events | StoredEvents,
     kernel: Delay | None = None,
     baseline: Any = None,
     marks: MarksLike = None,
@@ -140,7 +146,7 @@ def recipe_for(
         engine,
         whole("seed", seed, least=0),
     )
-    recipe.require_possible(count)
+    recipe.require_possible(count, isinstance(events, StoredEvents))
     return recipe
 
 
@@ -157,11 +163,11 @@ def _in_order(given: Any, labels: Labels) -> Any:
     return (named.loc[wanted, wanted] if given.ndim == 2 else named.loc[wanted]).to_numpy()
 
 
-def _require_fittable(events: Events) -> None:
-    if not isinstance(events, Events):
+def _require_fittable(events: Events | StoredEvents) -> None:
+    if not isinstance(events, Events | StoredEvents):
         raise InputError(
             f"fit takes Events, not {type(events).__name__}. "
-            "Use hk.Events(times, types) or hk.read_events(table)."
+            "Use hk.Events(times, types), hk.read_events(table) or hk.scan_events(parquet)."
         )
     if not len(events):
         raise InputError(f"There are no events to fit: {events}. Check start and end.")

@@ -23,6 +23,7 @@ from hawkeskit.parts.kernels import Exponential, FreeForm
 from hawkeskit.parts.links import Linear, ReLU
 from hawkeskit.parts.marks import Marks
 from hawkeskit.parts.powerlaw import PowerLaw
+from hawkeskit.sources.stored import in_memory
 from hawkeskit.tables import Table
 from hawkeskit.work import job
 
@@ -222,6 +223,7 @@ def choose(
         raise InputError(
             f"choose (--auto) picks the model, so it does not take {taken[0]}. Use fit."
         )
+    events = in_memory(events, "Choosing a model")
     recipe, nothing = recipe_for(events, **options), np.zeros((1, 1, 1))
     with job(threads, progress), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)

@@ -12,14 +12,24 @@ from hawkeskit.data.events import Events
 from hawkeskit.engines.passes import Passes
 from hawkeskit.errors import InputError
 from hawkeskit.parts.baselines.whole import Baseline
-from hawkeskit.parts.combinations import JAX, LINK, RANK, kernel_feature, require_combination
+from hawkeskit.parts.combinations import (
+    JAX,
+    LINK,
+    RANK,
+    STREAMED,
+    kernel_feature,
+    require_combination,
+)
 from hawkeskit.parts.kernels import Delay, Exponential
 from hawkeskit.parts.links import NAMED, FunctionLink, Linear, Link
 from hawkeskit.parts.marks import Marks, Weigher
 from hawkeskit.parts.penalties import L1, Penalty, Ridge
 from hawkeskit.parts.powerlaw import PowerLaw
+from hawkeskit.solvers import small
 from hawkeskit.solvers.factors import Structure
 from hawkeskit.solvers.problem import Problem
+from hawkeskit.sources.passes import StoredPasses
+from hawkeskit.sources.stored import StoredEvents
 from hawkeskit.work import memory_bytes
 
 MAX_DENSE_TYPES = 5000
@@ -60,7 +70,7 @@ class Recipe:
             v is not None for both in given for v in both
         )
 
-    def require_possible(self, n_types: int) -> None:
+    def require_possible(self, n_types: int, streamed: bool = False) -> None:
         """Refuse parts that do not combine, and models too large to fit."""
         if not isinstance(self.kernel, Delay):
             raise InputError(
@@ -73,6 +83,7 @@ class Recipe:
         if self.engine not in ("numba", "jax"):
             raise InputError(f"engine is {self.engine!r}. Use 'numba' or 'jax'.")
         present = {
+            STREAMED: streamed,
             RANK: self.structure is not None,
             LINK: not self.linear,
             JAX: self.engine == "jax",
@@ -106,7 +117,10 @@ class Recipe:
                 f"Give a rank (--rank 8), or {_POOL}."
             )
 
-    def problem(self, events: Events) -> Problem:
+    def problem(self, events: Events | StoredEvents) -> Problem:
+        if isinstance(events, StoredEvents):
+            schedule = self.baseline.settled(events.clock, events.frame)
+            return self.posed(StoredPasses(events, schedule.timeline), schedule)
         schedule = self.baseline.settled(events.clock, events)
         engine = Passes
         if self.engine == "jax":
@@ -133,6 +147,23 @@ class Recipe:
             )
         l1, ridge = (strength * isinstance(self.penalty, kind) for kind in (L1, Ridge))
         return Problem(passes, schedule, weigher, levels, self.branching, l1, ridge)
+
+    def suits_small(self, events: Events) -> bool:
+        """Whether `fit_small` can fit any short enough sequence of these events."""
+        extras = (
+            self.marks,
+            self.branching,
+            self.penalty,
+            self.structure,
+            events.weights,
+            self.baseline.constant,
+        )
+        kernel = self.kernel
+        simple = isinstance(kernel, Exponential) and not (
+            kernel.per or kernel.scales or self.baseline.parts
+        )
+        simple &= self.linear and self.engine == "numba" and all(extra is None for extra in extras)
+        return simple and events.n_types <= small.MAX_TYPES and not events.gaps.size
 
     def kernel_for(self, problem: Problem) -> Delay:
         if isinstance(self.kernel, PowerLaw) and self.kernel.horizon is None:

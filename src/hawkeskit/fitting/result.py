@@ -19,7 +19,7 @@ from hawkeskit.fitting.information import from_information
 from hawkeskit.fitting.network import as_graph, link_table
 from hawkeskit.fitting.notes import notes_on
 from hawkeskit.fitting.recipe import Recipe
-from hawkeskit.fitting.solve import baseline_value, solve
+from hawkeskit.fitting.solve import baseline_value, solve, solve_small
 from hawkeskit.fitting.summary import Summary, summarise
 from hawkeskit.fitting.ties import TieRule, Ties, settle_ties
 from hawkeskit.fitting.uncertainty import Uncertainty
@@ -27,6 +27,7 @@ from hawkeskit.model import Hawkes
 from hawkeskit.simulation.methods import Seed
 from hawkeskit.solvers.problem import Problem
 from hawkeskit.solvers.significance import FOUND, excitation_p_value
+from hawkeskit.sources.stored import StoredEvents, in_memory
 from hawkeskit.tables import Table, plain
 from hawkeskit.work import job
 
@@ -38,12 +39,13 @@ if TYPE_CHECKING:
 class Fit:
     """A fitted model, with the events as they were used: spread or merged, if they were.
 
+    For events that were streamed, `events` only refers to their source.
     `log_likelihood` is that of `model` on `events`, with no penalty. `passes` counts the solver's
     passes over them. `ladder` is the table of models that `choose` tried.
     """
 
     model: Hawkes
-    events: Events
+    events: Any
     log_likelihood: float
     converged: bool
     n_parameters: int
@@ -74,7 +76,8 @@ class Fit:
     @property
     def span(self) -> float:
         """The longest delay that the events could show."""
-        return longest_delay(stream_of(self.events))
+        stored = isinstance(self.events, StoredEvents)
+        return self.events.span if stored else longest_delay(stream_of(self.events))
 
     def problem(self) -> Problem:
         """What was maximised, less any penalty."""
@@ -126,6 +129,7 @@ class Fit:
 
     def bootstrap(self, samples: int = 100, seed: Seed = None) -> Uncertainty:
         """Standard errors and intervals from refitting simulations of the fitted model."""
+        in_memory(self.events, "A bootstrap")
         with job():
             return from_bootstrap(
                 self.model, self.events, lambda e: self.refit(e).model, samples, seed
@@ -163,7 +167,9 @@ class Fit:
 
     def holdout(self, share: float = 0.2, by: str | None = None) -> Score:
         """Refit without the last `share` of the events, or of the sequences, and score on those."""
-        train, test = self.events.split(1 - chance("share", share), by=by)
+        train, test = in_memory(self.events, "A held-out refit").split(
+            1 - chance("share", share), by=by
+        )
         return self.refit(train).score(test)
 
     def summary(self) -> Summary:
@@ -209,9 +215,12 @@ class Fit:
         return f"Fit({self.model}, log-likelihood {self.log_likelihood:.3f}, {state})"
 
 
-def fit_by(recipe: Recipe, events: Events, ties: Ties, initial: Hawkes | None = None) -> Fit:
+def fit_by(
+    recipe: Recipe, events: Events | StoredEvents, ties: Ties, initial: Hawkes | None = None
+) -> Fit:
     """Of events whose ties are settled."""
-    model, found, value, size = solve(
+    quick = solve_small(recipe, events) if initial is None else None
+    model, found, value, size = quick or solve(
         recipe, recipe.problem(events), events.labels, events.clock, initial
     )
     if not found.converged:

@@ -1,5 +1,6 @@
 """From a recipe and its problem to a model: the right solver, from a search or an earlier model."""
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -7,13 +8,16 @@ import numpy as np
 
 from hawkeskit.arrays import Floats
 from hawkeskit.data.clock import Clock
+from hawkeskit.data.events import Events
 from hawkeskit.data.labels import Labels, positions
 from hawkeskit.engines.lowrank import Factors
+from hawkeskit.engines.stream import stream_of
 from hawkeskit.errors import InputError
 from hawkeskit.fitting.recipe import Recipe
 from hawkeskit.model import Hawkes
 from hawkeskit.parts.kernels import Delay, Exponential
 from hawkeskit.parts.powerlaw import PowerLaw
+from hawkeskit.solvers import small
 from hawkeskit.solvers.factors import FactorObjective, fit_factors, fit_factors_baseline, resumable
 from hawkeskit.solvers.linked import climb_linked, fit_linked, fit_linked_baseline
 from hawkeskit.solvers.newton import Solution
@@ -169,6 +173,48 @@ def solve(
         else 0
     )
     return Solved(model, found, float(found.value + paid), _count(recipe, problem, branching))
+
+
+def plain_model(theta: Floats, kernel: Any, log_decay: float, events: Events) -> Hawkes:
+    """With one decay, in the events' labels and clock."""
+    clock, kernel = (
+        events.clock,
+        kernel if kernel and kernel.decay else Exponential(math.exp(log_decay)),
+    )
+    return Hawkes(
+        theta[:, 0],
+        theta[:, 1:],
+        kernel,
+        labels=events.labels,
+        unit=clock.unit,
+        origin=clock.origin,
+        zone=clock.zone,
+    )
+
+
+def solve_small(recipe: Recipe, events: Any) -> Solved | None:
+    """The compiled fit, where it applies and succeeds."""
+    if not (
+        isinstance(events, Events)
+        and events.n_sequences == 1
+        and events.times.size <= small.MAX_EVENTS
+        and recipe.suits_small(events)
+    ):
+        return None
+    count, given = events.n_types, recipe.kernel.dials()[0]
+    thetas, results = np.zeros((1, count, count + 1)), np.array([[np.nan, 0.0, 0.0, 0.0]])
+    spans = small.Spans(events.bounds[:1], events.bounds[1:], events.starts, events.ends)
+    small.fit_small(stream_of(events), spans, given, thetas, results)
+    log_decay, value, passes, _ = results[0].tolist()
+    if math.isnan(log_decay):
+        return None
+    found = Solution(thetas[0], results[0, :1], value, 0.0, True, int(passes))
+    return Solved(
+        plain_model(thetas[0], recipe.kernel, log_decay, events),
+        found,
+        value,
+        thetas.size + math.isnan(given),
+    )
 
 
 def _count(recipe: Recipe, problem: Problem, branching: Floats) -> int:

@@ -19,7 +19,7 @@ from hawkeskit.solvers.search import fit_one_scale
 
 TieRule = Literal["auto", "keep", "spread", "merge"]
 
-_NEGLIGIBLE_SHARE = 0.01
+NEGLIGIBLE_SHARE = 0.01
 _BLOCK = 1 << 18
 # Times are redrawn where decay x tick is above this, and the excitation gains this many nats.
 _BLURRED, _CLEAR_GAIN = 0.4, 15.0
@@ -43,12 +43,12 @@ def settle_ties(events: Events, rule: TieRule, tick: Any, seed: int) -> tuple[Ev
     share = gap_statistics(stream_of(events))[0] / events.times.size
     if rule == "merge":
         return merge(events), Ties("merge", share)
-    if rule == "keep" or (rule == "auto" and share < _NEGLIGIBLE_SHARE):
+    if rule == "keep" or (rule == "auto" and share < NEGLIGIBLE_SHARE):
         return events, Ties("keep", share, reason="too few to matter" if rule == "auto" else "")
     tick = tick or find_tick(events)
     if tick is None:
         raise InputError("The events of each sequence share one time. Give the clock's tick.")
-    moved, room = _spread(events, tick, seed)
+    moved, room = spread(events, tick, seed)
     blurred = in_time_order(moved)
     if rule == "spread":
         return blurred, Ties("spread", share, tick)
@@ -101,11 +101,14 @@ def _repeats(events: Events) -> Array:
     return same[:-1]
 
 
-def _spread(events: Events, tick: float, seed: int) -> tuple[Events, Floats]:
+def spread(
+    events: Events, tick: float, seed: int, first: float | None = None
+) -> tuple[Events, Floats]:
     """Each event moved uniformly within the tick that begins at its time, but in its old place
     in the order; and how far it may move.
 
     The draw is a hash of the event and the seed, so row order and units do not change it.
+    Ticks count from each sequence's first event, or from `first` in a piece of a longer one.
     """
     lasts = events.times[np.maximum(events.bounds[1:] - 1, 0)]
     # A window that ends on an event's tick takes in the whole of that tick.
@@ -119,7 +122,10 @@ def _spread(events: Events, tick: float, seed: int) -> tuple[Events, Floats]:
         run, given = np.searchsorted(events.bounds, rows, "right") - 1, events.times[rows]
         firsts = np.maximum.accumulate(np.where(repeats[rows], first_of_kind, rows))
         first_of_kind = firsts[-1]
-        ticks = np.rint((given - events.times[events.bounds[run]]) / tick) % 2.0**62
+        ticks = (
+            np.rint((given - (events.times[events.bounds[run]] if first is None else first)) / tick)
+            % 2.0**62
+        )
         bits = np.full(rows.size, seed % 2**64, np.uint64)
         for field in (run, ticks, events.types[rows], rows - firsts):
             bits = combine(bits, field.astype(np.uint64))

@@ -3,7 +3,8 @@
 from hawkeskit.errors import InputError
 from hawkeskit.parts.kernels import Delay, Exponential, FreeForm
 
-RANK, LINK, JAX = "a rank", "a link", "engine='jax'"
+RANK, LINK, JAX, STREAMED = "a rank", "a link", "engine='jax'", "streaming"
+_NOT_STREAMED = {LINK, JAX, "marks"}
 
 # Dense linear models take every part. Each of these settings takes only the parts listed.
 TAKES = {
@@ -30,8 +31,12 @@ def kernel_feature(kernel: Delay) -> set[str]:
 
 def require_combination(features: set[str], link: str) -> None:
     """`link` is the link's name, for the message."""
+    if STREAMED in features and (others := sorted(features & _NOT_STREAMED)):
+        raise InputError(f"Streaming does not combine with {others[0]}. Use read_events.")
     for setting in (LINK, RANK, JAX):
-        if setting in features and (others := sorted(features - TAKES[setting] - {setting})):
+        if setting in features and (
+            others := sorted(features - TAKES[setting] - {setting, STREAMED})
+        ):
             name = f"The {link} link" if setting == LINK else setting[0].upper() + setting[1:]
             name = setting if setting == JAX else name
             raise InputError(f"{name} does not combine with {others[0]}. Drop one.")

@@ -13,7 +13,6 @@ from scipy.special import exprel, gammaln, loggamma
 
 from hawkeskit.arrays import Floats, positive
 from hawkeskit.engines.parents import Shape
-from hawkeskit.engines.vectors import padded
 from hawkeskit.errors import InputError
 from hawkeskit.parts.kernels import Delay, Expansion
 
@@ -106,7 +105,7 @@ class PowerLaw(Delay):
         ripples = 2 * np.exp(loggamma(exponent + 2j * np.pi / _STEPS).real - gammaln(exponent))
         step, slow = float(_STEPS[np.argmax(ripples < 5e-8)]), _SLOW / max(span, offset)
         count = math.ceil(math.log((20 + 2.5 * exponent) / offset / slow) / step)
-        count = padded(count + _CHEBYSHEV.size) - _CHEBYSHEV.size
+        count += -(count + _CHEBYSHEV.size) % 8  # whole vectors, on any machine
         rates = slow * np.append(_tail(step)[0], np.exp(step * np.arange(1, count + 1)))
         c, p = np.exp(dials + nudges).T[:, :, None]
         heights = step * np.exp(p * np.log(rates * c) - rates * c - gammaln(p))

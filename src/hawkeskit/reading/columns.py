@@ -184,13 +184,13 @@ def _column_codes(column: pl.Series, role: str, letter_case: str | None) -> Code
     labels = [as_label(value) for value in distinct]
     if column.dtype == pl.String:
         # An apostrophe is how a spreadsheet, and `write_events`, keep a formula as text.
-        words = _one_case([re.sub(r"^'(?='*[=+@-])", "", word) for word in distinct], letter_case)
+        words = one_case([re.sub(r"^'(?='*[=+@-])", "", word) for word in distinct], letter_case)
         whole = all(_INTEGER.fullmatch(word) for word in words)
         labels = [int(word) if whole else word for word in words]
     return sort_codes(codes.astype(np.int32), labels)
 
 
-def _one_case(words: list[str], letter_case: str | None) -> list[str]:
+def one_case(words: list[str], letter_case: str | None) -> list[str]:
     if letter_case not in (None, "keep", "merge"):
         raise InputError(f"letter_case is {letter_case!r}. Use 'keep' or 'merge'.")
     spelling = {word.casefold(): word for word in words}

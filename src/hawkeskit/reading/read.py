@@ -76,7 +76,7 @@ def read_events(
         The encoding of a text file, and the sheet of a workbook (by default the first).
     """
     roles = {"time": time, "type": type, "sequence": sequence, "mark": mark}
-    names = {role: _listed(given) for role, given in roles.items()}
+    names = {role: listed(given) for role, given in roles.items()}
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal is {decimal!r}. Use '.' or ','.")
     try:
@@ -108,7 +108,7 @@ def read_events(
     return Events.from_fields(**fields, notes=table.notes)
 
 
-def _listed(names: Names) -> list[str]:
+def listed(names: Names) -> list[str]:
     if names is None:
         return []
     return [str(name) for name in names] if isinstance(names, list | tuple) else [str(names)]

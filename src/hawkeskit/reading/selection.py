@@ -32,7 +32,20 @@ def _comparable(column: pl.Series, decimal: str | None, date_order: str | None) 
     return blank.scatter(known.is_not_null().arg_true(), pl.Series(dates))
 
 
-def rows_where(source: Source, condition: str, date_order: str | None) -> tuple[Ints, str]:
+def columns_in(source: Source, condition: str | None) -> list[int]:
+    """Those that an SQL condition reads."""
+    try:
+        names = [] if condition is None else pl.sql_expr(condition).meta.root_names()
+    except pl.exceptions.PolarsError as error:
+        raise InputError(
+            f"Cannot apply where={condition!r}. {str(error).splitlines()[0]}"
+        ) from None
+    return [find_column(source, name, "where") for name in names]
+
+
+def rows_where(
+    source: Source, condition: str, date_order: str | None, required: bool = True
+) -> tuple[Ints, str]:
     """The rows that meet an SQL condition, and a note that counts the rest."""
     example = "Write SQL, with text in single quotes, such as: mag >= 2.5 and net = 'ak'."
     try:
@@ -50,7 +63,7 @@ def rows_where(source: Source, condition: str, date_order: str | None) -> tuple[
     if verdict.dtype != pl.Boolean or not columns:
         raise InputError(f"where={condition!r} is not a condition on columns. {example}")
     rows = verdict.arg_true().to_numpy().astype(np.int64)
-    if not rows.size:
+    if required and not rows.size:
         raise InputError(f"None of the {len(verdict):,} rows meets where={condition!r}. Loosen it.")
     note = f"Kept {rows.size:,} of {len(verdict):,} rows, where {condition}."
     if unknown := verdict.null_count():

@@ -1,6 +1,7 @@
 """Files and data frames as named Polars columns, with the row numbers that a user would see."""
 
 import csv
+import glob
 import gzip
 import io
 import os
@@ -16,10 +17,12 @@ import numpy as np
 import polars as pl
 
 from hawkeskit.arrays import Ints
+from hawkeskit.data.labels import natural_order
 from hawkeskit.errors import InputError, RowError, listing
 from hawkeskit.reading.layout import BLANKS, Layout, find_layout, find_separator, split_line
 
 _SAMPLE_LINES = 120
+_PARQUET = (".parquet", ".pq")
 _SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
@@ -69,7 +72,42 @@ def opened(source: Any, form: Format, content: str) -> Iterator[Source]:
         raise InputError(f"Cannot read {label}: {reason}. Check that it is whole.") from None
 
 
+def parquet_paths(source: Any) -> list[Path]:
+    """The Parquet files of a file, folder, glob or list, in the order of their names; or none."""
+    if isinstance(source, list | tuple):
+        return [path for item in source for path in parquet_paths(item)]
+    if not isinstance(source, str | os.PathLike):
+        return []
+    path = Path(source).expanduser()
+    if path.is_dir():
+        # Writers keep their own files and drafts under such names.
+        found = [
+            p
+            for p in path.rglob("*")
+            if not any(part[0] in "._" for part in p.relative_to(path).parts)
+        ]
+    elif path.exists():
+        found = [path]
+    else:
+        found = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+    files = [p for p in found if p.suffix.lower() in _PARQUET and p.is_file()]
+    return sorted(files, key=lambda file: natural_order(str(file)))
+
+
+def parquet_rows(source: Any) -> int:
+    """0 if the source is not readable Parquet."""
+    try:
+        return sum(
+            pl.scan_parquet(path, glob=False).select(pl.len()).collect().item()
+            for path in parquet_paths(source)
+        )
+    except _UNREADABLE:
+        return 0
+
+
 def _open_source(source: Any, form: Format) -> Source:
+    if paths := parquet_paths(source):
+        return _from_lazy(pl.scan_parquet(paths, glob=False, hive_partitioning=False))
     if isinstance(source, str | os.PathLike | io.IOBase):
         return _open_file(source, form)
     if isinstance(source, pl.LazyFrame):
@@ -115,9 +153,9 @@ def _open_file(source: Any, form: Format) -> Source:
     name = path.name.lower()
     zipped, suffix = name.endswith(".gz"), Path(name.removesuffix(".gz")).suffix
     with gzip.open(path) if zipped else path.open("rb") as file:
-        if suffix in (".parquet", ".pq"):
-            return _from_lazy(pl.scan_parquet(file.read() if zipped else path, glob=False))
         data = file.read()
+    if suffix in _PARQUET:
+        return _from_lazy(pl.scan_parquet(data))
     if suffix in (".arrow", ".feather"):
         return _from_lazy(pl.read_ipc(data).lazy())
     if suffix in _SHEETS:

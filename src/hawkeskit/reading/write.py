@@ -16,11 +16,15 @@ _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
 
 
 def as_frame(columns: dict[str, Array], clock: Clock) -> pl.DataFrame:
-    frame = pl.DataFrame({n: v.tolist() if v.dtype == object else v for n, v in columns.items()})
+    frame = pl.DataFrame(
+        {n: v.tolist() if v.dtype == object else v for n, v in columns.items()}, strict=False
+    )
     if clock.zone is None:
         return frame
     zone = "UTC" if clock.zone[0] in "+-" else clock.zone
-    return frame.with_columns(pl.col("time").dt.replace_time_zone("UTC").dt.convert_time_zone(zone))
+    return frame.with_columns(
+        pl.col(pl.Datetime).dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+    )
 
 
 def write_text(frame: pl.DataFrame, file: IO[bytes] | gzip.GzipFile, separator: str = ",") -> None:

@@ -14,7 +14,7 @@ from hawkeskit.parts.links import FunctionLink, ReLU
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.cluster import simulate_clusters
 from hawkeskit.simulation.general import simulate_general
-from hawkeskit.simulation.request import Budget, Draws, History, Request
+from hawkeskit.simulation.request import Budget, Draws, History, Past, Request
 from hawkeskit.simulation.thinning import simulate_thinning
 
 Method = Literal["auto", "field"]
@@ -69,7 +69,7 @@ def _off_the_field(process: Process, parents: bool) -> str:
 def simulate(
     process: Process,
     frame: Events,
-    history: History,
+    history: Past,
     *,
     seed: Seed,
     paths: int = 1,

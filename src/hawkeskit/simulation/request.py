@@ -1,6 +1,6 @@
 """What every method of simulation is asked for, and what it gives back."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,6 +17,16 @@ from hawkeskit.work import memory_bytes
 _BYTES_PER_EVENT = 64
 
 
+class Past(Protocol):
+    """What came before a simulation: its events, or only the state that they left."""
+
+    def span(self, start: float, end: float) -> float:
+        """The longest delay that matters."""
+
+    def state(self, bank: Bank, start: float, n_types: int) -> Floats:
+        """The state just after the start, shape (rows, sources, rates)."""
+
+
 class History(NamedTuple):
     """Events up to and including the start, in time order."""
 
@@ -24,8 +34,10 @@ class History(NamedTuple):
     types: Ints
     weights: Floats
 
+    def span(self, start: float, end: float) -> float:
+        return end - float(self.times.min(initial=start))
+
     def state(self, bank: Bank, start: float, n_types: int) -> Floats:
-        """The state just after the start, shape (rows, sources, rates)."""
         state, count = bank.states(), self.times.size
         if count:
             window = np.array([0, count]), np.array([start]), np.array([start]), np.zeros(1, int)
@@ -75,7 +87,8 @@ class Request(NamedTuple):
     end: float
     paths: int
     seed: int
-    history: History
+    # A `History`, or for family trees any `Past`.
+    history: Any
     budget: Budget
     parents: bool
     timeline: Timeline

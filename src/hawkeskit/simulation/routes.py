@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import gammainc
 
-from hawkeskit.arrays import Floats, Ints
-from hawkeskit.engines.scan import bank_of
+from hawkeskit.arrays import Floats, Ints, sum_by
+from hawkeskit.engines.scan import Bank, bank_of
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.alias import Alias, alias_tables
-from hawkeskit.simulation.request import History
+from hawkeskit.simulation.request import Past
 
 
 class Routes(NamedTuple):
@@ -41,7 +42,7 @@ class Legacy(NamedTuple):
     stages: Ints
 
 
-class _Channels(NamedTuple):
+class Channels(NamedTuple):
     """Channel c gives source j `amounts[j, c]` children in all, at `rates[j, lanes[c]]`."""
 
     amounts: Floats
@@ -51,43 +52,65 @@ class _Channels(NamedTuple):
     rows: Ints
     types: Floats
 
+    def bank(self) -> Bank:
+        return bank_of(self.rates, len(self.amounts), (int(self.stages.max()),))
 
-def _channels(process: Process, span: float) -> _Channels:
+    def shares(self) -> Floats:
+        """Each row of `types` as chances."""
+        totals = self.types.sum(axis=1, keepdims=True)
+        return self.types / np.where(totals > 0, totals, 1.0)
+
+    def waiting(self, past: Past, start: float) -> tuple[Floats, Ints, sum_by]:
+        """The past's children still to come, by stages passed, source and channel; and the stages
+        that they have left. Stages have no memory, so row k of the state has passed k of them."""
+        state = past.state(self.bank(), start, len(self.amounts))[:, :, self.lanes]
+        left = np.maximum(self.stages - np.arange(len(state))[:, None, None], 0)
+        return state * self.amounts * (left > 0), left
+
+
+def channels_of(process: Process, span: float) -> Channels:
     count, kernel = process.n_types, process.delay
     if process.low_rank:
         _, u, v, own = process.factors()
         amounts = np.dstack([v * u.sum(axis=0), own]).reshape(count, -1)
         lanes, rows = np.divmod(np.arange(amounts.shape[1]), u.shape[1] + 1)
         rows[rows == u.shape[1]] = -1
-        return _Channels(amounts, np.array([process.decays]), lanes, 1 + 0 * lanes, rows[None], u.T)
+        return Channels(amounts, np.array([process.decays]), lanes, 1 + 0 * lanes, rows[None], u.T)
     if len(kernel.groups(count)) > 1:
         kinds, rates = np.arange(count), kernel.shape().rates[0].T
         amounts = process.excitation.matrix.T
-        return _Channels(amounts, rates, kinds, 1 + 0 * kinds, kinds[None], np.eye(count))
+        return Channels(amounts, rates, kinds, 1 + 0 * kinds, kinds[None], np.eye(count))
     rates, maps, *_ = kernel.groups(count)[0][1].mixture(span)
     terms, orders, lanes = np.nonzero(maps[0])
     types = np.vstack([term.matrix.T for term in process.terms])
     rows = terms * count + np.arange(count)[:, None]
     amounts = types.sum(axis=1)[rows] * maps[0, terms, orders, lanes]
-    return _Channels(amounts, rates, lanes, orders + 1, rows, types)
+    return Channels(amounts, rates, lanes, orders + 1, rows, types)
 
 
-def plan_routes(
-    process: Process, history: History, start: float, end: float
-) -> tuple[Routes, Legacy]:
-    found = _channels(process, end - history.times.min(initial=start))
+def plan_routes(process: Process, past: Past, start: float, end: float) -> tuple[Routes, Legacy]:
+    found = channels_of(process, past.span(start, end))
     rates, stages = found.rates[:, found.lanes], found.stages
     within = -np.expm1(-rates * (end - start))
     amounts = found.amounts * within**stages
     waits, within, rows = map(np.ascontiguousarray, (1 / rates, within, found.rows))
     mean, by_source, types = amounts.sum(axis=1), alias_tables(amounts), alias_tables(found.types)
     routes = Routes(mean, np.exp(-mean), by_source, stages, waits, within, rows, types)
-    # Stages have no memory, so row k of the state is the weight that has passed k of them.
-    bank = bank_of(found.rates, process.n_types, (int(stages.max()),))
-    state = history.state(bank, start, process.n_types)[:, :, found.lanes]
-    left = stages - np.arange(len(state))[:, None, None]
-    owed = np.where(left > 0, state * found.amounts * within ** np.maximum(left, 0), 0.0)
+    owed, left = found.waiting(past, start)
+    owed *= within**left
     passed, sources, channels = np.nonzero(owed)
     return routes, Legacy(
         owed[passed, sources, channels], sources, channels, stages[channels] - passed
     )
+
+
+def owed_within(process: Process, past: Past, start: float, horizon: float | None) -> Floats:
+    """The past's children of each type that are expected within the horizon; or, with no horizon,
+    their rate at the start."""
+    found = channels_of(process, past.span(start, start + (horizon or 0.0)))
+    (owed, left), rates = found.waiting(past, start), found.rates[:, found.lanes]
+    due = rates * (left == 1) if horizon is None else gammainc(np.maximum(left, 1), rates * horizon)
+    children = (owed * due).sum(axis=0)
+    rows = np.broadcast_to(found.rows, children.shape)
+    by_row = sum_by(rows[rows >= 0], children[rows >= 0], len(found.types))
+    return by_row @ found.shares() + (children * (rows < 0)).sum(axis=1)

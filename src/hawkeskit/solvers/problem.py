@@ -16,6 +16,11 @@ _MARKS_LIMIT = 4.0
 _NO_TILTS = frozen(np.empty(0))
 
 
+def tolerance_for(n_types: int, size: int) -> float:
+    """In nats. Small fits go on to many digits, since another pass costs them nothing."""
+    return min(1e-7 * n_types**2 + 1e-15 * size * size, 2e-3)
+
+
 @dataclass(eq=False)
 class Problem:
     """`levels` (types, columns) and `branching` (terms or 1, types, types) hold the known values,
@@ -47,8 +52,7 @@ class Problem:
 
     @property
     def tolerance(self) -> float:
-        """In nats. Small fits go on to many digits, since another pass costs them nothing."""
-        return min(1e-7 * self.n_types**2 + 1e-15 * self.passes.size**2, 2e-3)
+        return tolerance_for(self.n_types, self.passes.size)
 
     @cached_property
     def decay_range(self) -> tuple[float, float]:

@@ -1,0 +1,84 @@
+"""What a live tracker remembers of the past: a state of fixed size."""
+
+from typing import Any
+
+import numpy as np
+
+from hawkeskit.arrays import Floats, Ints
+from hawkeskit.engines.live import follow_dense, follow_factors
+from hawkeskit.engines.scan import Bank, join
+from hawkeskit.engines.vectors import aligned
+from hawkeskit.parts.powerlaw import PowerLaw
+from hawkeskit.parts.process import Process
+from hawkeskit.simulation.routes import channels_of
+
+# A power law is followed over this many of its offsets.
+_OFFSETS = 1e16
+
+
+class Memory:
+    """It stands in for a `History`. `arrays` is all that changes."""
+
+    arrays: dict[str, Floats]
+    _arguments: tuple[Any, ...]
+    _follow: Any
+
+    def __init__(self, process: Process, now: float) -> None:
+        kernel, self.clock = process.delay, np.array([now])
+        self._span = _OFFSETS * (kernel.offset or 1) if isinstance(kernel, PowerLaw) else 0.0
+
+    def follow(self, times: Floats, types: Ints, weights: Floats, out: Floats) -> None:
+        self._follow(*self._arguments, self.clock, times, types, weights, out)
+
+    def span(self, start: float, end: float) -> float:
+        return self._span
+
+    def state(self, bank: Bank, start: float, n_types: int) -> Floats:
+        raise NotImplementedError
+
+
+class _DenseMemory(Memory):
+    def __init__(self, process: Process, now: float) -> None:
+        super().__init__(process, now)
+        found, count = channels_of(process, self._span), process.n_types
+        bank, sources = found.bank(), np.arange(count)
+        readers, self._states = aligned(count + 1, *bank.states().shape), bank.states(2)
+        for c, (lane, stages) in enumerate(zip(found.lanes, found.stages, strict=True)):
+            lanes = sources * bank.n_rates + lane
+            children = found.shares()[found.rows[:, c]] * found.amounts[:, c, None]
+            readers[:-1, stages - 1, lanes] += children.T * bank.lanes[0, lanes]
+            readers[-1, :stages, lanes] += found.amounts[:, c, None]
+        self.arrays = {"state": self._states[:, :, : count * bank.n_rates]}
+        self._follow, self._arguments = (
+            follow_dense,
+            (bank.lanes, bank.n_rates, bank.period, readers, self._states),
+        )
+
+    def state(self, bank: Bank, start: float, n_types: int) -> Floats:
+        state = bank.states(1)
+        join(bank, self._states.sum(axis=0), start - self.clock, state)
+        return state[0, :, : n_types * bank.n_rates].reshape(state.shape[1], n_types, -1)
+
+
+class _FactorMemory(Memory):
+    def __init__(self, process: Process, now: float) -> None:
+        super().__init__(process, now)
+        (_, u, v, diagonal), self._decays = process.factors(), np.array(process.decays)
+        theta = np.dstack(
+            [np.broadcast_to(u[:, None], v.shape), v, diagonal, v @ u.sum(axis=0) + diagonal]
+        )
+        own, states = np.zeros((len(u), 2 + v.shape[1])), np.zeros((2, v.shape[1], u.shape[1] + 1))
+        own[:, 0], self.arrays = -1e300, {"own": own, "state": states}
+        self._follow, self._arguments = (
+            follow_factors,
+            (self._decays, np.ascontiguousarray(theta), own, states),
+        )
+
+    def state(self, bank: Bank, start: float, n_types: int) -> Floats:
+        own = self.arrays["own"]
+        delays = np.minimum(start - own[:, :1], 1e3 / self._decays)
+        return ((own[:, 2:] + own[:, 1:2]) * np.exp(-self._decays * delays))[None]
+
+
+def new_memory(process: Process, now: float) -> Memory:
+    return (_FactorMemory if process.low_rank else _DenseMemory)(process, now)

@@ -1,0 +1,166 @@
+"""Partitions that stay on a Dask cluster's workers. Only states and sums travel.
+
+Every task is a pure function of the source, so Dask redoes what a dead worker held.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from dask.base import tokenize
+from dask.delayed import delayed
+
+from hawkeskit.arrays import Floats
+from hawkeskit.data.events import Events
+from hawkeskit.engines.scan import Bank, join
+from hawkeskit.sources.batches import Census, Reader, Watch, take_census
+from hawkeskit.sources.parquet import parquet_file, require_columns
+from hawkeskit.sources.pieces import Change, Merge, Piece, Plan, Work, build_piece, summary_of
+
+_PARTITION_ROWS = 1 << 22
+_MERGED_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class _Whole:
+    """An argument that Dask must not look inside, as it does with tuples."""
+
+    value: Any
+
+
+def _read(path: Path, groups: range, columns: list[str]) -> Any:
+    with parquet_file(path) as file:
+        require_columns(path, file, columns)
+        return file.read_row_groups(list(groups), columns, use_threads=False)
+
+
+def _first_times(reader: _Whole, table: Any) -> tuple[Any, str | None]:
+    _, times, zone, _ = reader.value.raw(table)
+    return times[[0, -1]] if times.size else times, zone
+
+
+def _call(task: _Whole, *inputs: Any) -> Any:
+    function, *arguments = task.value
+    return function(*arguments, *inputs)
+
+
+def _census(reader: Reader, watch: Watch, quota: int, place: tuple[str, int], table: Any) -> Any:
+    return place[0], *take_census(reader, watch, table, quota, *place)
+
+
+def _summaries(shared: _Whole, piece: Piece) -> list[Floats]:
+    return [summary_of(bank, piece) for bank in shared.value[0]]
+
+
+def _work(shared: _Whole, piece: Piece, states: _Whole) -> Any:
+    return shared.value[1](piece, [np.array(state) for state in states.value])
+
+
+def _merged(shared: _Whole, *results: Any) -> Any:
+    return reduce(shared.value[2], results)
+
+
+def _task(function: Any, *arguments: Any) -> Any:
+    return delayed(function, pure=False, traverse=False)(*arguments)
+
+
+def _once(value: Any) -> Any:
+    """A task, so that many others can share it."""
+    return delayed(
+        _Whole(value),
+        name=f"hawkeskit-{tokenize(np.random.SeedSequence().entropy)}",
+        traverse=False,
+    )
+
+
+@dataclass(frozen=True)
+class ClusterParts:
+    """`places` names each of the `tables`, with the number of rows before it there."""
+
+    client: Any
+    tables: tuple[Any, ...]
+    places: tuple[tuple[str, int], ...]
+    pieces: tuple[Any, ...] = ()
+    lengths: tuple[float, ...] = ()
+
+    @staticmethod
+    def of_frame(client: Any, frame: Any, columns: Sequence[str]) -> "ClusterParts":
+        tables = frame[[name for name in columns if name in frame.columns]].to_delayed()
+        return ClusterParts(
+            client, tuple(tables), tuple((f"partition {k}", 0) for k in range(len(tables)))
+        )
+
+    @staticmethod
+    def of_files(client: Any, paths: Sequence[Path], columns: Sequence[str]) -> "ClusterParts":
+        tables, places = [], []
+        for path in paths:
+            with parquet_file(path) as file:
+                sizes = [file.metadata.row_group(g).num_rows for g in range(file.num_row_groups)]
+            offsets = np.cumsum([0, *sizes])
+            firsts = np.unique(offsets[:-1] // _PARTITION_ROWS, return_index=True)[1].tolist()
+            for low, high in zip(firsts, [*firsts[1:], len(sizes)], strict=False):
+                tables.append(
+                    _task(_call, _Whole((_read, path.resolve(), range(low, high), list(columns))))
+                )
+                places.append((str(path), int(offsets[low])))
+        return ClusterParts(client, tuple(tables), tuple(places))
+
+    def _results(self, tasks: Any) -> Any:
+        return self.client.gather(self.client.compute(tasks))
+
+    def first_times(self, reader: Reader) -> tuple[Any, str | None] | None:
+        found = (self._results(_task(_first_times, _Whole(reader), table)) for table in self.tables)
+        return next((pair for pair in found if pair[0].size), None)
+
+    def censuses(
+        self, reader: Reader, watch: Watch, wanted: int
+    ) -> list[tuple[str, Census | None, int]]:
+        every = len(self.tables) // 1000 + 1
+        quotas = (
+            wanted * every // len(self.tables) * (k % every == 0) for k in range(len(self.tables))
+        )
+        return self._results(
+            [
+                _task(_call, _Whole((_census, reader, watch, quota, place)), table)
+                for table, quota, place in zip(self.tables, quotas, self.places, strict=True)
+            ]
+        )
+
+    def planned(
+        self, reader: Reader, frame: Events, plans: Sequence[Plan | None]
+    ) -> "ClusterParts":
+        used = [(plan, table) for plan, table in zip(plans, self.tables, strict=True) if plan]
+        tasks = [
+            _task(_call, _Whole((build_piece, reader, frame, plan)), table) for plan, table in used
+        ]
+        lengths = tuple(plan.until - plan.since for plan, _ in used)
+        return replace(self, pieces=tuple(self.client.persist(tasks)), lengths=lengths)
+
+    def changed(self, change: Change) -> "ClusterParts":
+        tasks = [_task(_call, _Whole((change,)), piece) for piece in self.pieces]
+        return replace(self, pieces=tuple(self.client.persist(tasks)))
+
+    def scan(self, banks: list[Bank], work: Work, merge: Merge) -> Any:
+        """Two rounds: each piece's summary, which are joined here, and then the work itself."""
+        shared, states = (
+            _once((banks, None, None)),
+            [bank.states(len(self.pieces)) for bank in banks],
+        )
+        summaries = self._results([_task(_summaries, shared, piece) for piece in self.pieces[:-1]])
+        for k, (bank, own) in enumerate(zip(banks, states, strict=True) if summaries else ()):
+            own[1:] = [summary[k] for summary in summaries]
+            join(bank, bank.states(), np.array(self.lengths[:-1]), own[1:])
+        shared, merging = _once((banks, work, None)), _once((None, None, merge))
+        results = [
+            _task(_work, shared, piece, _Whole([own[p] for own in states]))
+            for p, piece in enumerate(self.pieces)
+        ]
+        while len(results) > 1:
+            runs = range(0, len(results), _MERGED_AT_ONCE)
+            results = [
+                _task(_merged, merging, *results[low : low + _MERGED_AT_ONCE]) for low in runs
+            ]
+        return self._results(results[0])

@@ -1,0 +1,130 @@
+"""Parquet files, read a batch at a time for each pass."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hawkeskit.data.events import Events
+from hawkeskit.engines.scan import Bank, join
+from hawkeskit.errors import InputError
+from hawkeskit.sources.batches import Census, Reader, Watch, take_census
+from hawkeskit.sources.pieces import Change, Merge, Piece, Plan, Work, build_piece, summary_of
+from hawkeskit.work import announce, quietly
+
+BATCH_ROWS = 1 << 20
+Item = TypeVar("Item")
+
+
+@contextmanager
+def parquet_file(path: Path) -> Iterator[Any]:
+    try:
+        # Without a buffer size, a whole row group would be read at once.
+        with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+            yield file
+    except (pa.ArrowException, OSError) as error:
+        reason = (str(error).splitlines() or ["it ends early"])[0][:200]
+        raise InputError(f"Cannot read {path} as Parquet: {reason}") from None
+
+
+def require_columns(path: Path, file: Any, columns: Sequence[str]) -> None:
+    if missing := [name for name in columns if name not in file.schema_arrow.names]:
+        raise InputError(f"{path} has no column {missing[0]!r}, as the first file has.")
+
+
+def _ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The next item is made on another thread while this one is used."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    return path.stat().st_size, path.stat().st_mtime_ns
+
+
+@dataclass(frozen=True)
+class ParquetParts:
+    """Once `planned`, it holds how to make each batch a piece."""
+
+    paths: tuple[Path, ...]
+    columns: tuple[str, ...]
+    stamps: tuple[tuple[int, int], ...]
+    makers: tuple[Any, ...] = ()
+    changes: tuple[Change, ...] = ()
+
+    @staticmethod
+    def of(paths: Sequence[Path], columns: Sequence[str]) -> "ParquetParts":
+        return ParquetParts(
+            tuple(path.resolve() for path in paths), tuple(columns), tuple(map(_stamp, paths))
+        )
+
+    def _tables(self) -> Iterator[tuple[Path, int, Any]]:
+        for path, stamp in zip(self.paths, self.stamps, strict=True):
+            if _stamp(path) != stamp:
+                raise InputError(f"{path} has changed since it was scanned. Scan it again.")
+            with parquet_file(path) as file:
+                require_columns(path, file, self.columns)
+                offset = 0
+                for table in file.iter_batches(BATCH_ROWS, columns=self.columns, use_threads=False):
+                    yield path, offset, table
+                    offset += len(table)
+
+    def first_times(self, reader: Reader) -> tuple[Any, str | None] | None:
+        found = (reader.raw(table)[1:3] for _, _, table in self._tables())
+        return next((pair for pair in found if pair[0].size), None)
+
+    def censuses(
+        self, reader: Reader, watch: Watch, wanted: int
+    ) -> list[tuple[str, Census | None, int]]:
+        """For each batch: its name, its census, and the rows that it dropped."""
+        total, owed, found = 0, 0.0, []
+        for path in self.paths:
+            with parquet_file(path) as file:
+                total += file.metadata.num_rows
+        for path, offset, table in _ahead(self._tables()):
+            announce(f"Scanning {path.name}", len(found) * BATCH_ROWS / total)
+            owed += len(table) * wanted / total
+            quota = int(np.ceil(owed)) if owed >= min(1000, len(table)) else 0
+            owed -= quota
+            found.append((str(path), *take_census(reader, watch, table, quota, str(path), offset)))
+        return found
+
+    def planned(
+        self, reader: Reader, frame: Events, plans: Sequence[Plan | None]
+    ) -> "ParquetParts":
+        return replace(
+            self, makers=tuple(plan and partial(build_piece, reader, frame, plan) for plan in plans)
+        )
+
+    def changed(self, change: Change) -> "ParquetParts":
+        return replace(self, changes=(*self.changes, change))
+
+    def _pieces(self) -> Iterator[Piece]:
+        for make, (_, _, table) in zip(self.makers, self._tables(), strict=True):
+            if make is not None:
+                piece = make(table)
+                for change in self.changes:
+                    piece = change(piece)
+                yield piece
+
+    def scan(self, banks: list[Bank], work: Work, merge: Merge) -> Any:
+        result, states = None, [bank.states() for bank in banks]
+        for done, piece in enumerate(_ahead(self._pieces())):
+            announce(None, done / len(self.makers))
+            with quietly():
+                found = work(piece, states)
+            result = found if result is None else merge(result, found)
+            before, states = states, [summary_of(bank, piece) for bank in banks]
+            for bank, earlier, state in zip(banks, before, states, strict=True):
+                join(bank, earlier, np.array([piece.until - piece.since]), state[None])
+        return result

@@ -1,0 +1,305 @@
+"""Following a model live, at a cost that does not grow with the history."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hawkeskit import storage
+from hawkeskit.analysis.forecast import Forecast, forecast_from
+from hawkeskit.analysis.intensity import baseline_at, integrated_baseline
+from hawkeskit.analysis.memory import new_memory
+from hawkeskit.arrays import Floats, Ints, checked, positive
+from hawkeskit.data.clock import stated_clock
+from hawkeskit.data.events import Events
+from hawkeskit.data.labels import as_label, encode, positions, recode
+from hawkeskit.errors import InputError, listing
+from hawkeskit.files import PathLike
+from hawkeskit.model import Hawkes
+from hawkeskit.simulation.methods import Seed
+from hawkeskit.simulation.routes import owed_within
+from hawkeskit.work import job
+
+_FORMAT = 1
+
+
+class Tracker:
+    """Takes events in order of time, one by one or in batches. Not safe to share between threads.
+
+    An event's surprise is minus its share of the log-likelihood, in nats: the events of all
+    types that were expected since the one before, less the log of its own intensity.
+
+    Parameters
+    ----------
+    model
+        A linear model.
+    history
+        Earlier events. Tracking begins where their window ends, and in their clock.
+    start
+        In place of `history`: when watching began. By default at the first event.
+
+    Attributes
+    ----------
+    count, log_likelihood
+        Of the events taken since tracking began.
+    """
+
+    def __init__(self, model: Hawkes, history: Events | None = None, *, start: Any = None) -> None:
+        if not isinstance(model, Hawkes):
+            raise InputError(f"Tracker takes a model, not {type(model).__name__}. Give fit.model.")
+        if not model.process.linear:
+            raise InputError(f"A tracker does not combine with the {model.link.name} link.")
+        self.model, self._process = model, model.process
+        past = None if history is None else model.matched(history)
+        if past is not None and (past.n_sequences > 1 or start is not None):
+            raise InputError("Give either one sequence as history, or start.")
+        self._clock, self._memory = (
+            (model if past is None else past).clock,
+            new_memory(model.process, -np.inf),
+        )
+        self._sequence, self._opening = (
+            (0, None) if past is None else (past.sequence_labels[0], float(past.first_starts[0]))
+        )
+        self._codes = positions(model.labels) | {label: at for at, label in enumerate(model.labels)}  # type: ignore[dict-item]
+        self._steady = (
+            None if model.baseline_parts else (model.baseline.tolist(), float(model.baseline.sum()))
+        )
+        self._one = np.zeros(1), np.zeros(1, np.int32), np.ones(1), np.zeros((2, 1))
+        self._now, self.count, self.log_likelihood = -math.inf, 0, 0.0
+        if past is not None:
+            weights = model.process.weighed(past).sequence(0)[2]
+            self._memory.follow(
+                *map(np.array, (past.times, past.types, weights)), np.empty((2, weights.size))
+            )
+        if past is not None or start is not None:
+            self._move_to(self._clock.one("start", start) if past is None else past.end)
+
+    def __repr__(self) -> str:
+        at = f", at {self._clock.show(self._now)}" if self._now > -math.inf else ""
+        return f"Tracker({self.model}, {self.count:,} events{at})"
+
+    @property
+    def now(self) -> Any:
+        """The latest time that it knows of, as a number or a date; None before the first."""
+        return self._clock.readings(np.array([self._now]))[0] if self._now > -math.inf else None
+
+    def _frame(self, start: float, end: float) -> Events:
+        frame = Events.blank(self.model.labels, self._clock, start, end, (self._sequence,))
+        return frame.replaced(
+            openings=np.array([start if self._opening is None else self._opening])
+        )
+
+    def _time(self, name: str, when: Any) -> float:
+        """A time that is not in the past."""
+        plain = isinstance(when, float) or (
+            type(when) is int and not isinstance(self._clock.origin, int)
+        )
+        time = (
+            float(when)
+            if plain and not isinstance(self._clock.origin, int)
+            else self._clock.one(name, when)
+        )
+        if not self._now <= time < math.inf or time == -math.inf:
+            raise self._late(name, time)
+        return time
+
+    def _late(self, name: str, time: float) -> InputError:
+        if not math.isfinite(time):
+            return InputError(f"{name} is {time}. It must be finite.")
+        late, now = self._clock.show(time), self._clock.show(self._now)
+        return InputError(f"{name} {late} is before {now}, which has passed. Nothing was changed.")
+
+    def _move_to(self, time: float) -> float:
+        """Returns the excitation's integral on the way."""
+        times, types, weights, out = self._one
+        times[0], types[0], weights[0] = time, 0, 0.0
+        self._memory.follow(times, types, weights, out)
+        self._now, self._opening = time, time if self._opening is None else self._opening
+        return float(out[1, 0])
+
+    def add(self, time: Any, type: Any = None, mark: float | None = None) -> float:
+        """Take one event, and return its surprise. A late one is refused, and changes nothing."""
+        code = 0 if type is None and self.model.n_types == 1 else self._codes.get(type, -1)
+        if self._steady is None or code < 0 or self._process.marks or self._now == -math.inf:
+            return float(
+                self.extend(
+                    [time], None if type is None else [type], None if mark is None else [mark]
+                )[0]
+            )
+        now, (times, types, weights, out), (baselines, total) = (
+            self._time("time", time),
+            self._one,
+            self._steady,
+        )
+        times[0], types[0], weights[0] = now, code, 1.0
+        self._memory.follow(times, types, weights, out)
+        rate = baselines[code] + out.item(0)
+        surprise = (
+            out.item(1) + total * (now - self._now) - (math.log(rate) if rate > 0 else -math.inf)
+        )
+        self._now, self.count, self.log_likelihood = (
+            now,
+            self.count + 1,
+            self.log_likelihood - surprise,
+        )
+        return surprise
+
+    def extend(self, times: Any, types: Any = None, marks: Any = None) -> Floats:
+        """Take events in any order, and return their surprises in that order. If any is late or
+        unreadable, none is taken."""
+        at = self._clock.read("times", times).ravel() if len(times) else np.empty(0)
+        codes, weights = self._read(at.size, types, marks)
+        if not at.size:
+            return at
+        order = np.argsort(at, kind="stable") if (at[1:] < at[:-1]).any() else slice(None)
+        at, codes, weights, out = at[order], codes[order], weights[order], np.empty((2, at.size))
+        if at[0] < self._now:
+            raise self._late("time", at[0])
+        edges = np.append(at[0] if self._now == -math.inf else self._now, at)
+        if self._steady is None:
+            frame = self._frame(edges[0], edges[-1])
+            baselines = baseline_at(self._process, frame, 0, at)[np.arange(at.size), codes]
+            quiet = integrated_baseline(self._process, frame, edges)
+        else:
+            baselines, quiet = self.model.baseline[codes], self._steady[1] * np.diff(edges)
+        self._memory.follow(at, codes, weights, out)
+        with np.errstate(divide="ignore"):
+            out[0, order] = out[1] + quiet - np.log(out[0] + baselines)
+        self._now, self._opening = (
+            float(at[-1]),
+            float(edges[0]) if self._opening is None else self._opening,
+        )
+        self.count, self.log_likelihood = (
+            self.count + at.size,
+            self.log_likelihood - float(out[0].sum()),
+        )
+        return out[0].copy()
+
+    def _read(self, size: int, types: Any, marks: Any) -> tuple[Ints, Floats]:
+        labels, rule = self.model.labels, self._process.marks
+        if types is None and len(labels) > 1 and size:
+            raise InputError(f"Give each event's type: one of {listing(labels)}.")
+        codes = (
+            np.zeros(size, np.int32)
+            if types is None
+            else recode(*encode("type", types), labels, "the model's labels")
+        )
+        if rule is not None and marks is None and size:
+            raise InputError("The model has marks, so give each event's mark.")
+        given = np.ones(size) if rule is None or not size else checked("marks", marks, signed=True)
+        if not codes.shape == given.shape == (size,):
+            raise InputError(f"There are {size} times, {codes.size} types and {given.size} marks.")
+        return codes, given if rule is None else np.array(rule.weights(given, codes))
+
+    def advance(self, to: Any) -> None:
+        """Record that nothing happened until this time. That counts in `log_likelihood`."""
+        time, since = self._time("to", to), self._now
+        if since > -math.inf:
+            self.log_likelihood -= integrated_baseline(
+                self._process, self._frame(since, time), np.array([since, time])
+            )[0]
+        self.log_likelihood -= self._move_to(time)
+
+    def _moment(self, name: str, when: Any) -> float:
+        if when is None and self._now == -math.inf:
+            raise InputError(
+                f"The tracker has seen nothing yet, so it has no present. Give {name}."
+            )
+        return self._now if when is None else self._time(name, when)
+
+    def intensity(self, at: Any = None) -> Floats:
+        """Each type's rate just after `now`, or at a later time if nothing happens until then."""
+        time = self._moment("at", at)
+        excitation = owed_within(self._process, self._memory, time, None)
+        return (
+            baseline_at(self._process, self._frame(time, time), 0, np.array([time]))[0] + excitation
+        )
+
+    def forecast(
+        self,
+        horizon: Any,
+        *,
+        start: Any = None,
+        paths: int | None = None,
+        level: float = 0.9,
+        seed: Seed = None,
+        marks: Any = None,
+    ) -> Forecast:
+        """As `Hawkes.forecast`, from `now`, or from a later `start` with no events before it."""
+        first, span = (
+            self._moment("start", start),
+            positive("horizon", self._clock.span("horizon", horizon)),
+        )
+        with job():
+            return forecast_from(
+                self._process,
+                self._frame(first, first + span),
+                self._memory,
+                paths,
+                level,
+                seed,
+                marks,
+            )
+
+    def _fields(self) -> dict[str, Any]:
+        origin = self._clock.origin
+        return {
+            "format": _FORMAT,
+            "tracks": self.model.to_dict(),
+            "clock": [
+                self._clock.unit,
+                str(origin) if self._clock.dated else origin,
+                self._clock.zone,
+            ],
+            "sequence": self._sequence,
+            # As text, since JSON has no infinity.
+            "numbers": [
+                repr(float(x))
+                for x in (
+                    self._now,
+                    self._opening if self._opening is not None else math.nan,
+                    self.log_likelihood,
+                )
+            ],
+            "count": self.count,
+            "memory": {name: array.tolist() for name, array in self._memory.arrays.items()},
+        }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (self._fields(),)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model and the state as JSON, whole or not at all."""
+        storage.write(path, self._fields())
+
+    @staticmethod
+    def load(path: PathLike) -> "Tracker":
+        """Read what `save` wrote. It goes on exactly as the saved tracker would have."""
+        try:
+            return _restored(storage.read_json(path, _FORMAT))
+        except InputError as error:
+            reason = str(error)
+        except (KeyError, TypeError, ValueError, AttributeError):
+            reason = "it is damaged, or is not a tracker's file."
+        raise InputError(f"Cannot load the tracker {path}: {reason}")
+
+
+def _restored(saved: dict[str, Any]) -> Tracker:
+    tracker = Tracker(Hawkes(**storage.decode(saved["tracks"])))
+    now, opening, value = map(float, saved["numbers"])
+    if math.isnan(now + value) or now == math.inf or type(saved["count"]) is not int:
+        raise ValueError
+    for name, array in tracker._memory.arrays.items():
+        if (
+            values := checked("the state", saved["memory"][name], signed=True)
+        ).shape != array.shape:
+            raise ValueError
+        array[...] = values
+    tracker._memory.clock[0], tracker._now, tracker._opening = (
+        now,
+        now,
+        None if math.isnan(opening) else opening,
+    )
+    tracker._clock, tracker._sequence = stated_clock(*saved["clock"]), as_label(saved["sequence"])
+    tracker.count, tracker.log_likelihood = saved["count"], value
+    return tracker

@@ -1,0 +1,313 @@
+"""Streamed, distributed and live results equal the ones in memory."""
+
+import json
+import os
+import pickle
+import signal
+import threading
+import time
+import tracemalloc
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx
+from samples import KERNELS, about, random_model, rich_model
+
+import hawkeskit as hk
+from hawkeskit.cli import main
+from hawkeskit.sources import parquet, scan
+
+MODELS = {
+    "dense": {},
+    "low rank": {"rank": 2},
+    "scales": {"kernel": "scales"},
+    "all of those": {"kernel": "scales", "rank": 2, "baseline": "sum"},
+    "pairs": {"kernel": "pair", "baseline": "trend"},
+    "power law": {"kernel": "heavy"},
+    "free form": {"kernel": "free", "baseline": "trial"},
+}
+
+
+def tied_frame(count=3000, seed=0):
+    """Rounded times, with one instant that fills several parts."""
+    drawn = about(count, random_model(3), seed)
+    times = np.round(drawn.times, 1)
+    times[count // 3 : count // 2] = times[count // 3]
+    return pd.DataFrame({"time": times, "type": np.array(["a", "b", "c"])[drawn.types]})
+
+
+def write_parts(frame, folder, cuts):
+    for k, rows in enumerate(np.split(np.arange(len(frame)), cuts)):
+        frame.iloc[rows].to_parquet(folder / f"part-{k}.parquet", index=False)
+    return folder
+
+
+def labelled(**parts):
+    model = rich_model(3, **parts, end=500)
+    return hk.Hawkes(**model._fields() | {"labels": ["c", "a", "b"]})
+
+
+def assert_same_answers(model, stored, events):
+    assert (len(stored), stored.counts.tolist()) == (len(events), events.counts.tolist())
+    assert model.log_likelihood(stored) == approx(model.log_likelihood(events), rel=1e-9)
+    streamed, whole = model.check(stored), model.check(events)
+    for i, bins in enumerate(streamed.binned):
+        uniform = -np.expm1(-whole.residuals[whole.types == i])
+        expected = np.histogram(uniform, bins.size, (0, 1))[0]
+        assert abs(bins - expected).sum() <= 4
+    assert streamed.tables[0]["expected"] == approx(whole.tables[0]["expected"], rel=1e-9)
+
+
+@settings(max_examples=25)
+@given(
+    st.sampled_from(list(MODELS.values())),
+    st.lists(st.integers(0, 600), max_size=12).map(sorted),
+    st.sampled_from([{}, {"start": -5, "end": 400}, {"start": 60.05, "gaps": [(70, 90.3)]}]),
+    st.sampled_from([7, 1000]),
+)
+def test_any_cut_into_files_gives_the_same_answers(tmp_path_factory, parts, cuts, window, rows):
+    frame = tied_frame(600)
+    folder = write_parts(frame, tmp_path_factory.mktemp("parts"), cuts)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parquet, "BATCH_ROWS", rows * 10)
+        stored = hk.scan_events(folder, type="type", **window)
+        assert_same_answers(labelled(**parts), stored, hk.read_events(frame, type="type", **window))
+
+
+@pytest.fixture
+def small_sample(monkeypatch):
+    monkeypatch.setattr(scan, "SAMPLE_SIZE", 6000)
+    monkeypatch.setattr(parquet, "BATCH_ROWS", 9000)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"kernel": hk.Exponential(scales=2), "baseline": hk.Steps(3)},
+        {"kernel": hk.PowerLaw()},
+        {"rank": 1},
+    ],
+    ids=["dense", "scales", "power law", "low rank"],
+)
+def test_a_streamed_fit_reaches_the_optimum(options, small_sample, tmp_path):
+    model = hk.Hawkes(
+        [0.5, 0.2], [[[0.2, 0.1], [0, 0.2]], [[0.1, 0], [0.4, 0.2]]], hk.Exponential([0.01, 5])
+    )
+    events = model.simulate(40_000, seed=1)
+    hk.write_events(events, path := tmp_path / "events.parquet")
+    streamed, whole = (
+        hk.fit(hk.scan_events(path, type="type", start=0, end=40_000), **options),
+        hk.fit(events, **options),
+    )
+    assert streamed.log_likelihood == approx(
+        whole.log_likelihood, abs=1 if "rank" in options else 0.01
+    )
+    assert streamed.log_likelihood == approx(streamed.model.log_likelihood(events), rel=1e-9)
+    assert len(pickle.dumps(streamed)) < len(pickle.dumps(whole)) / 4
+    assert streamed.check().passed == whole.check().passed
+    if "rank" not in options:
+        assert streamed.standard_errors.branching == approx(
+            whole.standard_errors.branching, rel=0.01
+        )
+        assert streamed.summary().facts["window"] == whole.summary().facts["window"]
+
+
+def test_ties_are_spread_as_in_memory_unless_the_order_is_lost(small_sample, tmp_path):
+    drawn = about(40_000, random_model(2))
+    frame = pd.DataFrame({"time": np.floor(drawn.times * 20) / 20, "type": drawn.types})
+    frame.to_parquet(path := tmp_path / "events.parquet")
+    streamed, whole = (hk.fit(read(path, type="type")) for read in (hk.scan_events, hk.read_events))
+    assert (streamed.ties, streamed.events.end) == (whole.ties, whole.events.end)
+    assert streamed.ties.action == "spread"
+    assert streamed.log_likelihood == approx(whole.log_likelihood, abs=0.01)
+    frame.assign(time=np.floor(drawn.times)).to_parquet(path)
+    with pytest.raises(hk.InputError, match="hides the order"):
+        hk.fit(hk.scan_events(path, type="type"))
+
+
+def test_memory_does_not_grow_with_the_events(small_sample, tmp_path):
+    peaks = []
+    for count in (100_000, 100_000, 1_000_000):
+        hk.write_events(about(count, random_model(2)), path := tmp_path / "events.parquet")
+        tracemalloc.start()
+        hk.fit(hk.scan_events(path, type="type")).check()
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.5 * peaks[1]
+
+
+def test_dates_conditions_and_labels_are_read_as_in_memory(tmp_path):
+    frame = tied_frame().assign(side=lambda f: np.arange(len(f)) % 2)
+    frame["time"] = pd.Timestamp("2024-03-30", tz="Europe/Paris") + pd.to_timedelta(
+        frame["time"], "min"
+    )
+    frame["type"] = frame["type"].astype("category")
+    write_parts(frame, tmp_path, [5, 1200])
+    options = {
+        "type": "type,side",
+        "where": "type != 'b'",
+        "unit": "h",
+        "gaps": [("22:00", "03:00")],
+    }
+    stored, events = (
+        hk.scan_events(tmp_path / "part-*.parquet", **options),
+        hk.read_events(tmp_path, **options),
+    )
+    assert (stored.labels, stored.clock, stored.duration) == (
+        events.labels,
+        events.clock,
+        events.duration,
+    )
+    model = hk.fit(events, baseline=hk.Periodic("1d", 4), ties="keep").model
+    assert_same_answers(model, stored, events)
+
+
+def test_files_that_cannot_be_streamed_are_named(tmp_path):
+    frame = tied_frame()
+    for parts, message in (
+        ((frame[:900], frame[800:]), r"part-0.parquet and .*part-1.parquet overlap"),
+        ((frame[2000:], frame[:900]), r"part-0.parquet and .*part-1.parquet are out of order"),
+        ((frame[:900], frame[900:][::-1]), r"Row \d+ of .*part-1.parquet: time .* comes after"),
+        (
+            (frame[:900], frame[900:].assign(type=None)),
+            r"Row 1 of .*part-1.parquet: the type is empty",
+        ),
+        ((frame[:900], frame[900:][["time"]]), r"part-1.parquet has no column 'type'"),
+    ):
+        for k, part in enumerate(parts):
+            part.to_parquet(tmp_path / f"part-{k}.parquet", index=False)
+        with pytest.raises(hk.InputError, match=message):
+            hk.scan_events(tmp_path, type="type")
+    stored = hk.scan_events(write_parts(frame, tmp_path, [900]), type="type")
+    with pytest.raises(hk.InputError, match="Streaming does not combine with a link"):
+        hk.fit(stored, link="relu")
+    with pytest.raises(hk.InputError, match="needs the events in memory"):
+        labelled().forecast(stored, 1)
+    (tmp_path / "part-1.parquet").write_bytes(b"PAR1")
+    with pytest.raises(hk.InputError, match=r"part-1\.parquet has changed"):
+        labelled().log_likelihood(stored)
+    with pytest.raises(hk.InputError, match=r"Cannot read .*part-1\.parquet"):
+        hk.scan_events(tmp_path, type="type")
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster) as connected:
+        yield connected
+
+
+@pytest.mark.parametrize("name", ["dense", "all of those", "power law"])
+def test_partitions_give_the_same_answers(name, client):
+    frame = tied_frame()
+    parts = dd.from_pandas(frame, npartitions=19)
+    parts = parts[(parts["time"] < 100) | (parts["time"] > 200)]  # which empties some
+    events = hk.read_events(
+        frame[(frame["time"] < 100) | (frame["time"] > 200)], type="type", start=5
+    )
+    assert_same_answers(
+        labelled(**MODELS[name]), hk.scan_events(parts, type="type", start=5), events
+    )
+
+
+def test_the_command_line_streams_and_uses_a_cluster(client, tmp_path, capsys):
+    write_parts(about(20_000, random_model(2)).to_frame(), tmp_path, [3000, 9000])
+    values = []
+    for more in ([], ["--stream"], ["--scheduler", client.scheduler.address]):
+        assert main(["fit", str(tmp_path), "--type", "type", "--json", *more]) == 0
+        values.append(json.loads(capsys.readouterr().out)["log_likelihood"])
+        assert main(["check", str(tmp_path), "--type", "type", *more]) == 0
+        assert "passed" in capsys.readouterr().out
+    assert values == approx([values[0]] * 3, abs=0.01)
+
+
+def test_killing_a_worker_in_mid_fit_changes_nothing(client, small_sample):
+    events = about(100_000, random_model(3))
+    stored = hk.scan_events(dd.from_pandas(events.to_frame(), npartitions=8), type="type")
+    calm = hk.fit(stored)
+    assert calm.log_likelihood == approx(
+        hk.fit(hk.read_events(events.to_frame(), type="type")).log_likelihood, abs=0.01
+    )
+    holder = max(client.has_what().items(), key=lambda held: len(held[1]))[0]
+    victim, killed = client.run(os.getpid)[holder], threading.Event()
+
+    def kill_once_it_works():
+        deadline = time.monotonic() + 20
+        while not any(client.processing().values()) and time.monotonic() < deadline:
+            time.sleep(0.001)
+        os.kill(victim, signal.SIGKILL)
+        killed.set()
+
+    threading.Thread(target=kill_once_it_works).start()
+    shaken = hk.fit(stored)
+    assert killed.is_set()
+    assert shaken.model.to_dict() == calm.model.to_dict()
+
+
+@settings(max_examples=40)
+@given(
+    st.one_of(
+        st.sampled_from(list(MODELS.values())), st.builds(dict, kernel=st.sampled_from(KERNELS))
+    ),
+    st.sampled_from([None, "exp"]),
+    st.integers(1, 150),
+)
+def test_a_tracker_equals_the_model(tmp_path_factory, parts, marks, cut):
+    model, frame = labelled(**parts, marks=marks), tied_frame(200)
+    columns = frame["time"].to_numpy(), frame["type"].to_numpy(), np.linspace(0.2, 2, len(frame))
+    end, close = (
+        columns[0][-1] + 1,
+        {"rel": 3e-7 if isinstance(model.kernel, hk.PowerLaw) else 1e-9},
+    )
+    events = hk.Events(*columns[:2], marks=columns[2], start=-1, end=end)
+    tracker, path = hk.Tracker(model, start=-1), tmp_path_factory.mktemp("live") / "state.json"
+    surprises = [
+        tracker.add(*row) for row in zip(*(column[:cut] for column in columns), strict=True)
+    ]
+    tracker.save(path)
+    tracker = hk.Tracker.load(path)
+    surprises += tracker.extend(*(column[cut:][::-1] for column in columns)).tolist()
+    assert -sum(surprises) == approx(tracker.log_likelihood)
+    assert tracker.intensity(end) == approx(model.intensity(events, end)[0], **close)
+    tracker.advance(end)
+    assert tracker.log_likelihood == approx(model.log_likelihood(events), **close)
+    for live in (tracker, pickle.loads(pickle.dumps(hk.Tracker(model, events)))):
+        ours, theirs = (
+            live.forecast(0.2, seed=1, paths=400),
+            model.forecast(events, 0.2, seed=1, paths=400),
+        )
+        assert ours.no_event == approx(theirs.no_event, **close)
+        assert ours.mean.sum() == approx(theirs.mean.sum(), rel=0.2, abs=0.2)
+
+
+def test_a_late_or_bad_event_leaves_the_tracker_as_it_was(model_b):
+    tracker = hk.Tracker(model_b)
+    assert tracker.add(1000) == approx(-np.log(0.5))
+    assert tracker.add(1100) == approx(50.5 - np.log(0.5))
+    before = pickle.dumps(tracker)
+    for refused in (
+        lambda: tracker.add(1050),
+        lambda: tracker.add(np.nan),
+        lambda: tracker.add(1200, "other"),
+        lambda: tracker.extend([1200, 1050]),
+        lambda: tracker.extend([1200, 1300], [0]),
+        lambda: tracker.advance(1050),
+    ):
+        with pytest.raises(hk.InputError):
+            refused()
+    assert pickle.dumps(tracker) == before
+    assert (tracker.now, tracker.intensity()[0]) == approx((1100, 1.5))
+
+
+def test_a_tracker_takes_dates():
+    events = hk.Events(["2024-03-02 10:00", "2024-03-02 10:30"], unit="h")
+    tracker = hk.Tracker(hk.Hawkes(0.5, 0.5, hk.Exponential(2.0), unit="h"), events)
+    tracker.add("2024-03-02 11:00")
+    assert tracker.now == np.datetime64("2024-03-02T11:00")
+    assert tracker.intensity("2024-03-02 12:00")[0] == approx(0.5 + np.exp([-2, -3, -4]).sum())
