@@ -53,24 +53,20 @@ class Tracker:
         past = None if history is None else model.matched(history)
         if past is not None and (past.n_sequences > 1 or start is not None):
             raise InputError("Give either one sequence as history, or start.")
-        self._clock, self._memory = (
-            (model if past is None else past).clock,
-            new_memory(model.process, -np.inf),
-        )
-        self._sequence, self._opening = (
-            (0, None) if past is None else (past.sequence_labels[0], float(past.first_starts[0]))
-        )
-        self._codes = positions(model.labels) | {label: at for at, label in enumerate(model.labels)}  # type: ignore[dict-item]
+        self._clock = (model if past is None else past).clock
+        self._memory = new_memory(model.process, -np.inf)
+        self._sequence: Any = 0 if past is None else past.sequence_labels[0]
+        self._opening: float | None = None if past is None else float(past.first_starts[0])
+        self._codes: dict[Any, int] = {label: at for at, label in enumerate(model.labels)}
+        self._codes |= positions(model.labels)
         self._steady = (
             None if model.baseline_parts else (model.baseline.tolist(), float(model.baseline.sum()))
         )
         self._one = np.zeros(1), np.zeros(1, np.int32), np.ones(1), np.zeros((2, 1))
         self._now, self.count, self.log_likelihood = -math.inf, 0, 0.0
         if past is not None:
-            weights = model.process.weighed(past).sequence(0)[2]
-            self._memory.follow(
-                *map(np.array, (past.times, past.types, weights)), np.empty((2, weights.size))
-            )
+            times, types, weights = model.process.weighed(past).sequence(0)
+            self._memory.follow(times.copy(), types.copy(), weights.copy(), np.empty((2, times.size)))
         if past is not None or start is not None:
             self._move_to(self._clock.one("start", start) if past is None else past.end)
 

@@ -61,8 +61,8 @@ def bank_of(
     """`rates` has a row for each source, or one row for all."""
     count = rates.shape[1]
     lanes = aligned(3, size := padded(n_types * count))
-    lanes[0] = rates.ravel().take(order := np.arange(size), mode="wrap")
-    lanes[1] = order // count
+    order = np.arange(size)
+    lanes[0], lanes[1] = rates.ravel()[order % rates.size], order // count
     lanes[2, ::WIDTH] = lanes[0].reshape(-1, WIDTH).min(axis=1)
     return Bank(lanes, count, min(math.lcm(rates.size, WIDTH), size), moments, reach)
 

@@ -146,7 +146,7 @@ def _compiled(groups: _Groups, count: int, options: dict[str, Any]) -> tuple[Flo
 
     def run(low: int) -> None:
         rows = slice(low, low + _A_TASK)
-        own = Spans(*(column[rows] for column in spans))
+        own = Spans._make(column[rows] for column in spans)
         fit_small(stream, own, recipe.kernel.dials()[0], thetas[rows], results[rows])
 
     list(in_order(run, range(0, count, _A_TASK)))

@@ -60,7 +60,7 @@ class Channels(NamedTuple):
         totals = self.types.sum(axis=1, keepdims=True)
         return self.types / np.where(totals > 0, totals, 1.0)
 
-    def waiting(self, past: Past, start: float) -> tuple[Floats, Ints, sum_by]:
+    def waiting(self, past: Past, start: float) -> tuple[Floats, Ints]:
         """The past's children still to come, by stages passed, source and channel; and the stages
         that they have left. Stages have no memory, so row k of the state has passed k of them."""
         state = past.state(self.bank(), start, len(self.amounts))[:, :, self.lanes]

@@ -15,6 +15,8 @@ from hawkeskit.work import announce, in_order
 _MAX_PASSES = 200
 _LONGEST_DIAL_STEP = 0.7
 _CORRECTIONS = 4
+# In standard deviations of a type's count.
+_OVERSHOOT = 0.01
 _KEPT_ENTRIES = 1 << 23
 # The gradient that stands for "may not move".
 _PINNED = -1e150
@@ -192,8 +194,25 @@ def _dial_step(slope: Floats, curvature: Floats, room: Floats, reach: float) -> 
     return shift
 
 
-def _stepped(objective: Objective, rows: _Rows, lengths: Floats, shift: Floats) -> Floats:
-    trial = rows.theta + lengths * rows.step + np.einsum("h,bhf->bf", shift, rows.response)
+def _response(objective: Objective, point: _Point, theta: Floats, shift: Floats) -> Floats:
+    """To a shift of the dials. Columns that are nearly alike trade large amounts, which cancel
+    only until one of them meets zero, so a row that would pass zero by much stops there."""
+    move = np.einsum("h,bhf->bf", shift, point.rows.response)
+    if objective.signed:
+        return move
+    beyond = np.maximum(-move - theta, 0.0) * point.cost
+    serious = beyond > _OVERSHOOT * np.sqrt(objective.counts)[:, None]
+    if not serious.any():
+        return move
+    shares = np.divide(theta, -move, out=np.ones_like(move), where=serious & (move < 0))
+    return move * np.clip(shares.min(axis=1, keepdims=True), 0.0, 1.0)
+
+
+def _stepped(objective: Objective, point: _Point, lengths: Floats, shift: Floats) -> Floats:
+    rows = point.rows
+    trial = rows.theta + lengths * rows.step
+    if shift.any():
+        trial += _response(objective, point, trial, shift)
     np.maximum(trial, np.minimum(objective.lowest, rows.theta), out=trial)
     if not objective.signed:
         # A baseline keeps every intensity above zero, so it only vanishes at the last.
@@ -209,7 +228,7 @@ def _at_fixed_dials(
     """One step. The targets are independent here, so each keeps its better point, and has its own
     entry of `lengths` shortened or restored."""
     rows = point.rows
-    trial = _stepped(objective, rows, lengths, np.zeros(rows.slopes.shape[1]))
+    trial = _stepped(objective, point, lengths, np.zeros(rows.slopes.shape[1]))
     after = _evaluate(objective, trial, point.dials, learn, point, near)
     worse = ~(after.rows.values >= rows.values - 1e-14 * np.abs(rows.values) - 1e-10)
     for new, old in zip(after.rows, rows, strict=True) if worse.any() else ():
@@ -263,7 +282,7 @@ def maximise(
         moved, floor = point.dials.copy(), value - 1e-14 * np.abs(rows.values).sum() - 1e-9
         moved[learn] += shift
         after = _evaluate(
-            objective, _stepped(objective, rows, lengths, shift), moved, learn, point, near
+            objective, _stepped(objective, point, lengths, shift), moved, learn, point, near
         )
         own = np.ones(lengths.shape)
         # Theta's response to the dials is only linear, so a step that loses may need correcting.

@@ -145,7 +145,7 @@ def take_census(
     seen, steps = types[scored], np.diff(times)
     gaps = read_gaps(watch.gaps, reader.clock, reader.time_unit, times[0], times[-1]).ravel()
     if gaps.size:
-        inside = [np.searchsorted(gaps, times[scored], side) % 2 for side in ("left", "right")]  # type: ignore[call-overload]
+        inside = [np.searchsorted(gaps, times[scored], side) % 2 for side in ("left", "right")]
         seen = seen[inside[0] & inside[1] == 0]
     cut = int(np.searchsorted(times, times[max(times.size - quota, 0)])) if quota else times.size
     # Lumps grow with their distance from the stretch, so that each time scale is kept alike.

@@ -87,7 +87,7 @@ class ParquetParts:
         self, reader: Reader, watch: Watch, wanted: int
     ) -> list[tuple[str, Census | None, int]]:
         """For each batch: its name, its census, and the rows that it dropped."""
-        total, owed, found = 0, 0.0, []
+        total, owed, found = 0, 0.0, list[tuple[str, Census | None, int]]()
         for path in self.paths:
             with parquet_file(path) as file:
                 total += file.metadata.num_rows
