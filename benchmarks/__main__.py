@@ -5,17 +5,23 @@ import os
 import platform
 from importlib import import_module
 
-DEFAULT = ["fit", "scale", "parts", "lowrank", "simulate", "explorer", "answers"]
-SUITES = [*DEFAULT, "calibrate", "gpu"]
+DEFAULT = ["fit", "scale", "parts", "lowrank", "simulate", "explorer", "answers", "live"]
+SUITES = [*DEFAULT, "beyond", "calibrate", "gpu"]
 
-parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")
-parser.add_argument("--limit", type=float, default=60, help="seconds that a peer may take")
-arguments = parser.parse_args()
-if unknown := set(arguments.suites) - set(SUITES):
-    parser.error(f"unknown suite {unknown.pop()}")
-print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
-for suite in arguments.suites or DEFAULT:
-    module = import_module(f"benchmarks.{suite}")
-    print(f"\n## {module.__doc__}\n")
-    module.run(arguments.limit)
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")
+    parser.add_argument("--limit", type=float, default=60, help="seconds that a peer may take")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - set(SUITES):
+        parser.error(f"unknown suite {unknown.pop()}")
+    print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    for suite in arguments.suites or DEFAULT:
+        module = import_module(f"benchmarks.{suite}")
+        print(f"\n## {module.__doc__}\n")
+        module.run(arguments.limit)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,17 +1,15 @@
 """Many types on the CPU, beside a plain associative scan in JAX."""
 
-import multiprocessing
-import resource
-import sys
-
 import jax
 import numpy as np
 
 import hawkeskit as hk
 from benchmarks import plain_scan
-from benchmarks.measure import header, row, seconds, timed
+from benchmarks.measure import alone, header, row, seconds, timed
 from benchmarks.workloads import DECAY, dense_model, draw, fit_from_arrays, low_rank_model
+from hawkeskit.engines.passes import Passes
 from hawkeskit.solvers.factors import FactorObjective, Structure
+from hawkeskit.solvers.problem import Problem
 from hawkeskit.work import job
 
 
@@ -22,18 +20,14 @@ def outcome(fit, model, events):
 
 
 def largest():
-    """Run in a new process, so that the peak memory is its own."""
     model = low_rank_model(100_000, 16)
     events = draw(model, 1e7)
     time, fit = timed(lambda: hk.fit(events, rank=16))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    gigabytes = peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
-    return time, f"{outcome(fit, model, events)}; {gigabytes:.2f} GB for the whole process"
+    return time, outcome(fit, model, events)
 
 
 def run(limit):
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        huge = pool.apply(largest)
+    (longest, result), peak = alone(largest)
     model = low_rank_model(1000, 8)
     events = draw(model, 1e6)
     with jax.enable_x64():
@@ -44,10 +38,10 @@ def run(limit):
 
     header("Work", "Time", "In plain scans", "Result")
     report("plain scan, value and gradient: 1,000 types, rank 8, 1e6 events", plain, f"{value:.4f}")
-    objective = FactorObjective(events, Structure(8, False, False), None)
-    theta = np.column_stack([model.u, model.v, model.baseline, model.diagonal])
+    objective = FactorObjective(Problem(Passes(events)), Structure(8, False, False))
+    theta = model.process.factors().joined()
     with job(progress=False):
-        time, slopes = timed(lambda: objective(theta, np.log(DECAY)))
+        time, slopes = timed(lambda: objective(theta, np.log([DECAY])))
     report("hawkeskit, the same", time, f"{slopes.value:.4f}")
     time, fit = timed(fit_from_arrays(events, rank=8))
     report("that whole fit", time, outcome(fit, model, events))
@@ -55,7 +49,7 @@ def run(limit):
     time, dense = timed(fit_from_arrays(events))
     lead = fit.score(fresh).log_likelihood - dense.score(fresh).log_likelihood
     report("a dense fit of the same events", time, f"{lead:,.0f} nats behind rank 8 on fresh data")
-    report("fit, 100,000 types, rank 16, 1e7 events", *huge)
+    report("fit, 100,000 types, rank 16, 1e7 events", longest, f"{result}; {peak / 1e9:.2f} GB")
     for n_types in (1000, 2000):
         model = dense_model(n_types)
         events = draw(model, 1e6)

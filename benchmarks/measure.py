@@ -1,6 +1,9 @@
 """Timing, and printing rows as they come."""
 
+import multiprocessing
+import sys
 import time
+from pathlib import Path
 
 
 def timed(work, budget=2.0):
@@ -11,6 +14,25 @@ def timed(work, budget=2.0):
         result = work()
         times.append(time.perf_counter() - began)
     return min(times), result
+
+
+def peak_bytes():
+    """This process's greatest memory. Linux's `ru_maxrss` would count its parent's too."""
+    if sys.platform == "linux":
+        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _with_peak(work, *arguments):
+    return work(*arguments), peak_bytes()
+
+
+def alone(work, *arguments):
+    """The result of work in a new process, and that process's peak memory in bytes."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(_with_peak, (work, *arguments))
 
 
 def seconds(value):

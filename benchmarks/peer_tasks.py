@@ -24,6 +24,11 @@ def hawkes_rs_fit(arrays, end, decay):
     return lambda: multivariate.fit(arrays, end), read
 
 
+def hawkes_rs_fit_each(groups, end):
+    tasks = [hawkes_rs_fit(arrays, end, None) for arrays in groups]
+    return lambda: [work() for work, _ in tasks], lambda fits: list(map(tasks[0][1], fits))
+
+
 def intensify_fit(arrays, end, decay, learn=True):
     import intensify
 

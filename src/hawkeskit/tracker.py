@@ -66,7 +66,9 @@ class Tracker:
         self._now, self.count, self.log_likelihood = -math.inf, 0, 0.0
         if past is not None:
             times, types, weights = model.process.weighed(past).sequence(0)
-            self._memory.follow(times.copy(), types.copy(), weights.copy(), np.empty((2, times.size)))
+            self._memory.follow(
+                times.copy(), types.copy(), weights.copy(), np.empty((2, times.size))
+            )
         if past is not None or start is not None:
             self._move_to(self._clock.one("start", start) if past is None else past.end)
 

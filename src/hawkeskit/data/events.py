@@ -119,6 +119,10 @@ class Events:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name not in _DERIVED}
 
+    def __sizeof__(self) -> int:
+        # Dask goes by this in choosing whether to move the events or the work.
+        return sum(getattr(value, "nbytes", 0) for value in self.__dict__.values())
+
     def replaced(self, rows: Array | slice | None = None, **fields: Any) -> "Events":
         """A copy with only the given rows and with other fields. Nothing is checked."""
         events = copy.copy(self)

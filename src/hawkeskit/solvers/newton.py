@@ -256,7 +256,7 @@ def maximise(
     point, passes = _evaluate(objective, objective.feasible(theta), dials, learn, None), 1
     lengths, reach = np.ones((len(theta), 1)), _LONGEST_DIAL_STEP
     max_passes, far = max_passes or _MAX_PASSES, max(1.0, 0.01 * float(objective.counts.sum()))
-    was_left = np.inf
+    was_left, near = np.inf, False
     while True:
         rows, room = point.rows, bounds - point.dials[learn]
         value, inner = float(rows.values.sum()), float(rows.gains.sum())
@@ -272,7 +272,8 @@ def maximise(
         passes += 1
         announce(f"Fitting: pass {passes}, about {left:.2g} nats to gain")
         # The curvature hardly changes over a short step of a climb that is closing in.
-        near = stride < 0.03 and left < was_left / 8 and bool(point.kept)
+        stale = near and left * (left / was_left) ** 2 > tolerance
+        near = stride < 0.03 and left < was_left / 8 and bool(point.kept) and not stale
         near, was_left = near and bool((rows.gains <= 1e-3 * objective.counts).all()), left
         # Far from the optimum at these dials, the profile's slope means little.
         if stride == 0 or inner >= far or (lengths.min() < 1 and inner > 0.1 * left):

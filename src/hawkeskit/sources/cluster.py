@@ -3,15 +3,17 @@
 Every task is a pure function of the source, so Dask redoes what a dead worker held.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from dask.base import tokenize
 from dask.delayed import delayed
+from distributed import wait
 
 from hawkeskit.arrays import Floats
 from hawkeskit.data.events import Events
@@ -21,7 +23,8 @@ from hawkeskit.sources.parquet import parquet_file, require_columns
 from hawkeskit.sources.pieces import Change, Merge, Piece, Plan, Work, build_piece, summary_of
 
 _PARTITION_ROWS = 1 << 22
-_MERGED_AT_ONCE = 8
+# Results that one task merges.
+_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -51,29 +54,20 @@ def _census(reader: Reader, watch: Watch, quota: int, place: tuple[str, int], ta
     return place[0], *take_census(reader, watch, table, quota, *place)
 
 
-def _summaries(shared: _Whole, piece: Piece) -> list[Floats]:
-    return [summary_of(bank, piece) for bank in shared.value[0]]
+def _summaries(banks: _Whole, piece: Piece) -> list[Floats]:
+    return [summary_of(bank, piece) for bank in banks.value]
 
 
-def _work(shared: _Whole, piece: Piece, states: _Whole) -> Any:
-    return shared.value[1](piece, [np.array(state) for state in states.value])
+def _work(work: _Whole, piece: Piece, states: _Whole) -> Any:
+    return work.value(piece, [np.array(state) for state in states.value])
 
 
-def _merged(shared: _Whole, *results: Any) -> Any:
-    return reduce(shared.value[2], results)
+def _merged(merge: Merge, *results: Any) -> Any:
+    return reduce(merge, results)
 
 
 def _task(function: Any, *arguments: Any) -> Any:
     return delayed(function, pure=False, traverse=False)(*arguments)
-
-
-def _once(value: Any) -> Any:
-    """A task, so that many others can share it."""
-    return delayed(
-        _Whole(value),
-        name=f"hawkeskit-{tokenize(np.random.SeedSequence().entropy)}",
-        traverse=False,
-    )
 
 
 @dataclass(frozen=True)
@@ -137,30 +131,51 @@ class ClusterParts:
             _task(_call, _Whole((build_piece, reader, frame, plan)), table) for plan, table in used
         ]
         lengths = tuple(plan.until - plan.since for plan, _ in used)
-        return replace(self, pieces=tuple(self.client.persist(tasks)), lengths=lengths)
+        return replace(self, pieces=tuple(self.client.compute(tasks)), lengths=lengths)
 
     def changed(self, change: Change) -> "ClusterParts":
         tasks = [_task(_call, _Whole((change,)), piece) for piece in self.pieces]
-        return replace(self, pieces=tuple(self.client.persist(tasks)))
+        return replace(self, pieces=tuple(self.client.compute(tasks)))
+
+    def _in_place(self, submit: Callable[[list[Any]], Any]) -> Any:
+        """Results of tasks that are bound to the workers that hold the pieces, lest Dask move a
+        piece to an idle one. If one of those dies, they are submitted anew."""
+        while True:
+            wait(self.pieces)
+            held = self.client.who_has(self.pieces)
+            holders = [held[piece.key][:1] for piece in self.pieces]
+            futures, needed = submit(holders), set().union(*holders)
+            while True:
+                with suppress(TimeoutError):
+                    wait(futures, timeout=1)
+                    return self.client.gather(futures)
+                if not needed <= set(self.client.nthreads()):
+                    break
+            self.client.cancel(futures)
+
+    def _each(self, function: Any, shared: Any, holders: list[Any], *columns: Any) -> list[Any]:
+        once = self.client.submit(copy, _Whole(shared), pure=False)
+        return [
+            self.client.submit(function, once, *own, workers=holder or None, pure=False)
+            for holder, *own in zip(holders, self.pieces, *columns, strict=True)
+        ]
 
     def scan(self, banks: list[Bank], work: Work, merge: Merge) -> Any:
         """Two rounds: each piece's summary, which are joined here, and then the work itself."""
-        shared, states = (
-            _once((banks, None, None)),
-            [bank.states(len(self.pieces)) for bank in banks],
-        )
-        summaries = self._results([_task(_summaries, shared, piece) for piece in self.pieces[:-1]])
+        states = [bank.states(len(self.pieces)) for bank in banks]
+        summaries = self._in_place(partial(self._each, _summaries, banks))[:-1]
         for k, (bank, own) in enumerate(zip(banks, states, strict=True) if summaries else ()):
             own[1:] = [summary[k] for summary in summaries]
             join(bank, bank.states(), np.array(self.lengths[:-1]), own[1:])
-        shared, merging = _once((banks, work, None)), _once((None, None, merge))
-        results = [
-            _task(_work, shared, piece, _Whole([own[p] for own in states]))
-            for p, piece in enumerate(self.pieces)
-        ]
-        while len(results) > 1:
-            runs = range(0, len(results), _MERGED_AT_ONCE)
-            results = [
-                _task(_merged, merging, *results[low : low + _MERGED_AT_ONCE]) for low in runs
-            ]
-        return self._results(results[0])
+        openings = [_Whole([own[p] for own in states]) for p in range(len(self.pieces))]
+
+        def submit(holders: list[Any]) -> list[Any]:
+            results = self._each(_work, work, holders, openings)
+            while len(results) > 1:
+                results = [
+                    self.client.submit(_merged, merge, *results[k : k + _AT_ONCE], pure=False)
+                    for k in range(0, len(results), _AT_ONCE)
+                ]
+            return results
+
+        return self._in_place(submit)[0]
