@@ -5,14 +5,30 @@ import os
 import platform
 from importlib import import_module
 
-DEFAULT = ["fit", "scale", "parts", "lowrank", "simulate", "explorer", "answers", "live"]
-SUITES = [*DEFAULT, "beyond", "calibrate", "gpu"]
+DEFAULT = [
+    "fit",
+    "scale",
+    "parts",
+    "lowrank",
+    "simulate",
+    "explorer",
+    "answers",
+    "live",
+    "commands",
+]
+SUITES = [*DEFAULT, "beyond", "sweep", "calibrate", "gpu"]
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")
-    parser.add_argument("--limit", type=float, default=60, help="seconds that a peer may take")
+    parser.add_argument(
+        "--limit",
+        type=float,
+        default=60,
+        help="seconds that a peer, or a step of the sweep, may take",
+    )
+    parser.add_argument("--only", default="", help="a pattern for the names of the sweep's cases")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"unknown suite {unknown.pop()}")
@@ -20,7 +36,7 @@ def main():
     for suite in arguments.suites or DEFAULT:
         module = import_module(f"benchmarks.{suite}")
         print(f"\n## {module.__doc__}\n")
-        module.run(arguments.limit)
+        module.run(arguments.limit, *[arguments.only] * (suite == "sweep"))
 
 
 if __name__ == "__main__":

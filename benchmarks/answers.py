@@ -1,13 +1,8 @@
 """What follows a fit, beside the fit itself, at 1e6 events."""
 
-import subprocess
-import sys
-import tempfile
 from dataclasses import replace
-from pathlib import Path
 
 from benchmarks.measure import header, row, seconds, timed
-from benchmarks.scale import order_book
 from benchmarks.workloads import dense_model, draw, fit_from_arrays
 
 
@@ -33,8 +28,3 @@ def run(limit):
     header("Work", "Time", "Ratio")
     measure(10)
     measure(100)
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "hawkeskit", "report", order_book(), "--type", "Type"]
-        command += ["-o", Path(folder) / "report.html"]
-        time, _ = timed(lambda: subprocess.run(command, check=True, capture_output=True), 12)
-    row(f"`hawkeskit report {order_book().name}`, whole process", seconds(time), "")

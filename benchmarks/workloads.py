@@ -1,10 +1,20 @@
 """Seeded models with spectral radius 0.7, decay 2 and a total baseline near 1."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 
 import hawkeskit as hk
 
 DECAY = 2.0
+ROOT = Path(__file__).parent.parent
+DATA = Path(os.environ.get("HAWKESKIT_DATA", ROOT.parent / "shared" / "data"))
+
+
+def order_book():
+    book = DATA / "lobster_amzn_2012-06-21.csv"
+    return book if book.exists() else ROOT / "examples" / "orders.csv"
 
 
 def dense_model(n_types):

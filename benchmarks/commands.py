@@ -1,0 +1,84 @@
+"""Start-up, reading and writing files, and each command as a whole process."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import hawkeskit as hk
+from benchmarks.measure import header, row, seconds, timed
+from benchmarks.workloads import dense_model, draw, order_book
+
+
+def process(*words, budget=3.0, **options):
+    command = [sys.executable, *map(str, words)]
+    work = lambda: subprocess.run(command, check=True, capture_output=True, **options)  # noqa: E731
+    return timed(work, budget)[0]
+
+
+def start_up(folder):
+    header("Whole process", "Time")
+    row("`import hawkeskit`", seconds(process("-c", "import hawkeskit", budget=1)))
+    row("`hawkeskit --help`", seconds(process("-m", "hawkeskit", "--help", budget=1)))
+    fresh = os.environ | {"NUMBA_CACHE_DIR": str(folder)}
+    book = "-m", "hawkeskit", "fit", order_book(), "--type", "Type"
+    name = f"`hawkeskit fit {order_book().name}`"
+    row(f"{name}, first run", seconds(process(*book, budget=1e-9, env=fresh)))
+    row("the same, later runs", seconds(process(*book, env=fresh)))
+    report = "-m", "hawkeskit", "report", *book[3:], "-o", folder / "report.html"
+    row("`hawkeskit report` of it, first run", seconds(process(*report, budget=1e-9, env=fresh)))
+    row("the same, later runs", seconds(process(*report, budget=10, env=fresh)))
+
+
+def files(folder):
+    header("1e6 events", "Write", "Read", "Polars alone, reading")
+    plain = draw(dense_model(10), 1e6)
+    names = np.array(list("abcdefghij"))[plain.types]
+    dates = np.datetime64("2024-01-01", "us") + (plain.times * 1e6).astype("timedelta64[us]")
+    readers = {".csv": lambda path: pl.read_csv(path, try_parse_dates=True)}
+    readers |= {".parquet": pl.read_parquet, ".jsonl": pl.read_ndjson}
+    for kind, times in (("numbers", plain.times), ("dates", dates)):
+        events = hk.Events(times, names)
+        for suffix, alone in readers.items():
+            path = folder / f"events{suffix}"
+            works = [
+                lambda: hk.write_events(events, path),  # noqa: B023
+                lambda: hk.read_events(path, "time", "type"),  # noqa: B023
+                lambda: alone(path),  # noqa: B023
+            ]
+            row(f"{kind}, {suffix}", *(seconds(timed(work, 1)[0]) for work in works))
+
+
+def commands(folder):
+    sizes = (3, 5, 7)
+    header("Command, on a CSV file of 10 types", *(f"1e{power} events" for power in sizes))
+    model, saved = dense_model(10), folder / "model.json"
+    model.save(saved)
+    for power in sizes:
+        hk.write_events(draw(model, 10**power), folder / f"{power}.csv")
+    lines = ["fit", "fit --errors", "check", "forecast --horizon 10", "fit --auto", "report"]
+    for line in lines:
+        name, *rest = line.split()
+        rest += ["--type", "type", *(["-o", folder / "out.html"] * (name == "report"))]
+        slow = "auto" in line or name == "report"
+        times = [
+            seconds(process("-m", "hawkeskit", name, folder / f"{power}.csv", *rest))
+            for power in sizes[: 2 if slow else 3]
+        ]
+        row(f"`{line}`", *times, *[""] * slow)
+    ends = (10**power / model.stationary_rates.sum() for power in sizes)
+    simulate = "-m", "hawkeskit", "simulate", saved, "-o", folder / "out.csv", "--end"
+    row("`simulate`", *(seconds(process(*simulate, end)) for end in ends))
+    explore = process("-m", "hawkeskit", "explore", "--no-open", "-o", folder / "page.html")
+    row("`explore`", seconds(explore), "", "")
+
+
+def run(limit):
+    with tempfile.TemporaryDirectory() as folder:
+        for table in (start_up, files, commands):
+            table(Path(folder))
+            print()
