@@ -24,8 +24,8 @@ def _on_model(model, events, folder):
     one = events.sequence_range(0, 1)
     at, horizon = np.linspace(one.start, one.end, 1000), 30 * events.duration / len(events)
     yield "likelihood", lambda: model.log_likelihood(events)
-    paths = events.n_sequences
-    yield "simulate", lambda: model.simulate(one.end - one.start, paths=paths, seed=1)
+    paths, span = events.n_sequences, min(one.duration, len(events) / abs(model.baseline).sum() * 3)
+    yield "simulate", lambda: model.simulate(span, paths=paths, seed=1)
     yield "intensity", lambda: model.intensity(one, at)
     yield "integral", lambda: model.integrated_intensity(one, at)
     yield "check", lambda: model.check(events)

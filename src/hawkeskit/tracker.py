@@ -156,7 +156,7 @@ class Tracker:
         edges = np.append(at[0] if self._now == -math.inf else self._now, at)
         if self._steady is None:
             frame = self._frame(edges[0], edges[-1])
-            baselines = baseline_at(self._process, frame, 0, at)[np.arange(at.size), codes]
+            baselines = baseline_at(self._process, frame, 0, at, codes)
             quiet = integrated_baseline(self._process, frame, edges)
         else:
             baselines, quiet = self.model.baseline[codes], self._steady[1] * np.diff(edges)

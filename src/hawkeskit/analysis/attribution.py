@@ -121,7 +121,9 @@ def _weights(process: Process) -> Weights:
         pairs = np.stack([term.matrix for term in process.terms], axis=2)
         return Weights(np.ascontiguousarray(pairs), np.empty((0, 0)), np.empty((0, 0, 0)))
     _, u, v, diagonal = process.factors()
-    bounds = u @ v.max(axis=0).T, np.einsum("ir,ipr->ip", u, v) + diagonal
+    second, first = np.sort(np.concatenate([0 * v[:1], v]), axis=0)[-2:]
+    own, others = (np.einsum("ir,ipr->ip", u, w) for w in (v, np.where(v == first, second, first)))
+    bounds = own + diagonal, others
     return Weights(*(np.array(part, order="C") for part in (np.stack(bounds, axis=1), u, v)))
 
 

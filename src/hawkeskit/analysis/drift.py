@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from hawkeskit.analysis.intensity import Rows
+from hawkeskit.analysis.intensity import Rows, integrated_baseline
 from hawkeskit.arrays import Floats, Ints, sum_by
 from hawkeskit.data.clock import NANOSECONDS
 from hawkeskit.data.events import Events
@@ -48,10 +48,6 @@ class Bins(NamedTuple):
     width: float
     steps: int
     size: int
-
-    @property
-    def cuts(self) -> Floats:
-        return self.origin + self.width * np.arange(1, self.steps)
 
 
 def binnings(frame: Events, n_events: int) -> list[Bins | None]:
@@ -104,10 +100,11 @@ def cells_of(every: list[Bins | None], times: Floats, background: Floats) -> lis
 
 def _expected(process: Process, frame: Events, bins: Bins) -> Floats:
     """The background of all types."""
-    timeline = process.schedule.timeline(frame, bins.cuts)
-    total = timeline.rates(process.levels.sum(axis=0, keepdims=True))[:, 0]
-    owners = np.searchsorted(bins.cuts, timeline.begins, "right") % bins.size
-    return sum_by(owners, total * timeline.lengths, bins.size)
+    parts = integrated_baseline(
+        process, frame, bins.origin + bins.width * np.arange(bins.steps + 1)
+    )
+    parts[parts < 1e-12 * parts.max()] = 0.0  # what rounding leaves in a gap
+    return sum_by(np.arange(bins.steps) % bins.size, parts, bins.size)
 
 
 def _ratio_test(cells: Floats, expected: Floats, total: float) -> Statistic:

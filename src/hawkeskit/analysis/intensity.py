@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Floats
+from hawkeskit.arrays import Floats, Ints
 from hawkeskit.data.events import Events
 from hawkeskit.data.gaps import NO_GAPS
 from hawkeskit.engines.gaps import GapEngine, Trace
@@ -86,13 +86,22 @@ def _excitation(process: Process, events: Events, run: int, times: Floats, spent
     return out
 
 
-def baseline_at(process: Process, events: Events, run: int, times: Floats) -> Floats:
+def baseline_at(
+    process: Process, events: Events, run: int, times: Floats, types: Ints | None = None
+) -> Floats:
+    """Shape (times, types); or, given a type for each time, only that one's."""
     if not process.schedule.parts or not times.size:
-        return np.tile(process.baseline, (times.size, 1))
+        return (
+            np.tile(process.baseline, (times.size, 1)) if types is None else process.baseline[types]
+        )
     last = times.max() + 1e-9 * (abs(times.max()) + np.ptp(times) + 1e-9)
     frame = events.within(run, times.min(), last).replaced(gaps=NO_GAPS)
     timeline = process.schedule.timeline(frame)
-    return timeline.rates(process.levels, timeline.pieces_of(np.zeros(times.size, int), times))
+    pieces = timeline.pieces_of(np.zeros(times.size, int), times)
+    if types is None:
+        return timeline.rates(process.levels, pieces)
+    own = process.levels[types[:, None], timeline.which[pieces]]
+    return np.einsum("nk,nk->n", own, timeline.value[pieces])
 
 
 def intensity(process: Process, events: Events, run: int, times: Floats) -> Floats:
@@ -129,11 +138,8 @@ def integrated_intensity(process: Process, events: Events, run: int, times: Floa
 
 
 def integrated_baseline(process: Process, frame: Events, edges: Floats) -> Floats:
-    """Of all types together, between ascending times that span the frame's one window."""
-    timeline = process.schedule.timeline(frame)
-    total = timeline.rates(process.levels.sum(axis=0, keepdims=True))[:, 0]
-    knots, reached = np.append(timeline.begins, frame.end), np.cumsum(total * timeline.lengths)
-    return np.diff(np.interp(edges, knots, np.append(0.0, reached)))
+    """Of all types together, over the frame's windows, between ascending times."""
+    return process.schedule.timeline(frame).integrals(process.levels.sum(axis=0), edges)
 
 
 def _between(process: Process, events: Events, grid: Floats) -> Floats:

@@ -47,7 +47,7 @@ def _exact_inline(function: Function) -> Function:
 @_exact_inline
 def fade(x: Vector) -> Vector:
     """exp(-x) for x >= 0, to rounding, and 0 past the horizon. Unlike libm's, it vectorises."""
-    y = 0.0 - if_less(x, HORIZON, x, HORIZON)
+    y = 0.0 - least(x, HORIZON)
     shifted = y * 1.4426950408889634 + 6755399441055744.0
     k = shifted - 6755399441055744.0
     r = (y - k * 0.6931471803691238) - k * 1.9082149292705877e-10
@@ -58,6 +58,27 @@ def fade(x: Vector) -> Vector:
     high = (1 / 3628800 + r * (1 / 39916800)) + r2 * (1 / 479001600)
     series = 1.0 + (r + r2 * (low + r4 * (middle + r4 * high)))
     return if_less(x, HORIZON, series * power_of_two(shifted), 0.0)
+
+
+@_exact_inline
+def log_one_plus(x: Vector) -> Vector:
+    """For x in [0, 1], to rounding, by the series of 2 atanh(x / (2 + x))."""
+    z = x / (x + 2.0)
+    square = z * z
+    fourth, even, odd = square * square, z * 0.0, z * 0.0
+    for k in range(8, -1, -1):
+        even, odd = even * fourth + 2 / (4 * k + 1), odd * fourth + 2 / (4 * k + 3)
+    return z * (even + square * odd)
+
+
+@inline
+def least(a: Vector, b: Vector) -> Vector:
+    return if_less(a, b, a, b)
+
+
+@inline
+def greatest(a: Vector, b: Vector) -> Vector:
+    return if_less(a, b, b, a)
 
 
 @inline

@@ -15,12 +15,12 @@ from hawkeskit.engines import links
 from hawkeskit.engines.compiled import helper, inline, kernel
 from hawkeskit.engines.dense import Sums, summed, target_batches
 from hawkeskit.engines.gram import add_columns, column_block
-from hawkeskit.engines.links import LEVEL, MOMENTS, VALUE, Decays, product_row
+from hawkeskit.engines.links import BLOCK, LEVEL, MOMENTS, ROOM, VALUE, Decays, product_row
 from hawkeskit.engines.scan import Bank, age, bank_of, carries, clear, take_in
 from hawkeskit.engines.stream import Stream, between_instants, chunk_edges, window_of
 from hawkeskit.engines.timeline import Timeline, baseline_in, piece_at
+from hawkeskit.engines.vectors import WIDTH
 
-_BLOCK = 256
 _STRETCHES = 16
 
 
@@ -227,11 +227,11 @@ def _chunk_sums(
 ) -> None:
     """Add the events [low, high), and the time from the first of them to event `high`."""
     times, bounds, scales = stream.times, stream.bounds, len(model.decays)
-    lanes, room = scales * model.scales.size, _BLOCK + 8
-    states, gaps = np.empty((3, lanes, room)), np.empty((1 + 4 * scales, room))
-    marks, sums = np.zeros((3, _BLOCK), np.int64), np.empty((links.n_sums(scales), room))
-    heights, basis = np.empty((2 * scales, room)), np.zeros(2 * scales + 1) + 1
-    block = _Block(states, gaps, marks, heights, basis, sums, column_block(lanes, _BLOCK))
+    lanes = scales * model.scales.size
+    states, gaps = np.empty((3, lanes, ROOM)), np.empty((1 + 4 * scales, ROOM))
+    marks, sums = np.zeros((3, BLOCK), np.int64), np.empty((links.n_sums(scales), ROOM))
+    heights, basis = np.empty((2 * scales, ROOM)), np.zeros((2 * scales + 2, WIDTH)) + 1
+    block = _Block(states, gaps, marks, heights, basis, sums, column_block(lanes, BLOCK))
     window, now = (window_of(bounds, low), times[low]) if low else (0, -np.inf)
     event, piece, count = low, 0, 0
     while window < stream.starts.size:
@@ -246,7 +246,7 @@ def _chunk_sums(
             piece = piece_at(timeline, piece, window, now)
             whole = piece + 1 == timeline.firsts[window + 1] or timeline.begins[piece + 1] > until
             reached = until if whole else timeline.begins[piece + 1]
-            if count == _BLOCK or (count and not _alike(timeline, piece, marks[2, 0])):
+            if count == BLOCK or (count and not _alike(timeline, piece, marks[2, 0])):
                 _add_block(stream.types, timeline, model, block, count, out, trace)
                 count = 0
             for m in range(3):
@@ -285,7 +285,7 @@ class GapEngine:
     ) -> None:
         """`scales` holds the link's setting for each target."""
         self._course, self._link, n_types = (stream, timeline), (link, scales), scales.size
-        each = n_types * (6 if link == links.RELU else 80)
+        each = n_types * (6 if link == links.RELU else 30)
         self._batches = target_batches(np.full(n_types, n_types + 2), 1 << 20, n_types)
         self._ns_per_event = (20 + each + n_types**2 / 4) / len(self._batches)
         self._edges = chunk_edges(stream, self._ns_per_event)

@@ -9,7 +9,8 @@ share of the log-likelihood and of its derivatives is held in a column of `sums`
     derivative of the drive in a log decay.
 
 `heights` has a row for each scale, and then one for each scale's first moment. The decays are a
-tuple, so the loops over scales are compiled away.
+tuple, so the loops over scales are compiled away. `basis` has a vector for each function, and one
+to spare.
 """
 
 import math
@@ -17,11 +18,36 @@ import math
 import numpy as np
 
 from hawkeskit.arrays import Floats
-from hawkeskit.engines.compiled import HORIZON, fade, helper, inline, kernel
+from hawkeskit.engines.compiled import (
+    HORIZON,
+    fade,
+    greatest,
+    helper,
+    inline,
+    kernel,
+    least,
+    log_one_plus,
+)
 from hawkeskit.engines.crossings import HEIGHTS, RATES, ROOTS, find_crossings, rescaled
+from hawkeskit.engines.vectors import (
+    WIDTH,
+    Vector,
+    add_to,
+    filled,
+    if_equal,
+    if_less,
+    load,
+    load_like,
+    size_of,
+    store,
+    total,
+)
 
 LINEAR, RELU, SOFTPLUS, EXP, SIGMOID = range(5)
 VALUE, LEVEL, MOMENTS = range(3)
+# The gaps in a block, and the length of its rows.
+BLOCK = 256
+ROOM = BLOCK + 8
 
 Decays = tuple[float, ...]
 
@@ -31,8 +57,22 @@ _NODES, _WEIGHTS = (_RULES[0] + 1) / 2, _RULES[1] / 2
 
 
 @inline
-def _argument(link: int, scale: float, drive: float) -> float:
-    return 4 * drive / scale - 2 if link == SIGMOID else drive / scale
+def _argument(link: int, scale: float, drive: Vector) -> Vector:
+    return drive * (4 / scale) - 2.0 if link == SIGMOID else drive * (1 / scale)
+
+
+@inline
+def _smooth(link: int, scale: float, drive: Vector) -> tuple[Vector, Vector, Vector]:
+    a = _argument(link, scale, drive)
+    small = fade(size_of(a))
+    if link == EXP:
+        slope = if_less(a, 0.0, small, 1.0 / small)
+        return scale * slope, slope, slope * (1 / scale)
+    upper = 1.0 / (1.0 + small)
+    rise, rest = if_less(0.0, a, upper, small * upper), if_less(0.0, a, small * upper, upper)
+    if link == SOFTPLUS:
+        return scale * (greatest(a, 0.0) + log_one_plus(small)), rise, rise * rest * (1 / scale)
+    return scale * rise, 4.0 * rise * rest, rise * rest * rest * (16 / scale)
 
 
 @inline
@@ -41,19 +81,10 @@ def evaluate(link: int, scale: float, drive: float) -> tuple[float, float, float
 
     The sigmoid is not convex, so its curvature is the expected one, which is never negative.
     """
-    if link <= RELU:
-        on = 1.0 if drive > 0 or link == LINEAR else 0.0
-        return on * drive, on, 0.0
-    a = _argument(link, scale, drive)
-    if link == EXP:
-        slope = math.exp(a)
-        return scale * slope, slope, slope / scale
-    small = fade(abs(a))
-    upper = 1 / (1 + small)
-    rise, rest = (upper, small * upper) if a > 0 else (small * upper, upper)
-    if link == SOFTPLUS:
-        return scale * (max(a, 0.0) + math.log1p(small)), rise, rise * rest / scale
-    return scale * rise, 4 * rise * rest, 16 * rise * rest * rest / scale
+    if link > RELU:
+        return _smooth(link, scale, drive)
+    on = 1.0 if drive > 0 or link == LINEAR else 0.0
+    return on * drive, on, 0.0
 
 
 @inline
@@ -69,13 +100,15 @@ def n_sums(scales: int) -> int:
 
 @inline
 def drive_at(
-    baseline: float, decays: Decays, heights: Floats, n: int, delay: float, basis: Floats
-) -> float:
-    """The drive, leaving each e in `basis`."""
+    baseline: float, decays: Decays, heights: Floats, n: int, delay: Vector, basis: Floats
+) -> Vector:
+    """The drive in gap n, or in a vector of gaps from there, leaving each e in `basis`."""
+    drive = 0.0 * delay + baseline
     for p in range(len(decays)):
-        basis[1 + p] = fade(decays[p] * delay)
-        baseline += heights[p, n] * basis[1 + p]
-    return baseline
+        e = fade(decays[p] * delay)
+        store(basis, (1 + p) * WIDTH, e)
+        drive = drive + load_like(heights, p * ROOM + n, e) * e
+    return drive
 
 
 @inline
@@ -84,24 +117,28 @@ def _add(
     n: int,
     decays: Decays,
     heights: Floats,
-    delay: float,
+    delay: Vector,
     basis: Floats,
-    first: float,
-    second: float,
+    first: Vector,
+    second: Vector,
 ) -> None:
     """Add the derivatives in the drive at one delay, whose e's are in `basis`."""
     scales = len(decays)
-    sums[LEVEL, n] += first
+    add_to(sums, LEVEL * ROOM + n, first)
     for p in range(scales):
-        x, e = min(decays[p] * delay, HORIZON), basis[1 + p]
-        sums[MOMENTS + 3 * p, n] += first * e
-        sums[MOMENTS + 3 * p + 1, n] += first * e * x
-        sums[MOMENTS + 3 * p + 2, n] += first * e * x * x / 2
-        basis[1 + scales + p] = e * (heights[p, n] * (1 - x) - heights[scales + p, n])
+        x, e = least(decays[p] * delay, HORIZON), load_like(basis, (1 + p) * WIDTH, delay)
+        at = (MOMENTS + 3 * p) * ROOM + n
+        add_to(sums, at, first * e)
+        add_to(sums, at + ROOM, first * e * x)
+        add_to(sums, at + 2 * ROOM, first * e * x * x * 0.5)
+        level = load_like(heights, p * ROOM + n, e)
+        moment = load_like(heights, (scales + p) * ROOM + n, e)
+        store(basis, (1 + scales + p) * WIDTH, e * (level * (1.0 - x) - moment))
     for a in range(2 * scales + 1):
-        weighted = second * basis[a]
+        weighted = second * load_like(basis, a * WIDTH, delay)
         for b in range(a, 2 * scales + 1):
-            sums[product_row(scales, a, b), n] += weighted * basis[b]
+            product = weighted * load_like(basis, b * WIDTH, delay)
+            add_to(sums, product_row(scales, a, b) * ROOM + n, product)
 
 
 @inline
@@ -122,8 +159,8 @@ def add_event(
     solver's trial points finite, and changes nothing where every event is above it.
     """
     for p in range(len(decays)):
-        basis[1 + p] = gaps[1 + 4 * p, n]
-        drive += heights[p, n] * basis[1 + p]
+        basis[1 + p, 0] = gaps[1 + 4 * p, n]
+        drive += heights[p, n] * basis[1 + p, 0]
     a = _argument(link, scale, drive)
     if link == RELU and drive < scale:
         value, first, second = (
@@ -215,11 +252,20 @@ def subtract_integrals(
     """Set each gap's sums to minus its integral over time."""
     scales = len(decays)
     for k in range(VALUE if link > RELU else MOMENTS + 3 * scales, n_sums(scales)):
-        for n in range(count):
+        for n in range(count + WIDTH):
             sums[k, n] = 0.0
     if link > RELU:
-        for n in range(count):
-            _subtract_smooth(link, scale, baseline, decays, heights, gaps, n, basis, sums)
+        for row in range(2 * scales):
+            store(heights, row * ROOM + count, filled(0.0))
+        store(gaps, count, filled(0.0))
+        for low in range(0, count, WIDTH):
+            _subtract_smooth(link, scale, baseline, decays, heights, gaps, low, basis, sums)
+            for n in range(low, min(low + WIDTH, count)):
+                at = basis[-1, n - low]
+                if at < gaps[0, n]:
+                    _subtract_flat(link, scale, baseline, decays, heights, gaps, n, at, basis, sums)
+                if np.isnan(sums[VALUE, n]):
+                    sums[VALUE, n] = -np.inf
         return
     # Most gaps lie wholly above or below zero, which needs no branch.
     for n in range(count):
@@ -280,7 +326,7 @@ def _subtract_positive(
             drive_at(baseline, decays, heights, n, high, basis)
             slope = 0.0
             for p in range(len(decays)):
-                slope += decays[p] * heights[p, n] * basis[1 + p]
+                slope += decays[p] * heights[p, n] * basis[1 + p, 0]
             _add(sums, n, decays, heights, high, basis, 0.0, 1 / max(abs(slope), 1e-100))
         low, on = high, not on
 
@@ -297,57 +343,71 @@ def _subtract_smooth(
     basis: Floats,
     sums: Floats,
 ) -> None:
-    """Gauss panels that are short wherever the link bends, then a closed form for the flat tail.
+    """For a vector of gaps: Gauss panels that are short wherever the link bends, until it is flat.
 
     Across a panel the link's argument moves by at most 2, or by 40% of its distance from where
-    the link bends or matters. Six points then err by under 1e-9.
+    the link bends or matters. Six points then err by under 1e-9. The last row of `basis` is left
+    with the delay reached, or NaN where the integral overflows.
     """
-    scales, end, gain = len(decays), gaps[0, n], (4 if link == SIGMOID else 1) / scale
-    lowest, highest = _drive_range(baseline, scales, heights, gaps, n)
-    top = _argument(link, scale, highest)
-    if not abs(lowest * gain) + abs(top) < 1e300 or (link == EXP and top > 700 and scales == 1):
-        sums[VALUE, n] = -np.inf
-        return
-    # With several scales the bound may be far above the drive, so only values seen count.
-    at, top = 0.0, top if scales == 1 else -np.inf
-    while at < end:
+    scales, end, gain = len(decays), load(gaps, n), (4 if link == SIGMOID else 1) / scale
+    at, top = filled(0.0), filled(-np.inf)
+    # With one scale the drive is monotone. With several, only values seen count.
+    if scales == 1:
+        top = _argument(link, scale, drive_at(baseline, decays, heights, n, end, basis))
+    while total(if_less(at, end, 1.0, 0.0)):
         a = _argument(link, scale, drive_at(baseline, decays, heights, n, at, basis))
-        size, speed, quickest, width = 0.0, 0.0, 0.0, end - at
+        size, speed, quickest, width = filled(0.0), filled(0.0), filled(0.0), end - at
         for p in range(scales):
-            own, x = abs(heights[p, n]) * basis[1 + p] * gain, decays[p] * at
+            own = size_of(load(heights, p * ROOM + n)) * load(basis, (1 + p) * WIDTH) * gain
             size, speed = size + own, speed + own * decays[p]
-            if x < 30 or own > 1e-13:
-                width = min(width, (1.0 if own > 0.05 else 2.5) / decays[p])
-                quickest = max(quickest, decays[p])
-        if size <= 1e-5:
-            break
-        if link == EXP and a > 700:
-            sums[VALUE, n] = -np.inf
-            return
-        top = max(top, a)
-        far = top - a - 25 if link == EXP else max(a, min(top, 0.0) - a - 25)
+            live = if_less(decays[p] * at, 30.0, 1.0, if_less(1e-13, own, 1.0, 0.0))
+            width = least(if_less(0.05, own, 1.0, 2.5) / (live * decays[p]), width)
+            quickest = greatest(quickest, live * decays[p])
+        top = greatest(top, a)
+        far = top - a - 25.0 if link == EXP else greatest(a, least(top, 0.0) - a - 25.0)
         # A panel narrower than rounding would never advance.
-        width = min(width, max(max(2.0, 0.4 * far) / speed, 1e-11 * (at + size / speed)))
-        low, high = (0, 3) if width * (quickest + speed) < 0.2 else (3, 9)
-        for k in range(low, high):
-            node, weight = at + width * _NODES[k], width * _WEIGHTS[k]
+        most = greatest(greatest(0.4 * far, 2.0), 1e-11 * (at * speed + size)) / speed
+        width = if_less(1e-5, size, least(most, width), 0.0)
+        width = if_less(size_of(a) + size, 1e300, width, np.nan)
+        width = if_less(top, HORIZON if link == EXP else np.inf, width, np.nan)
+        coarse = total(if_less(width * (quickest + speed), 0.2, 0.0, 1.0)) == 0
+        for k in range(0 if coarse else 3, 3 if coarse else 9):
+            node, weight = at + width * _NODES[k], width * -_WEIGHTS[k]
             drive = drive_at(baseline, decays, heights, n, node, basis)
-            rate, slope, bend = evaluate(link, scale, drive)
-            sums[VALUE, n] -= weight * rate
-            _add(sums, n, decays, heights, node, basis, -weight * slope, weight * bend)
-        at = end if width == end - at else at + width
-    if at < end:
-        rate, slope, bend = evaluate(link, scale, baseline)
-        _subtract_straight(sums, n, rate, slope, decays, heights, gaps, at, end)
-        sums[product_row(scales, 0, 0), n] += bend * (end - at)
-        for p in range(scales):
-            e, last = basis[1 + p], gaps[1 + 4 * p, n]
-            mass = bend * (e - last) / decays[p]
-            sums[LEVEL, n] -= 0.0 if link == SIGMOID else mass * heights[p, n]
-            sums[product_row(scales, 0, 1 + p), n] += mass
-            for q in range(p, scales):
-                both = e * basis[1 + q] - last * gaps[1 + 4 * q, n]
-                sums[product_row(scales, 1 + p, 1 + q), n] += bend * both / (decays[p] + decays[q])
+            rate, slope, bend = _smooth(link, scale, drive)
+            add_to(sums, VALUE * ROOM + n, weight * rate)
+            _add(sums, n, decays, heights, node, basis, weight * slope, 0.0 - weight * bend)
+        at = if_equal(width, end - at, end, at + width)
+        end = if_less(1e-5, size, end, at)
+    store(basis, (2 * scales + 1) * WIDTH, at)
+
+
+@helper
+def _subtract_flat(
+    link: int,
+    scale: float,
+    baseline: float,
+    decays: Decays,
+    heights: Floats,
+    gaps: Floats,
+    n: int,
+    at: float,
+    basis: Floats,
+    sums: Floats,
+) -> None:
+    """The rest of a gap from the delay `at`, where the excitation has faded, in closed form."""
+    scales, end, (rate, slope, bend) = len(decays), gaps[0, n], evaluate(link, scale, baseline)
+    drive_at(baseline, decays, heights, n, at, basis)
+    _subtract_straight(sums, n, rate, slope, decays, heights, gaps, at, end)
+    sums[product_row(scales, 0, 0), n] += bend * (end - at)
+    for p in range(scales):
+        e, last = basis[1 + p, 0], gaps[1 + 4 * p, n]
+        mass = bend * (e - last) / decays[p]
+        sums[LEVEL, n] -= 0.0 if link == SIGMOID else mass * heights[p, n]
+        sums[product_row(scales, 0, 1 + p), n] += mass
+        for q in range(p, scales):
+            both = e * basis[1 + q, 0] - last * gaps[1 + 4 * q, n]
+            sums[product_row(scales, 1 + p, 1 + q), n] += bend * both / (decays[p] + decays[q])
 
 
 @kernel

@@ -24,7 +24,7 @@ class Shape(NamedTuple):
 
 class Weights(NamedTuple):
     """`pairs[i, j, p]` is the branching. With factors there is none, and it is `u[i] @ v[j, p]`,
-    which for other types is at most `pairs[i, 0, p]`, and for i itself is `pairs[i, 1, p]`."""
+    which for i itself is `pairs[i, 0, p]`, and for other types is at most `pairs[i, 1, p]`."""
 
     pairs: Floats
     u: Floats
@@ -55,7 +55,7 @@ def likeliest_parents(
 
     Each source's events are walked backwards. Once one cannot beat the worst that is kept, only
     heavier ones before it could, so the walk goes on along those. With factors there is one walk
-    over all other types, and one over the target's own.
+    over the target's own type, and one over all others.
     """
     times, types, last, (pairs, u, v) = stream.times, stream.types, parents.shape[1] - 1, weights
     marked, n_types, peaked = stream.weights.size > 0, len(pairs), shape.orders[-1] > 0
@@ -79,7 +79,7 @@ def likeliest_parents(
                 heaviest[n_types], taken = max(heaviest[n_types], weight), taken + 1
             i, worst = np.int64(types[n]), 0.0
             for walk in range(pairs.shape[1]):
-                others = v.size > 0 and walk == 0
+                others = v.size > 0 and walk == 1
                 source = i if v.size else walk
                 m = taken - 1 if others else latest[source]
                 if m < first or (shape.orders.size == 1 and pairs[i, walk, 0] == 0):
@@ -94,9 +94,9 @@ def likeliest_parents(
                         continue
                     if others:
                         for p in range(v.shape[1]):
-                            exact[i, 0, p] = 0.0
+                            exact[i, 1, p] = 0.0
                             for r in range(u.shape[1] if types[m] != i else 0):
-                                exact[i, 0, p] += u[i, r] * v[types[m], p, r]
+                                exact[i, 1, p] += u[i, r] * v[types[m], p, r]
                     if others or peaked:
                         effect = _effect(shape, exact, (i, walk), source, delay, False)
                     effect *= weight

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
-from hawkeskit.engines.compiled import HORIZON, fade, flushed, inline, kernel
+from hawkeskit.engines.compiled import HORIZON, fade, flushed, inline, kernel, least
 from hawkeskit.engines.stream import Stream, first_from, weight_of
 from hawkeskit.engines.strides import stride
 from hawkeskit.engines.vectors import (
@@ -21,7 +21,6 @@ from hawkeskit.engines.vectors import (
     aligned,
     filled,
     if_equal,
-    if_less,
     load,
     padded,
     store,
@@ -72,8 +71,7 @@ def age(bank: Bank, state: Floats, delay: float) -> None:
     """Move the state on by `delay`."""
     size = bank.lanes.shape[1]
     for first in stride(0, bank.period, WIDTH):
-        x = load(bank.lanes, first) * delay
-        x = if_less(x, HORIZON, x, HORIZON)
+        x = least(load(bank.lanes, first) * delay, HORIZON)
         factor = fade(x)
         for lane in stride(first, size, bank.period):
             row = lane
@@ -173,10 +171,10 @@ def summarise(
 
 @inline
 def _slowest(bank: Bank) -> float:
-    least = np.inf
+    rate = np.inf
     for lane in stride(0, bank.period, WIDTH):
-        least = min(least, bank.lanes[2, lane])
-    return least
+        rate = min(rate, bank.lanes[2, lane])
+    return rate
 
 
 @kernel

@@ -39,6 +39,18 @@ class Timeline(NamedTuple):
         found = np.searchsorted(owners + 1j * self.begins, windows + 1j * times, "right") - 1
         return np.maximum(found, self.firsts[windows])
 
+    def integrals(self, levels: Floats, edges: Floats) -> Floats:
+        """Of the baseline with this row of levels, over all windows, between ascending times."""
+        rates, ends = self.rates(levels[None])[:, 0], self.begins + self.lengths
+        slopes, reached = np.zeros(edges.size + 1), np.zeros(edges.size + 1)
+        # A piece adds a ramp from its beginning, and takes one off from its end.
+        for times, own in ((self.begins, rates), (ends, -rates)):
+            after = np.searchsorted(edges, times, "right")
+            slopes += sum_by(after, own, slopes.size)
+            ahead = edges[np.minimum(after, edges.size - 1)] - times
+            reached += sum_by(after, own * ahead, slopes.size)
+        return np.maximum(np.cumsum(slopes)[:-2] * np.diff(edges) + reached[1:-1], 0.0)
+
     def rates(self, levels: Floats, pieces: Ints | slice = slice(None)) -> Floats:
         """Each type's baseline in these pieces, shape (pieces, types)."""
         parts = zip(self.which[pieces].T, self.value[pieces].T, strict=True)

@@ -73,42 +73,51 @@ def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
         lower_builtin(operation, *pair)(build)
 
 
-for _pair in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
-    _define(*_pair)
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    entry = cgutils.gep(builder, array.data, arguments[1])
-    return builder.bitcast(entry, _DOUBLES.as_pointer())
+    return builder.bitcast(cgutils.gep(builder, array.data, arguments[1]), kind.as_pointer())
+
+
+def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    kind = context.get_value_type(signature.return_type)
+    return builder.load(_address(context, builder, signature, arguments, kind), align=8)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def load(context: Any, array: Any, offset: Any) -> Any:
     """The vector at a flat offset of a contiguous float64 array."""
+    return _vector(array, numba.intp), _load
 
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=8)
 
-    return _vector(array, numba.intp), build
+@intrinsic  # type: ignore[untyped-decorator]
+def load_like(context: Any, array: Any, offset: Any, like: Any) -> Any:
+    """A vector or one number, as `like` is. `store` and `add_to` also take either."""
+    return like(array, numba.intp, like), _load
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def store(context: Any, array: Any, offset: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
+        place = _address(context, builder, signature, arguments, arguments[2].type)
+        builder.store(arguments[2], place, align=8)
 
-    return numba.void(array, numba.intp, _vector), build
+    return numba.void(array, numba.intp, value if value == _vector else _float), build
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def add_to(context: Any, array: Any, offset: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        place = _address(context, builder, signature, arguments)
+        place = _address(context, builder, signature, arguments, arguments[2].type)
         both = builder.fadd(builder.load(place, align=8), arguments[2], flags=("contract",))
         builder.store(both, place, align=8)
 
-    return numba.void(array, numba.intp, _vector), build
+    return numba.void(array, numba.intp, value if value == _vector else _float), build
 
 
 @intrinsic  # type: ignore[untyped-decorator]
