@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parent
 PROGRAMS = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
 TASKS = {
     "example": (".", ["hawkeskit fit examples/orders.csv --type type --unit s"]),
-    "test": (".[dev]", ["pytest"]),
+    "test": (".[dev]", ["pytest -n 2"]),
     "lint": (".[dev]", ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
     "benchmark": (".[dev]", ["python -m benchmarks"]),
 }

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from hawkeskit.sources.scan import scan_events
     from hawkeskit.tracker import Tracker
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "L1",
     "ConvergenceWarning",

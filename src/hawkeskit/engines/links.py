@@ -258,10 +258,10 @@ def subtract_integrals(
         for row in range(2 * scales):
             store(heights, row * ROOM + count, filled(0.0))
         store(gaps, count, filled(0.0))
-        for low in range(0, count, WIDTH):
-            _subtract_smooth(link, scale, baseline, decays, heights, gaps, low, basis, sums)
-            for n in range(low, min(low + WIDTH, count)):
-                at = basis[-1, n - low]
+        for first in range(0, count, WIDTH):
+            _subtract_smooth(link, scale, baseline, decays, heights, gaps, first, basis, sums)
+            for n in range(first, min(first + WIDTH, count)):
+                at = basis[-1, n - first]
                 if at < gaps[0, n]:
                     _subtract_flat(link, scale, baseline, decays, heights, gaps, n, at, basis, sums)
                 if np.isnan(sums[VALUE, n]):

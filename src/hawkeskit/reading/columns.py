@@ -176,11 +176,19 @@ def _column_codes(column: pl.Series, role: str, letter_case: str | None) -> Code
     refuse_first(column.is_null(), column, empty)
     if column.dtype.is_integer():
         return encode(role, column.to_numpy())
-    if not column.dtype.is_float():
-        column = column.cast(pl.String).str.strip_chars().str.normalize("NFC")
-        refuse_first(column == "", column, empty)
-    distinct = column.unique().sort()
-    codes = column.replace_strict(distinct, pl.int_range(len(distinct), eager=True)).to_numpy()
+    if column.dtype.is_float():
+        values, codes = np.unique(column.to_numpy(), return_inverse=True)
+        distinct = pl.Series(values)
+    else:
+        # Each distinct text is tidied once.
+        column = column.cast(pl.String)
+        raw = column.unique()
+        tidy = raw.str.strip_chars().str.normalize("NFC")
+        if "" in tidy:
+            refuse_first(column.str.strip_chars() == "", column, empty)
+        distinct = tidy.unique().sort()
+        places = column.cast(pl.Enum(raw)).to_physical().to_numpy()
+        codes = distinct.search_sorted(tidy).to_numpy()[places]
     labels = [as_label(value) for value in distinct]
     if column.dtype == pl.String:
         # An apostrophe is how a spreadsheet, and `write_events`, keep a formula as text.

@@ -121,14 +121,18 @@ def _promising(objective: FactorObjective, margin: float) -> list[Floats]:
 
     With many types, fitting noise can hide a weak peak that the pooled events still show.
     """
-    problem = objective.problem
-    grid = log_grid(problem.decay_range, 6)
+    problem, pooled = objective.problem, _pooled_scales(objective.problem, 1)
+    grid, ample = log_grid(problem.decay_range, 6), max(200_000, 1000 * problem.n_types)
+    if problem.passes.size > 2 * ample and problem.columns == 1:
+        first = problem.passes.events.head(ample)
+        problem = Problem(Passes(first)) if len(first) > ample / 2 and first.duration else problem
+        objective = FactorObjective(problem, objective.structure)
     start, values = objective.start(1, np.random.default_rng(0)), []
     for g, log_decay in enumerate(grid):
         announce(f"Searching {grid.size} time scales", g / grid.size)
         values.append(Ascent(objective, start, problem.dials([log_decay])).run(6, 0).value)
     gains = np.array(values) - problem.passes.poisson_value()
-    best, pooled = peaks_above(gains, gains.max() / 2 - margin), _pooled_scales(problem, 1)
+    best = peaks_above(gains, gains.max() / 2 - margin)
     return [pooled, *(grid[[g]] for g in best[:2] if abs(grid[g] - pooled[0]) > np.log(4))]
 
 

@@ -72,15 +72,19 @@ def _start(problem: Problem, link: Link, linear: Floats) -> Floats:
     return start
 
 
+def _few(problem: Problem) -> bool:
+    return problem.passes.size <= _FEW and problem.n_types <= 20
+
+
 def _sample_size(problem: Problem) -> int:
-    return max(16_000, 100 * problem.n_types**2, 1000 * problem.columns)
+    return max(16_000, 20 * problem.n_types**2, 1000 * problem.columns)
 
 
 def _promising(
     problem: Problem, link: Link, grid: Floats, before: Start, start: Callable[[int], Floats]
 ) -> list[Start]:
     """Starts at the peaks of the profile of a sample, each decay joining the scales `before`."""
-    few, (theta, kept) = problem.passes.size <= _FEW, before
+    few, (theta, kept) = _few(problem), before
     objective = _objective(problem, link, np.append(kept, grid[0]), _sample_size(problem), 1.0)
     # Without the new scale, and with the rest fitted to the sample as they will be with it.
     without = np.pad(theta, ((0, 0), (0, problem.n_types)))
@@ -88,15 +92,18 @@ def _promising(
     null.held = np.full(without.shape, np.nan) if null.held is None else null.held
     null.held[:, -problem.n_types :] = 0.0
     nothing = maximise(null, without, np.append(kept, grid[0]), None, 0.05, max_passes=10).value
-    gains, starts = np.zeros(grid.size), list[Start]()
-    for g, log_decay in enumerate(grid):
-        announce(f"Searching {grid.size} time scales for inhibition", g / grid.size)
+    gains = np.zeros(grid.size)
+    starts = [(start(g), np.append(kept, log_decay)) for g, log_decay in enumerate(grid)]
+    # From the middle outwards, since the rest need less care once a high peak is known.
+    for done, g in enumerate(
+        np.argsort(abs(grid - np.log(problem.passes.size / problem.passes.duration)))
+    ):
+        announce(f"Searching {grid.size} time scales for inhibition", done / grid.size)
         # A point that fails or crawls, as a hard dead time does, only scores low.
-        starts.append((start(g), np.append(kept, log_decay)))
         objective.lowest = _objective(problem, link, starts[g][1]).lowest
         rough, passes = (0.05 if few else 0.5) + 0.02 * gains.max(), 25 if few else 8
-        if abs(kept - log_decay).min(initial=1) > 0.3:
-            found = maximise(objective, *starts[g], None, rough, max_passes=passes)
+        if abs(kept - grid[g]).min(initial=1) > 0.3:
+            found = maximise(objective, starts[g][0], starts[g][1], None, rough, max_passes=passes)
             gains[g] = max(found.value - nothing + min(found.gain_left, rough), 0.0)
     peaks = peaks_above(gains, 0.6 * gains.max() - 0.02)
     return [starts[g] for g in peaks[: 6 if few and not kept.size else 3]]
@@ -150,7 +157,7 @@ def fit_linked(problem: Problem, link: Link, kernel: Exponential) -> Solution:
     plain, scales = replace(problem, levels=None, branching=known), kernel.n_terms
     linear, (slow, fast) = fit_scales(plain, kernel), problem.decay_range
     starts, fits = [(_start(problem, link, linear.theta), linear.dials)], list[Solution]()
-    grid = log_grid((slow, fast + _BEYOND), 2 if problem.passes.size <= _FEW and scales == 1 else 4)
+    grid = log_grid((slow, fast + _BEYOND), 2 if _few(problem) and scales == 1 else 4)
     if kernel.decay is None and scales == 1:
         before, none = plain.poisson(0), np.empty(0)
         profile = linear_profile(plain, grid, before, none)
@@ -159,7 +166,7 @@ def fit_linked(problem: Problem, link: Link, kernel: Exponential) -> Solution:
             return _start(problem, link, start_at(profile, before, g))
 
         others = _promising(problem, link, grid, (_poisson(problem, link, 0), none), from_linear)
-        apart = np.log(1.5 if problem.passes.size <= _FEW else 3)
+        apart = np.log(1.5 if _few(problem) else 3)
         starts += [start for start in others if abs(start[1] - linear.dials) > apart]
     elif kernel.decay is None:
         fewer = fit_linked(problem, link, Exponential(scales=scales - 1))

@@ -23,7 +23,8 @@ _PINNED = -1e150
 
 
 class Solution(NamedTuple):
-    """`gain_left` estimates, in nats, how far `value` is below the maximum."""
+    """`gain_left` estimates, in nats, how far `value` is below the maximum.
+    `by_target`, where known, estimates each target's share of the maximum at these dials."""
 
     theta: Floats
     dials: Floats
@@ -31,6 +32,7 @@ class Solution(NamedTuple):
     gain_left: float
     converged: bool
     passes: int
+    by_target: Floats | None = None
 
 
 class _Rows(NamedTuple):
@@ -268,7 +270,9 @@ def maximise(
         hopeless = passes > 1 and stride < 0.2 and value + 3 * left + 1 < rival
         if left < tolerance or hopeless or passes >= max_passes or value == -np.inf:
             converged = bool(left < tolerance and value > -np.inf)
-            return Solution(rows.theta, point.dials, value, left, converged, passes)
+            return Solution(
+                rows.theta, point.dials, value, left, converged, passes, rows.values + rows.gains
+            )
         passes += 1
         announce(f"Fitting: pass {passes}, about {left:.2g} nats to gain")
         # The curvature hardly changes over a short step of a climb that is closing in.

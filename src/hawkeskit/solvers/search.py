@@ -18,6 +18,10 @@ FEW = 150_000
 _NO_SCALES = np.empty(0)
 
 
+def _thorough(problem: Problem) -> bool:
+    return problem.passes.size <= FEW * min(10 / problem.n_types, 1)
+
+
 def log_grid(limits: tuple[float, float], ratio: float) -> Floats:
     """log(decay) from limit to limit, in steps of at most this ratio."""
     steps = np.ceil((limits[1] - limits[0]) / np.log(ratio) - 1e-6)
@@ -57,12 +61,22 @@ def fit_baseline(problem: Problem) -> Solution:
 
 
 def _exact_profile(problem: Problem, grid: Floats, dials: Floats) -> Profile:
-    """The profile from passes over all events, for where no sample settles it."""
-    objective, start = Objective(problem, Exponential()), problem.poisson()
-    fits = [maximise(objective, start, problem.dials([at], dials), None, 0.05) for at in grid]
-    gain = np.array([fit.value + fit.gain_left for fit in fits]) - fit_baseline(problem).value
-    thetas, fitted = [fit.theta for fit in fits], np.arange(problem.n_types)
-    return Profile(gain, gain, thetas, fitted, np.zeros((fitted.size, grid.size)))
+    """The profile from passes over all events, for where no sample settles it.
+
+    The excitation is then weak. So where every pair has many events within reach of each other,
+    the likelihood is as good as quadratic, and one pass gives its maximum.
+    """
+    objective, counts, fits = Objective(problem, Exponential()), problem.passes.counts, []
+    null = fit_baseline(problem)
+    crowded = np.log(float(counts[counts > 0].min()) ** 2 / problem.passes.duration / 10)
+    for g, at in enumerate(grid):
+        announce(f"Searching {grid.size} time scales", g / grid.size)
+        start = 0.999 * null.theta + 0.001 * problem.poisson(), problem.dials([at], dials)
+        fits.append(maximise(objective, *start, None, 0.3, max_passes=1 if at < crowded else None))
+    gain = np.array([fit.value + fit.gain_left for fit in fits]) - null.value
+    by_target = np.array([fit.by_target for fit in fits]).T
+    by_target -= by_target.min(axis=1, keepdims=True)
+    return Profile(gain, gain, [fit.theta for fit in fits], np.arange(counts.size), by_target)
 
 
 def linear_profile(problem: Problem, grid: Floats, before: Floats, dials: Floats) -> Profile:
@@ -73,11 +87,15 @@ def linear_profile(problem: Problem, grid: Floats, before: Floats, dials: Floats
     problem.weigh(dials)
     effort, kept, width = 1.0, np.exp(problem.own_dials(dials)), before.shape[1] + len(before)
     while (sample := plan_sample(problem.passes.counts, width, effort)) is not None:
+        # A row of the survey costs about five times an event of a pass.
+        read = (sample.shares * problem.passes.counts).sum()
+        if effort > 1 and not kept.size and read > max(problem.passes.size / 10, FEW / 3):
+            break
         announce(f"Searching {grid.size} time scales")
         profile, effort = survey(problem, np.exp(grid), sample, kept, before), effort * 4
         clear = profile.assured.max() > 0.2 * profile.gain.max() > 0
         # A further scale that 50,000 events hardly show can gain little by being placed well.
-        ample = kept.size and (sample.shares * problem.passes.counts).sum() > 50_000
+        ample = kept.size and read > 50_000
         if sample.complete or grid.size == 1 or clear or ample:
             return profile
     return profile if kept.size else _exact_profile(problem, grid, dials)
@@ -201,7 +219,7 @@ def _with_scale(
     own, grid = problem.own_dials(fit.dials), search_grid(problem, 2.5)
     kernel, fits = Exponential(scales=own.size + 1), list[Solution]()
     objective, limits = Objective(problem, kernel), decay_limits(problem, kernel, fit.dials)
-    profile, few = linear_profile(problem, grid, fit.theta, fit.dials), problem.passes.size <= FEW
+    profile, few = linear_profile(problem, grid, fit.theta, fit.dials), _thorough(problem)
     # With many types even noise gains clearly. With few, a scale may gain next to nothing.
     doubtful = profile.assured.max() <= 0 and problem.n_types <= 4
     rough &= not (few or doubtful)
@@ -257,7 +275,7 @@ def fit_scales(problem: Problem, kernel: Exponential, fewer: Solution | None = N
     fit = fewer or fit_one_scale(problem, Exponential())[0]
     for scales in range(problem.own_dials(fit.dials).size + 1, count + 1):
         fits = [fit._replace(value=-np.inf), *_with_scale(problem, fit, scales < count)]
-        for p in range(scales - 1 if problem.passes.size <= FEW and scales <= 6 else 0):
+        for p in range(scales - 1 if _thorough(problem) and scales <= 6 else 0):
             # An early scale may have been a compromise, so each is sought again given the rest.
             best = best_of(fits[::-1])
             rest = _reordered(problem, best, [q for q in range(scales) if q != p])
