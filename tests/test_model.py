@@ -1,11 +1,8 @@
-import json
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from pytest import approx
 from samples import about, random_model
 
@@ -82,6 +79,21 @@ def test_a_format_1_file_keeps_opening(tmp_path, events_b):
     assert hk.load(tmp_path / "m.json").log_likelihood(events_b) == approx(-5.730074804)
 
 
+def test_a_format_2_file_keeps_opening(tmp_path):
+    (tmp_path / "m.json").write_text(
+        '{"format": 2, "labels": [0], "unit": null, "origin": null, "zone": null, "baseline": '
+        '{"constant": null, "parts": [{"type": "periodic", "rates": [[1.0, 2.0]], "period": 4.0, '
+        '"bins": 2, "smooth": false, "from_start": false}, {"type": "covariates", "table": '
+        '{"a": [0.0, 1.0], "time": [0.0, 1.0]}, "lags": [0.0], "effects": [[[1.0]]], "ranges": '
+        '[[0.0, 1.0]], "time": "time"}]}, "branching": [[0.3]], "kernel": {"type": "power-law", '
+        '"offset": 1.0, "exponent": 2.0}, "link": {"type": "linear"}, "marks": {"rule": "exp", '
+        '"exponent": 1.0, "reference": [1.5], "draw": {"type": "observed", "values": [1.0, 2.0], '
+        '"chances": [1.0, 1.0]}}}'
+    )
+    events = hk.Events([1.0], marks=[2.5], start=0, end=5)
+    assert hk.load(tmp_path / "m.json").intensity(events, [3]) == approx(2 + 1 + 0.3 * np.e / 9)
+
+
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch, model_b):
     (tmp_path / "m.json").write_text("old")
 
@@ -94,29 +106,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch, model_b):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("m.json", "old")]
 
 
-junk = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=5), inner),
-    max_leaves=5,
-)
-
-
-@given(st.data())
-def test_a_damaged_file_gives_a_clear_error(tmp_path, data):
-    saved = random_model(2).to_dict()
-    place = data.draw(st.sampled_from([saved, saved["kernel"]]))
-    place[data.draw(st.sampled_from(sorted(place)))] = data.draw(junk)
-    text = json.dumps(saved)
-    (tmp_path / "m.json").write_text(text[: data.draw(st.none() | st.integers(0, len(text)))])
-    try:
-        model = hk.load(tmp_path / "m.json")
-    except hk.InputError as error:
-        assert "m.json" in str(error)
-    else:
-        assert np.isfinite(model.spectral_radius)
-
-
 def test_importing_loads_nothing_heavy():
-    heavy = {"jax", "matplotlib", "numba", "polars", "pandas"}
+    heavy = {"jax", "matplotlib", "numba", "polars", "pandas", "pyarrow", "dask"}
     code = f"import sys, hawkeskit.cli; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

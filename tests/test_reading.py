@@ -174,6 +174,24 @@ def test_filtering_and_pooling_are_counted(read):
     assert len(read(dated, where="t > '2024-01-02' and k = '007'")) == 1
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b,\n2024-03-02,2024-03-03,\n",
+        "Why;End;Start\noutage;2024-03-03;2024-03-02\n",
+        "from,to\n45353,45354\n",
+    ],
+)
+def test_a_file_of_gaps(read, tmp_path, text):
+    (tmp_path / "gaps.csv").write_text(text)
+    events = "time\n2024-03-01\n2024-03-05\n"
+    if "45353" in text:
+        with pytest.raises(hk.InputError, match="as dates too"):
+            read(events, gaps=tmp_path / "gaps.csv")
+    else:
+        assert read(events, gaps=tmp_path / "gaps.csv", unit="d").gaps.tolist() == [[1, 2]]
+
+
 def test_windows_from_columns(read):
     events = read("t,run,stop\n1,a,5\n2,b,7\n3,a,5\n", sequence="run", start=0, end="stop")
     assert events.ends.tolist() == [5, 7]

@@ -93,10 +93,14 @@ def _streams(path: str, arguments: argparse.Namespace) -> bool:
         return False
     if arguments.stream or arguments.scheduler:
         return True
-    from hawkeskit.reading.sources import parquet_rows
+    from hawkeskit.reading.sources import parquet_paths
+
+    if not (paths := parquet_paths(path)):
+        return False
+    from hawkeskit.reading.arrow import parquet_rows
     from hawkeskit.work import memory_bytes
 
-    return parquet_rows(path) * BYTES_A_ROW > memory_bytes()
+    return parquet_rows(paths) * BYTES_A_ROW > memory_bytes()
 
 
 def read(path: str, arguments: argparse.Namespace, **overrides: Any) -> Any:

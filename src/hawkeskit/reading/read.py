@@ -84,8 +84,6 @@ def read_events(
     except LookupError:
         raise InputError(f"encoding is {encoding!r}. Use one such as cp1252 or utf-16.") from None
     wanted = [piece for group in names.values() for name in group for piece in name.split(",")]
-    if isinstance(gaps, str | os.PathLike):
-        gaps = read_gap_table(gaps, date_order)
     with opened(
         source, Format(wanted, separator, decimal, encoding, sheet), "events"
     ) as whole_table:
@@ -95,6 +93,8 @@ def read_events(
             times, zone = _times(table, found, parse)
             if times.dtype.kind in "iu" and time_unit is None:
                 times = cols.compact_dates(times, date_order)
+            if isinstance(gaps, str | os.PathLike):
+                gaps = read_gap_table(gaps, date_order, times)
             columns = Columns(times, zone, *_codes(table, found, letter_case))
             columns = columns._replace(types=_types(table, columns.types, min_count, labels))
             marks = [

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hawkeskit.arrays import Floats
+from hawkeskit.arrays import Array, Floats
 from hawkeskit.data.assembly import Coded
 from hawkeskit.data.clock import Clock
 from hawkeskit.errors import InputError, listing
@@ -14,6 +14,7 @@ from hawkeskit.reading.layout import TIME_NAMES, simplified
 from hawkeskit.reading.sources import Format, Source, opened
 
 _SEQUENCE_NAMES = {"sequence", "trial"}
+_EDGE_NAMES = {"from", "start", "begin"}, {"to", "end", "until", "stop"}
 
 
 def _times(table: Source, at: int, date_order: str | None = None) -> Any:
@@ -59,11 +60,21 @@ def read_covariates(
         return names, np.column_stack(values), offsets, runs
 
 
-def read_gap_table(source: Any, date_order: str | None) -> list[tuple[Any, Any]]:
-    """A row for each gap: its start, then its end."""
+def read_gap_table(source: Any, date_order: str | None, times: Array) -> list[tuple[Any, Any]]:
+    """A row for each gap. `times` are some of the events', as they were read."""
     with opened(source, Format([]), "gaps") as table:
-        if len(table.names) != 2:
+        named = [
+            [at for at, name in enumerate(table.names) if simplified(name) in usual]
+            for usual in _EDGE_NAMES
+        ]
+        if not (known := all(len(found) == 1 for found in named)) and len(table.names) != 2:
             raise InputError(
                 f"The gaps have the columns {listing(table.names)}. Give two: from, and to."
             )
-        return list(zip(*(list(_times(table, at, date_order)) for at in (0, 1)), strict=True))
+        edges = [
+            _times(table, at, date_order)
+            for at in ([found[0] for found in named] if known else (0, 1))
+        ]
+        if times.dtype.kind == "M" and np.asarray(edges[0]).dtype.kind in "iuf":
+            raise InputError("The events have dates, so give the gaps as dates too.")
+        return list(zip(*map(list, edges), strict=True))

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,7 +68,11 @@ def opened(source: Any, form: Format, content: str) -> Iterator[Source]:
             f"Cannot read {label} as {form.encoding.removesuffix('-sig')} text. Save it as UTF-8, "
             "or give its encoding (--encoding), such as cp1252 or utf-16."
         ) from None
-    except _UNREADABLE as error:
+    except BaseException as error:
+        # Each Rust library has a class of its own for a panic.
+        unreadable = isinstance(error, _UNREADABLE) or type(error).__name__ == "PanicException"
+        if not unreadable or getattr(error, "filename", None):  # then the fault is the path's
+            raise
         reason = (str(error).splitlines() or ["it ends early"])[0][:200]
         raise InputError(f"Cannot read {label}: {reason}. Check that it is whole.") from None
 
@@ -94,20 +99,9 @@ def parquet_paths(source: Any) -> list[Path]:
     return sorted(files, key=lambda file: natural_order(str(file)))
 
 
-def parquet_rows(source: Any) -> int:
-    """0 if the source is not readable Parquet."""
-    try:
-        return sum(
-            pl.scan_parquet(path, glob=False).select(pl.len()).collect().item()
-            for path in parquet_paths(source)
-        )
-    except _UNREADABLE:
-        return 0
-
-
 def _open_source(source: Any, form: Format) -> Source:
     if paths := parquet_paths(source):
-        return _from_lazy(pl.scan_parquet(paths, glob=False, hive_partitioning=False))
+        return _from_parquet(paths)
     if isinstance(source, str | os.PathLike | io.IOBase):
         return _open_file(source, form)
     if isinstance(source, pl.LazyFrame):
@@ -130,8 +124,16 @@ def _from_lazy(frame: pl.LazyFrame) -> Source:
     return Source(names, lambda at: frame.select(pl.nth(at)).collect().to_series())
 
 
+def _from_parquet(paths: list[Path], data: bytes | None = None) -> Source:
+    from hawkeskit.reading.arrow import parquet_column, parquet_file
+
+    with parquet_file(paths[0], data=data) as file:
+        names = file.schema_arrow.names
+    return Source(names, cache(lambda at: parquet_column(paths, names[at], data)))
+
+
 def _from_pandas(column: Any) -> pl.Series:
-    # Polars' own conversion needs PyArrow, which pandas users may not have.
+    # Polars' own conversion refuses a column of mixed objects, and offsets as time zones.
     if (zone := getattr(column.dtype, "tz", None)) is not None:
         dates = pl.Series(column.to_numpy(dtype="datetime64[ns]")).dt.replace_time_zone("UTC")
         return dates.dt.convert_time_zone(getattr(zone, "key", "UTC"))
@@ -155,9 +157,11 @@ def _open_file(source: Any, form: Format) -> Source:
     with gzip.open(path) if zipped else path.open("rb") as file:
         data = file.read()
     if suffix in _PARQUET:
-        return _from_lazy(pl.scan_parquet(data))
+        return _from_parquet([path], data)
     if suffix in (".arrow", ".feather"):
-        return _from_lazy(pl.read_ipc(data).lazy())
+        from hawkeskit.reading.arrow import arrow_table
+
+        return _from_lazy(arrow_table(path, data).lazy())
     if suffix in _SHEETS:
         return _from_sheet(data, form)
     text = data.decode(form.encoding)
@@ -169,10 +173,9 @@ def _open_file(source: Any, form: Format) -> Source:
 
 _UNREADABLE = (
     pl.exceptions.PolarsError,
-    pl.exceptions.PanicException,
     EOFError,
     zlib.error,
-    gzip.BadGzipFile,
+    OSError,
 )
 
 
@@ -181,6 +184,8 @@ def _from_sheet(data: bytes, form: Format) -> Source:
 
     try:
         book = fastexcel.read_excel(data)
+        if not book.sheet_names:
+            raise EOFError("it has no sheets")
         sheet = form.sheet or book.sheet_names[0]
         if sheet not in book.sheet_names:
             raise InputError(f"There is no sheet {sheet!r}. Use {listing(book.sheet_names)}.")
@@ -273,6 +278,13 @@ def _from_cells(cells: pl.DataFrame, layout: Layout, decimal: str | None) -> Sou
     for spare in empty(cells[:, len(names) :]):
         if not spare.all():
             raise InputError(_overlong(rows[(~spare).arg_true()[0]], len(names)))
+    # A separator at the end of each line makes no column.
+    while (
+        len(names) > 1
+        and not names[-1]
+        and empty(cells[:, len(names) - 1 :][:, :1]).to_numpy().all()
+    ):
+        names = names[:-1]
     names = [name or str(c + 1) for c, name in enumerate(names)]
     notes = (f"Skipped {layout.titles} title row(s) above the table.",) if layout.titles else ()
     blank = pl.Series([None] * cells.height, dtype=pl.String)

@@ -18,8 +18,8 @@ from distributed import wait
 from hawkeskit.arrays import Floats
 from hawkeskit.data.events import Events
 from hawkeskit.engines.scan import Bank, join
+from hawkeskit.reading.arrow import parquet_file, valid
 from hawkeskit.sources.batches import Census, Reader, Watch, take_census
-from hawkeskit.sources.parquet import parquet_file, require_columns
 from hawkeskit.sources.pieces import Change, Merge, Piece, Plan, Work, build_piece, summary_of
 
 _PARTITION_ROWS = 1 << 22
@@ -35,9 +35,8 @@ class _Whole:
 
 
 def _read(path: Path, groups: range, columns: list[str]) -> Any:
-    with parquet_file(path) as file:
-        require_columns(path, file, columns)
-        return file.read_row_groups(list(groups), columns, use_threads=False)
+    with parquet_file(path, columns) as file:
+        return valid(file.read_row_groups(list(groups), columns, use_threads=False))
 
 
 def _first_times(reader: _Whole, table: Any) -> tuple[Any, str | None]:

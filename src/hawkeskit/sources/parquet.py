@@ -2,41 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from hawkeskit.data.events import Events
 from hawkeskit.engines.scan import Bank, join
 from hawkeskit.errors import InputError
+from hawkeskit.reading.arrow import parquet_file, parquet_rows, valid
 from hawkeskit.sources.batches import Census, Reader, Watch, take_census
 from hawkeskit.sources.pieces import Change, Merge, Piece, Plan, Work, build_piece, summary_of
 from hawkeskit.work import announce, quietly
 
 BATCH_ROWS = 1 << 20
 Item = TypeVar("Item")
-
-
-@contextmanager
-def parquet_file(path: Path) -> Iterator[Any]:
-    try:
-        # Without a buffer size, a whole row group would be read at once.
-        with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-            yield file
-    except (pa.ArrowException, OSError) as error:
-        reason = (str(error).splitlines() or ["it ends early"])[0][:200]
-        raise InputError(f"Cannot read {path} as Parquet: {reason}") from None
-
-
-def require_columns(path: Path, file: Any, columns: Sequence[str]) -> None:
-    if missing := [name for name in columns if name not in file.schema_arrow.names]:
-        raise InputError(f"{path} has no column {missing[0]!r}, as the first file has.")
 
 
 def _ahead(items: Iterator[Item]) -> Iterator[Item]:
@@ -72,11 +54,10 @@ class ParquetParts:
         for path, stamp in zip(self.paths, self.stamps, strict=True):
             if _stamp(path) != stamp:
                 raise InputError(f"{path} has changed since it was scanned. Scan it again.")
-            with parquet_file(path) as file:
-                require_columns(path, file, self.columns)
+            with parquet_file(path, self.columns) as file:
                 offset = 0
                 for table in file.iter_batches(BATCH_ROWS, columns=self.columns, use_threads=False):
-                    yield path, offset, table
+                    yield path, offset, valid(table)
                     offset += len(table)
 
     def first_times(self, reader: Reader) -> tuple[Any, str | None] | None:
@@ -87,10 +68,7 @@ class ParquetParts:
         self, reader: Reader, watch: Watch, wanted: int
     ) -> list[tuple[str, Census | None, int]]:
         """For each batch: its name, its census, and the rows that it dropped."""
-        total, owed, found = 0, 0.0, list[tuple[str, Census | None, int]]()
-        for path in self.paths:
-            with parquet_file(path) as file:
-                total += file.metadata.num_rows
+        total, owed, found = parquet_rows(self.paths), 0.0, list[tuple[str, Census | None, int]]()
         for path, offset, table in _ahead(self._tables()):
             announce(f"Scanning {path.name}", len(found) * BATCH_ROWS / total)
             owed += len(table) * wanted / total

@@ -15,12 +15,13 @@ from hawkeskit.data.gaps import merged, read_gaps
 from hawkeskit.data.labels import Labels, as_labels, recode, sort_codes
 from hawkeskit.errors import InputError, RowError
 from hawkeskit.reading import columns as cols
+from hawkeskit.reading.arrow import parquet_file, valid
 from hawkeskit.reading.read import Names, listed
 from hawkeskit.reading.selection import columns_in
 from hawkeskit.reading.side_tables import read_gap_table
 from hawkeskit.reading.sources import Source, parquet_paths
 from hawkeskit.sources.batches import Census, Reader, Watch
-from hawkeskit.sources.parquet import ParquetParts, parquet_file
+from hawkeskit.sources.parquet import ParquetParts
 from hawkeskit.sources.pieces import Plan
 from hawkeskit.sources.stored import StoredEvents
 from hawkeskit.work import job
@@ -65,7 +66,6 @@ def scan_events(
     reader = Reader(
         names[0], names[1], where, date_order, letter_case, unit_name(time_unit), Clock()
     )
-    gaps = read_gap_table(gaps, date_order) if isinstance(gaps, str | os.PathLike) else gaps
     with job():
         try:
             firsts = parts.first_times(reader)
@@ -74,6 +74,8 @@ def scan_events(
         if firsts is None:
             raise InputError("There are no events: the source has no rows, or none meets where.")
         _require_plain_times(firsts[0], reader.time_unit, date_order)
+        if isinstance(gaps, str | os.PathLike):
+            gaps = read_gap_table(gaps, date_order, firsts[0])
         usable = firsts[0][np.isfinite(firsts[0])]
         reader = reader._replace(clock=Clock.suited_to(usable, firsts[1], unit, reader.time_unit))
         edges = [
@@ -125,8 +127,8 @@ def _open(source: Any, client: Any) -> tuple[Source, Any]:
             "Use read_events."
         )
     with parquet_file(paths[0]) as file:
-        rows = pl.DataFrame(next(file.iter_batches(200), file.schema_arrow.empty_table()))
-    head = Source(rows.columns, rows.to_series)
+        rows = valid(next(file.iter_batches(200), file.schema_arrow.empty_table()))
+        head = Source(rows.schema.names, lambda at: pl.Series(rows.column(at)))
     if client is not None:
         return head, lambda columns: cluster.ClusterParts.of_files(client, paths, columns)
     return head, lambda columns: ParquetParts.of(paths, columns)
