@@ -62,10 +62,8 @@ def _changes(part, start, end):
     if isinstance(part, hk.Trend):
         return np.linspace(*part.span, part.pieces * SLICES + 1)
     if isinstance(part, hk.Periodic):
-        step, zero = (
-            part.period / part.bins / (SLICES if part.smooth else 1),
-            start * part.from_start,
-        )
+        step = part.period / part.bins / (SLICES if part.smooth else 1)
+        zero = start * part.from_start
         return zero + step * np.arange((start - zero) // step, (end - zero) // step + 1)
     return np.add.outer(part.settings()["table"]["time"], part.lags).ravel()
 
@@ -118,11 +116,9 @@ class Sequence:
         return total
 
     def _under_link(self, rest, a, b):
-        link, decays, past = (
-            link_function(self.model.link),
-            np.ravel(self.model.kernel.decay),
-            self.times <= a,
-        )
+        link = link_function(self.model.link)
+        decays = np.ravel(self.model.kernel.decay)
+        past = self.times <= a
         traces = (
             np.exp(-np.outer(decays, a - self.times[past])) * self.weights[past] * decays[:, None]
         )

@@ -164,10 +164,8 @@ def rich_model(
 @st.composite
 def marked_events(draw, max_types=3, max_events=25):
     """`awkward_events` with marks, and perhaps gaps that hold events or cover a window's edge."""
-    events, rng = (
-        draw(awkward_events(max_types, max_events, shifts=[0.0])),
-        np.random.default_rng(0),
-    )
+    events = draw(awkward_events(max_types, max_events, shifts=[0.0]))
+    rng = np.random.default_rng(0)
     gaps = draw(st.sampled_from([None, [(4, 6)], [(-2, 1), (2.5, 3.5), (5, 5.5), (9, 13)]]))
     return hk.Events(
         events.times,

@@ -38,11 +38,9 @@ def test_residuals_equal_the_oracle(events, decay, kind):
             [oracle.masses(times, types, weights, start, t, decay, events.n_types) for t in at]
         )
         totals = before + np.outer(at - start, model.baseline) + mass @ model.branching.T
-        reached, owners, before = (
-            [*reached, *totals[:-1]],
-            [*owners, *types[times >= start]],
-            totals[-1],
-        )
+        reached = [*reached, *totals[:-1]]
+        owners = [*owners, *types[times >= start]]
+        before = totals[-1]
     if kind == "relu":
         model = hk.Hawkes(model.baseline, model.branching, model.kernel, link="relu")
     check = model.check(events)

@@ -101,10 +101,8 @@ def test_a_streamed_fit_reaches_the_optimum(options, small_sample, tmp_path):
     )
     events = model.simulate(40_000, seed=1)
     hk.write_events(events, path := tmp_path / "events.parquet")
-    streamed, whole = (
-        hk.fit(hk.scan_events(path, type="type", start=0, end=40_000), **options),
-        hk.fit(events, **options),
-    )
+    streamed = hk.fit(hk.scan_events(path, type="type", start=0, end=40_000), **options)
+    whole = hk.fit(events, **options)
     assert streamed.log_likelihood == approx(
         whole.log_likelihood, abs=1 if "rank" in options else 0.01
     )
@@ -155,10 +153,8 @@ def test_dates_conditions_and_labels_are_read_as_in_memory(tmp_path):
         "unit": "h",
         "gaps": [("22:00", "03:00")],
     }
-    stored, events = (
-        hk.scan_events(tmp_path / "part-*.parquet", **options),
-        hk.read_events(tmp_path, **options),
-    )
+    stored = hk.scan_events(tmp_path / "part-*.parquet", **options)
+    events = hk.read_events(tmp_path, **options)
     assert (stored.labels, stored.clock, stored.duration) == (
         events.labels,
         events.clock,
@@ -261,10 +257,8 @@ def test_killing_a_worker_in_mid_fit_changes_nothing(client, small_sample):
 def test_a_tracker_equals_the_model(tmp_path_factory, parts, marks, cut):
     model, frame = labelled(**parts, marks=marks), tied_frame(200)
     columns = frame["time"].to_numpy(), frame["type"].to_numpy(), np.linspace(0.2, 2, len(frame))
-    end, close = (
-        columns[0][-1] + 1,
-        {"rel": 3e-7 if isinstance(model.kernel, hk.PowerLaw) else 1e-9},
-    )
+    end = columns[0][-1] + 1
+    close = {"rel": 3e-7 if isinstance(model.kernel, hk.PowerLaw) else 1e-9}
     events = hk.Events(*columns[:2], marks=columns[2], start=-1, end=end)
     tracker, path = hk.Tracker(model, start=-1), tmp_path_factory.mktemp("live") / "state.json"
     surprises = [
@@ -278,10 +272,8 @@ def test_a_tracker_equals_the_model(tmp_path_factory, parts, marks, cut):
     tracker.advance(end)
     assert tracker.log_likelihood == approx(model.log_likelihood(events), **close)
     for live in (tracker, pickle.loads(pickle.dumps(hk.Tracker(model, events)))):
-        ours, theirs = (
-            live.forecast(0.2, seed=1, paths=400),
-            model.forecast(events, 0.2, seed=1, paths=400),
-        )
+        ours = live.forecast(0.2, seed=1, paths=400)
+        theirs = model.forecast(events, 0.2, seed=1, paths=400)
         assert ours.no_event == approx(theirs.no_event, **close)
         assert ours.mean.sum() == approx(theirs.mean.sum(), rel=0.2, abs=0.2)
 

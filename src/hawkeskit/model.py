@@ -124,10 +124,8 @@ class Hawkes:
     def _fields(self) -> dict[str, Any]:
         """The arguments that build this model."""
         clock = {"unit": self.unit, "origin": self.origin, "zone": self.clock.zone}
-        terms, baseline = (
-            self.process.terms,
-            self.process.schedule if self.baseline_parts else self.baseline,
-        )
+        terms = self.process.terms
+        baseline = self.process.schedule if self.baseline_parts else self.baseline
 
         def by_term(name: str) -> Floats:
             arrays = [getattr(term, name) for term in terms]
@@ -389,10 +387,8 @@ class Hawkes:
                 return replicate(
                     self.process, known, np.random.default_rng(seed_number(seed)), **options
                 )
-            history_, frame = (
-                history_until(known, first, self.process),
-                known.within(0, first, last),
-            )
+            history_ = history_until(known, first, self.process)
+            frame = known.within(0, first, last)
             draws = simulate(
                 self.process, frame, history_, paths=paths, parents=parents, seed=seed, **options
             )

@@ -124,22 +124,18 @@ class Tracker:
                     [time], None if type is None else [type], None if mark is None else [mark]
                 )[0]
             )
-        now, (times, types, weights, out), (baselines, total) = (
-            self._time("time", time),
-            self._one,
-            self._steady,
-        )
+        now = self._time("time", time)
+        times, types, weights, out = self._one
+        baselines, total = self._steady
         times[0], types[0], weights[0] = now, code, 1.0
         self._memory.follow(times, types, weights, out)
         rate = baselines[code] + out.item(0)
         surprise = (
             out.item(1) + total * (now - self._now) - (math.log(rate) if rate > 0 else -math.inf)
         )
-        self._now, self.count, self.log_likelihood = (
-            now,
-            self.count + 1,
-            self.log_likelihood - surprise,
-        )
+        self._now = now
+        self.count = self.count + 1
+        self.log_likelihood = self.log_likelihood - surprise
         return surprise
 
     def extend(self, times: Any, types: Any = None, marks: Any = None) -> Floats:
@@ -163,14 +159,10 @@ class Tracker:
         self._memory.follow(at, codes, weights, out)
         with np.errstate(divide="ignore"):
             out[0, order] = out[1] + quiet - np.log(out[0] + baselines)
-        self._now, self._opening = (
-            float(at[-1]),
-            float(edges[0]) if self._opening is None else self._opening,
-        )
-        self.count, self.log_likelihood = (
-            self.count + at.size,
-            self.log_likelihood - float(out[0].sum()),
-        )
+        self._now = float(at[-1])
+        self._opening = float(edges[0]) if self._opening is None else self._opening
+        self.count = self.count + at.size
+        self.log_likelihood = self.log_likelihood - float(out[0].sum())
         return out[0].copy()
 
     def _read(self, size: int, types: Any, marks: Any) -> tuple[Ints, Floats]:
@@ -224,10 +216,8 @@ class Tracker:
         marks: Any = None,
     ) -> Forecast:
         """As `Hawkes.forecast`, from `now`, or from a later `start` with no events before it."""
-        first, span = (
-            self._moment("start", start),
-            positive("horizon", self._clock.span("horizon", horizon)),
-        )
+        first = self._moment("start", start)
+        span = positive("horizon", self._clock.span("horizon", horizon))
         with job():
             return forecast_from(
                 self._process,
@@ -293,11 +283,9 @@ def _restored(saved: dict[str, Any]) -> Tracker:
         ).shape != array.shape:
             raise ValueError
         array[...] = values
-    tracker._memory.clock[0], tracker._now, tracker._opening = (
-        now,
-        now,
-        None if math.isnan(opening) else opening,
-    )
+    tracker._memory.clock[0] = now
+    tracker._now = now
+    tracker._opening = None if math.isnan(opening) else opening
     tracker._clock, tracker._sequence = stated_clock(*saved["clock"]), as_label(saved["sequence"])
     tracker.count, tracker.log_likelihood = saved["count"], value
     return tracker

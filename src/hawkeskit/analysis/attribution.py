@@ -135,11 +135,9 @@ def attribute(process: Process, events: Events, top: int) -> Attribution:
         )
     if whole("top", top) > 100:
         raise InputError(f"top is {top}. At most 100 parents are listed.")
-    shape, weights, stream = (
-        process.delay.shape(),
-        _weights(process),
-        stream_of(process.weighed(events)),
-    )
+    shape = process.delay.shape()
+    weights = _weights(process)
+    stream = stream_of(process.weighed(events))
     parents, scores = np.full((len(events), top), -1), np.zeros((len(events), top))
     index = np.arange(events.times.size)[events.scored()]
 

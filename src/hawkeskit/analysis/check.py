@@ -126,11 +126,9 @@ def examine(process: Process, events: Events) -> Evidence:
 
 def conclude(found: Evidence, counts: Ints, events: Events, level: float) -> Check:
     """`events` are those that the evidence's `by_type` comes from."""
-    level, drift, (distance, fit, correlation, serial, short) = (
-        chance("level", level),
-        found.drift,
-        found.tests.T,
-    )
+    level = chance("level", level)
+    drift = found.drift
+    distance, fit, correlation, serial, short = found.tests.T
     # Gaps cannot show a type that stays silent, or that stops early.
     idle, alone, size = np.exp(-found.unused), found.totals >= _ENOUGH, int(counts.sum())
     others = (

@@ -147,12 +147,10 @@ def forecast_from(
 ) -> Forecast:
     """Over the window of `frame`, which under a link also holds the history's events. `rate` is
     a guess at that of all events."""
-    n_types, level, start, horizon = (
-        frame.n_types,
-        chance("level", level),
-        frame.start,
-        frame.duration,
-    )
+    n_types = frame.n_types
+    level = chance("level", level)
+    start = frame.start
+    horizon = frame.duration
     mean = cascade = None
     if process.linear:
         calm = owed_within(process, history, start, horizon).sum()
@@ -241,10 +239,8 @@ def backtest(
     count = min(whole("windows", windows), int(events.duration / horizon + 1e-9))
     if count < 1:
         raise InputError("The horizon is longer than the events' window. Shorten it.")
-    starts, rng = (
-        events.end - horizon * np.arange(count, 0, -1),
-        np.random.default_rng(seed_number(seed)),
-    )
+    starts = events.end - horizon * np.arange(count, 0, -1)
+    rng = np.random.default_rng(seed_number(seed))
     # A window that a gap cuts into has no count to compare with.
     clear = np.searchsorted(events.gaps[:, 1], starts, "right") == np.searchsorted(
         events.gaps[:, 0], starts + horizon

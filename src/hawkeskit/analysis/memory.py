@@ -49,10 +49,8 @@ class _DenseMemory(Memory):
             readers[:-1, stages - 1, lanes] += children.T * bank.lanes[0, lanes]
             readers[-1, :stages, lanes] += found.amounts[:, c, None]
         self.arrays = {"state": self._states[:, :, : count * bank.n_rates]}
-        self._follow, self._arguments = (
-            follow_dense,
-            (bank.lanes, bank.n_rates, bank.period, readers, self._states),
-        )
+        self._follow = follow_dense
+        self._arguments = (bank.lanes, bank.n_rates, bank.period, readers, self._states)
 
     def state(self, bank: Bank, start: float, n_types: int) -> Floats:
         state = bank.states(1)
@@ -69,10 +67,8 @@ class _FactorMemory(Memory):
         )
         own, states = np.zeros((len(u), 2 + v.shape[1])), np.zeros((2, v.shape[1], u.shape[1] + 1))
         own[:, 0], self.arrays = -1e300, {"own": own, "state": states}
-        self._follow, self._arguments = (
-            follow_factors,
-            (self._decays, np.ascontiguousarray(theta), own, states),
-        )
+        self._follow = follow_factors
+        self._arguments = (self._decays, np.ascontiguousarray(theta), own, states)
 
     def state(self, bank: Bank, start: float, n_types: int) -> Floats:
         own = self.arrays["own"]

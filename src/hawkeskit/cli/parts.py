@@ -101,10 +101,8 @@ def _only_with(
 
 
 def _kernel(arguments: argparse.Namespace) -> Any:
-    kind, decay = (
-        arguments.kernel or ("power-law" if arguments.etas else "exponential"),
-        arguments.decay,
-    )
+    kind = arguments.kernel or ("power-law" if arguments.etas else "exponential")
+    decay = arguments.decay
     _only_with(
         arguments,
         kind == "power-law",

@@ -11,12 +11,25 @@ from typing import NamedTuple
 import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
-from hawkeskit.engines import links
 from hawkeskit.engines.compiled import helper, inline, kernel
 from hawkeskit.engines.dense import Sums, summed, target_batches
+from hawkeskit.engines.gap_sums import (
+    BLOCK,
+    LEVEL,
+    MOMENTS,
+    ROOM,
+    VALUE,
+    add_event,
+    describe_gaps,
+    drive_at,
+    n_sums,
+    product_row,
+)
 from hawkeskit.engines.gram import add_columns, column_block
-from hawkeskit.engines.links import BLOCK, LEVEL, MOMENTS, ROOM, VALUE, Decays, product_row
+from hawkeskit.engines.links import RELU, Decays, evaluate
+from hawkeskit.engines.relu import subtract_relu
 from hawkeskit.engines.scan import Bank, age, bank_of, carries, clear, take_in
+from hawkeskit.engines.smooth import subtract_smooth
 from hawkeskit.engines.stream import Stream, between_instants, chunk_edges, window_of
 from hawkeskit.engines.timeline import Timeline, baseline_in, piece_at
 from hawkeskit.engines.vectors import WIDTH
@@ -77,7 +90,10 @@ def _integrate(timeline: Timeline, model: _Model, block: _Block, count: int, i: 
                     heights[row, n] += one * left[n] + two * right[n]
     baseline = baseline_in(timeline, block.marks[2, 0], theta, i)
     rest = decays, heights, block.gaps, count, block.basis, block.sums
-    links.subtract_integrals(model.link, model.scales[i], baseline, *rest)
+    if model.link > RELU:
+        subtract_smooth(model.link, model.scales[i], baseline, *rest)
+    else:
+        subtract_relu(baseline, *rest)
     return baseline
 
 
@@ -172,7 +188,7 @@ def _add_block(
     trace: Trace,
 ) -> None:
     marks, sums, decays, heights = block.marks, block.sums, model.decays, block.heights
-    links.describe_gaps(decays, block.gaps, count)
+    describe_gaps(decays, block.gaps, count)
     # The events that close the gaps, as a list for each target, earliest first.
     head, size = np.zeros(model.scales.size, np.int64) - 1, 0
     for n in range(count):
@@ -191,12 +207,12 @@ def _add_block(
             if trace.by_piece.size:
                 trace.by_piece[marks[2, n], i] -= sums[VALUE, n]
             while k >= 0 and chain[k, 0] == n:
-                drive = links.drive_at(baseline, decays, heights, n, block.gaps[0, n], block.basis)
-                trace.rates[chain[k, 1]] = links.evaluate(model.link, scale, drive)[0]
+                drive = drive_at(baseline, decays, heights, n, block.gaps[0, n], block.basis)
+                trace.rates[chain[k, 1]] = evaluate(model.link, scale, drive)[0]
                 trace.reached[chain[k, 1]], k = trace.totals[i], chain[k, 2]
         while k >= 0:
             n, k = chain[k, 0], chain[k, 2]
-            links.add_event(
+            add_event(
                 model.link, scale, baseline, decays, heights, block.gaps, n, block.basis, sums
             )
         out.logs[b] += _sum_of(sums[VALUE], count)
@@ -229,7 +245,7 @@ def _chunk_sums(
     times, bounds, scales = stream.times, stream.bounds, len(model.decays)
     lanes = scales * model.scales.size
     states, gaps = np.empty((3, lanes, ROOM)), np.empty((1 + 4 * scales, ROOM))
-    marks, sums = np.zeros((3, BLOCK), np.int64), np.empty((links.n_sums(scales), ROOM))
+    marks, sums = np.zeros((3, BLOCK), np.int64), np.empty((n_sums(scales), ROOM))
     heights, basis = np.empty((2 * scales, ROOM)), np.zeros((2 * scales + 2, WIDTH)) + 1
     block = _Block(states, gaps, marks, heights, basis, sums, column_block(lanes, BLOCK))
     window, now = (window_of(bounds, low), times[low]) if low else (0, -np.inf)
@@ -285,7 +301,7 @@ class GapEngine:
     ) -> None:
         """`scales` holds the link's setting for each target."""
         self._course, self._link, n_types = (stream, timeline), (link, scales), scales.size
-        each = n_types * (6 if link == links.RELU else 30)
+        each = n_types * (6 if link == RELU else 30)
         self._batches = target_batches(np.full(n_types, n_types + 2), 1 << 20, n_types)
         self._ns_per_event = (20 + each + n_types**2 / 4) / len(self._batches)
         self._edges = chunk_edges(stream, self._ns_per_event)

@@ -28,11 +28,9 @@ def follow_dense(
     out: Floats,
 ) -> None:
     """`readers[i]` reads type i's excitation from the state; the last reads the mass to come."""
-    state, waiting, bank = (
-        states[0],
-        states[1],
-        Bank(lanes, n_rates, period, (states.shape[1],), HORIZON),
-    )
+    state = states[0]
+    waiting = states[1]
+    bank = Bank(lanes, n_rates, period, (states.shape[1],), HORIZON)
     size, last = state.size, (len(readers) - 1) * state.size
     for n in range(times.size):
         spent = 0.0
@@ -71,10 +69,8 @@ def follow_factors(
                 factor = fade(decays[p] * (now - clock[0]))
                 spent += (states[0, p, rank] + states[1, p, rank]) * (1 - factor)
                 for r in range(rank + 1):
-                    states[0, p, r], states[1, p, r] = (
-                        flushed((states[0, p, r] + states[1, p, r]) * factor),
-                        0.0,
-                    )
+                    states[0, p, r] = flushed((states[0, p, r] + states[1, p, r]) * factor)
+                    states[1, p, r] = 0.0
             if now > own[i, 0]:
                 own[i, 2 + p] = (own[i, 2 + p] + own[i, 1]) * fade(decays[p] * (now - own[i, 0]))
             felt = theta[i, p, 2 * rank] * own[i, 2 + p]

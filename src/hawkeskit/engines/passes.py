@@ -29,11 +29,9 @@ class Passes:
     ) -> None:
         self.events, self.stream, self.opening = events, stream_of(events), opening
         self.timeline = timeline or steady(self.stream.starts, self.stream.ends)
-        self.counts, self.duration, self.costs = (
-            events.counts,
-            events.duration,
-            self.timeline.costs(),
-        )
+        self.counts = events.counts
+        self.duration = events.duration
+        self.costs = self.timeline.costs()
         self.totals = total_weights(self.stream, self.counts)
 
     @cached_property

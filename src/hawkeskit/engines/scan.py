@@ -15,16 +15,7 @@ from hawkeskit.arrays import Floats, Ints
 from hawkeskit.engines.compiled import HORIZON, fade, flushed, inline, kernel, least
 from hawkeskit.engines.stream import Stream, first_from, weight_of
 from hawkeskit.engines.strides import stride
-from hawkeskit.engines.vectors import (
-    WIDTH,
-    add_to,
-    aligned,
-    filled,
-    if_equal,
-    load,
-    padded,
-    store,
-)
+from hawkeskit.engines.vectors import WIDTH, add_to, aligned, filled, if_equal, load, padded, store
 from hawkeskit.work import in_order
 
 # A time, and the state just before it that events held elsewhere have left.

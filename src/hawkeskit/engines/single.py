@@ -72,11 +72,9 @@ def single_sums(
         sums.level[0, m, 0] = moments[m]
     if sums.gram.size:
         gram = sums.gram[0]
-        gram[0, 0], gram[0, 1], gram[0, 2], gram[1, 1], gram[1, 2], gram[2, 2] = (
-            aa,
-            ba,
-            ca,
-            bb,
-            cb,
-            cc,
-        )
+        gram[0, 0] = aa
+        gram[0, 1] = ba
+        gram[0, 2] = ca
+        gram[1, 1] = bb
+        gram[1, 2] = cb
+        gram[2, 2] = cc

@@ -23,11 +23,7 @@ class _StrideType(SimpleIteratorType):
 @register_model(_StrideType)
 class _StrideModel(models.StructModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Any) -> None:
-        fields = [
-            ("at", EphemeralPointer(numba.intp)),
-            ("stop", numba.intp),
-            ("step", numba.intp),
-        ]
+        fields = [("at", EphemeralPointer(numba.intp)), ("stop", numba.intp), ("step", numba.intp)]
         super().__init__(manager, kind, fields)
 
 

@@ -92,11 +92,9 @@ def from_information(
     model: Hawkes, recipe: Recipe, problem: Problem, identified: bool
 ) -> Uncertainty:
     process, count, corner = model.process, model.n_types, problem.columns
-    (pull, lead), usual, seen = (
-        _radius_gradient(model),
-        process.schedule.usual(),
-        problem.passes.costs > 0,
-    )
+    pull, lead = _radius_gradient(model)
+    usual = process.schedule.usual()
+    seen = problem.passes.costs > 0
     levels = np.vstack(
         [usual * seen * usual.sum() / (usual @ seen), process.schedule.reported()[1]]
     )
@@ -161,8 +159,6 @@ def _dial_spread(
     if shift.size:
         moves[learned], error[learned] = shift, errors
     if problem.weigher is not None:
-        moves[size:], error[size:] = (
-            moves[size:] / problem.weigher.unit,
-            error[size:] / problem.weigher.unit,
-        )
+        moves[size:] = moves[size:] / problem.weigher.unit
+        error[size:] = error[size:] / problem.weigher.unit
     return Spread(values, values + moves, error)

@@ -98,10 +98,8 @@ def _periods(events: Events) -> list[float]:
     periods = list(_DAYS)
     if events.unit is not None:
         periods = [NANOSECONDS[name] / NANOSECONDS[events.unit] for name in "dwy"]
-    times, span = (
-        events.times[:: events.times.size // 50_000 + 1] - events.start,
-        events.end - events.start,
-    )
+    times = events.times[:: events.times.size // 50_000 + 1] - events.start
+    span = events.end - events.start
 
     def power(frequency: float) -> float:
         """Rayleigh's statistic, which for Poisson events is standard exponential."""

@@ -105,10 +105,8 @@ def _by_window(events: Events, window: Any, step: Any) -> _Groups:
         )
     runs = np.repeat(np.arange(counts.size), counts.astype(np.int64))
     starts = events.starts[runs] + stride * (np.arange(runs.size) - np.searchsorted(runs, runs))
-    ends, keys = (
-        np.minimum(starts + length, events.ends[runs]),
-        events.sequences + 1j * events.times,
-    )
+    ends = np.minimum(starts + length, events.ends[runs])
+    keys = events.sequences + 1j * events.times
     # An event on the edge between two windows belongs to the later one.
     limits = np.where(ends < events.ends[runs], ends, np.nextafter(ends, np.inf))
     lows, highs = (np.searchsorted(keys, runs + 1j * edge) for edge in (starts - length, limits))

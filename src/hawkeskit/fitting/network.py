@@ -38,10 +38,8 @@ def link_table(
         # The factor of 5 holds links to the stricter level at which excitation counts as found.
         p_values = np.minimum(5 * p_values * search_factor(z, searched), 1.0)
     tested, (lower, upper) = free[errors.targets, errors.sources], links.interval(level, linear)
-    tests, q_values = (
-        int(tested.sum()) if tested.size == free.size else free.size,
-        np.full(z.size, np.nan),
-    )
+    tests = int(tested.sum()) if tested.size == free.size else free.size
+    q_values = np.full(z.size, np.nan)
     p_values[~tested], q_values[tested] = np.nan, _q_values(p_values[tested], tests)
     columns: dict[str, Any] = {
         "source": named(model.labels, errors.sources),

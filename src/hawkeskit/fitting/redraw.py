@@ -16,10 +16,11 @@ from hawkeskit.data.events import Events
 from hawkeskit.engines.compiled import fade, kernel
 from hawkeskit.engines.passes import Passes
 from hawkeskit.parts.kernels import Exponential
+from hawkeskit.solvers.limits import dial_limits
 from hawkeskit.solvers.newton import maximise
 from hawkeskit.solvers.objective import Objective
 from hawkeskit.solvers.problem import Problem
-from hawkeskit.solvers.search import decay_limits, fit_one_scale
+from hawkeskit.solvers.search import fit_one_scale
 from hawkeskit.work import announce, in_order
 
 MAX_TYPES = 200
@@ -163,6 +164,6 @@ def redraw(moved: Events, floors: Floats, room: Floats, seed: int) -> Events | N
         events = in_time_order(moved.replaced(times=times))
         problem = Problem(Passes(events))
         start = np.maximum(found.theta, 1e-4 * problem.poisson()), found.dials
-        limits = decay_limits(problem, kernel, found.dials)
+        limits = dial_limits(problem, kernel, found.dials)
         found = maximise(Objective(problem, kernel), *start, limits, 0.05, max_passes=10)
     return events

@@ -22,7 +22,8 @@ from hawkeskit.solvers.factors import FactorObjective, fit_factors, fit_factors_
 from hawkeskit.solvers.linked import climb_linked, fit_linked, fit_linked_baseline
 from hawkeskit.solvers.newton import Solution
 from hawkeskit.solvers.problem import Problem
-from hawkeskit.solvers.search import fit_baseline, fit_scales
+from hawkeskit.solvers.scales import fit_scales
+from hawkeskit.solvers.search import fit_baseline
 from hawkeskit.solvers.shapes import climb_from, fit_linear
 
 
@@ -57,10 +58,8 @@ def baseline_value(recipe: Recipe, problem: Problem) -> float:
 def _without_links(recipe: Recipe, problem: Problem, kernel: Delay) -> Solution:
     """With every link known to be zero, the dials mean nothing, and stay at a plain value."""
     found = fit_baseline(problem) if recipe.linear else fit_linked_baseline(problem, recipe.link)
-    groups, usual = (
-        kernel.groups(problem.n_types),
-        np.log(problem.passes.size / problem.passes.duration),
-    )
+    groups = kernel.groups(problem.n_types)
+    usual = np.log(problem.passes.size / problem.passes.duration)
     own = np.concatenate([part.dials() for _, part in groups])
     guess = [-usual, np.log(2)] if isinstance(kernel, PowerLaw) else usual
     theta = np.pad(
@@ -177,10 +176,8 @@ def solve(
 
 def plain_model(theta: Floats, kernel: Any, log_decay: float, events: Events) -> Hawkes:
     """With one decay, in the events' labels and clock."""
-    clock, kernel = (
-        events.clock,
-        kernel if kernel and kernel.decay else Exponential(math.exp(log_decay)),
-    )
+    clock = events.clock
+    kernel = kernel if kernel and kernel.decay else Exponential(math.exp(log_decay))
     return Hawkes(
         theta[:, 0],
         theta[:, 1:],

@@ -120,11 +120,9 @@ def summarise(fit: "Fit") -> Summary:
 
 
 def _kernel_facts(fit: "Fit", per: str) -> dict[str, str]:
-    kernel, length, given = (
-        fit.model.kernel,
-        fit.model.clock.length,
-        " (given)" * (not fit.decay_learned),
-    )
+    kernel = fit.model.kernel
+    length = fit.model.clock.length
+    given = " (given)" * (not fit.decay_learned)
     if isinstance(kernel, PowerLaw):
         offset, horizon = length(kernel.offset or 0), length(kernel.horizon or math.inf)
         counted = "none" if "inf" in horizon else f"{horizon}, up to which the branching counts"

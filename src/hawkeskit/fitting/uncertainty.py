@@ -47,10 +47,8 @@ def dial_labels(model: Hawkes) -> tuple[list[str], Ints, Ints]:
     elif names.count("decay") > 1:
         names = [f"decay {p + 1}" for p in range(len(names))]
     if getattr(model.marks, "exponent", None) is not None:
-        names, places = (
-            [*names, "mark_exponent"],
-            np.pad(places, ((0, 0), (0, 1)), constant_values=-1),
-        )
+        names = [*names, "mark_exponent"]
+        places = np.pad(places, ((0, 0), (0, 1)), constant_values=-1)
     return names, places[0], places[1]
 
 
@@ -150,10 +148,8 @@ class Uncertainty:
                 np.where(logs, np.exp(d), d)
                 for d in (self.dials.estimate, *self.dials.interval(level, False))
             ]
-        errors, radii = (
-            self.dials.error * np.where(logs, dials[0], 1),
-            self._radius_interval(level)[:, None],
-        )
+        errors = self.dials.error * np.where(logs, dials[0], 1)
+        radii = self._radius_interval(level)[:, None]
         blocks: list[tuple[Any, ...]] = [
             (names, *places, dials[0], errors, *dials[1:]),
             (

@@ -135,10 +135,8 @@ def lay_out(events: Events, rank: int | None, segment: int | None) -> tuple[Any,
         out = np.empty((pieces, length), column.dtype)
         for s in range(pieces):
             part, after = column[s * share :][:share], min((s + 1) * share, column.size - 1)
-            out[s, : part.size], out[s, part.size :] = (
-                part,
-                column[after] if blank is None else blank,
-            )
+            out[s, : part.size] = part
+            out[s, part.size :] = column[after] if blank is None else blank
         return np.ascontiguousarray(out.reshape(pieces, -1, BLOCK).swapaxes(1, 2))
 
     plain = readers is givers

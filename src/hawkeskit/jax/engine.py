@@ -122,10 +122,8 @@ def _gram_pass(
             Past(segment.slots, decay, carry) for decay, carry in zip(decays, carries, strict=True)
         ]
         begin, stop = jnp.searchsorted(owners, jnp.array([low, low + count]))
-        pieces, cells = (
-            segment.in_order().pieces,
-            (jnp.arange(group)[:, None, None], jnp.arange(length)[:, None]),
-        )
+        pieces = segment.in_order().pieces
+        cells = (jnp.arange(group)[:, None, None], jnp.arange(length)[:, None])
 
         def add_group(step: Array, gram: Array) -> Array:
             tiles = begin + step * group + jnp.arange(group)
@@ -199,11 +197,9 @@ class DensePasses(Passes):
         if shares.size or not gradient:  # small work, which is not worth a compilation
             yield from super().dense(bank, reading, columns, gradient, shares)
             return
-        n_types, corner, (course, tiles) = (
-            self.counts.size,
-            self.timeline.columns,
-            self._ready.result(),
-        )
+        n_types = self.counts.size
+        corner = self.timeline.columns
+        course, tiles = self._ready.result()
         branching = reading.theta[:, corner:].reshape(n_types, bank.n_rates, n_types).swapaxes(0, 1)
         with jax.enable_x64():
             model = _Model(

@@ -47,10 +47,8 @@ def _general_pass(
 
     def logs(factors: Any, dials: Array) -> Array:
         levels, u, v, diagonal = factors
-        decays, (u, v, diagonal) = (
-            jnp.exp(dials[:-1]),
-            (jnp.concatenate([a, 0 * a[:1]]) for a in (u, v, diagonal)),
-        )
+        decays = jnp.exp(dials[:-1])
+        u, v, diagonal = (jnp.concatenate([a, 0 * a[:1]]) for a in (u, v, diagonal))
         own = None
         if past is not None:
             nudged = past._replace(weight=past.weight * (1 + dials[-1] * tilts))

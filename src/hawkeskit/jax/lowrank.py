@@ -129,12 +129,7 @@ def factor_sums(model: Factors, data: Data) -> tuple[Array, Factors]:
             more = _by_type(targets, felt, *read)
         else:
             more = jnp.hstack([_by_type(sources, felt), _by_type(targets, *read)])
-        totals = (
-            adjoint,
-            logs + scored.sum(),
-            slope + triggered.sum() - faded.sum(),
-            table + more,
-        )
+        totals = (adjoint, logs + scored.sum(), slope + triggered.sum() - faded.sum(), table + more)
         return totals, None if diagonal is None else jnp.stack(scales) * diagonal[target]
 
     carries, zero = jnp.zeros((1, rank)), jnp.zeros(())

@@ -10,12 +10,7 @@ from hawkeskit.arrays import Floats, Ints, checked, frozen, sum_by
 from hawkeskit.data.events import Events
 from hawkeskit.engines.compiled import fade, kernel
 from hawkeskit.errors import InputError
-from hawkeskit.parts.distributions import (
-    Distribution,
-    GutenbergRichter,
-    Observed,
-    as_distribution,
-)
+from hawkeskit.parts.distributions import Distribution, GutenbergRichter, Observed, as_distribution
 
 RULES = ("weight", "exp", "power")
 # A fitted model keeps at most this many values of each type's marks.
@@ -182,12 +177,10 @@ class _Population(NamedTuple):
     @staticmethod
     def of(marks: Marks, source: Distribution | Events) -> "_Population":
         if isinstance(source, Events):
-            values, chances, types, count = (
-                marks.marks_of(source),
-                _NONE,
-                source.types,
-                source.n_types,
-            )
+            values = marks.marks_of(source)
+            chances = _NONE
+            types = source.types
+            count = source.n_types
         else:
             values, chances, own = source.atoms()
             types = np.zeros(values.size, np.int32) if own is None else own

@@ -171,12 +171,7 @@ def _open_file(source: Any, form: Format) -> Source:
     return _from_text(text, form)
 
 
-_UNREADABLE = (
-    pl.exceptions.PolarsError,
-    EOFError,
-    zlib.error,
-    OSError,
-)
+_UNREADABLE = (pl.exceptions.PolarsError, EOFError, zlib.error, OSError)
 
 
 def _from_sheet(data: bytes, form: Format) -> Source:

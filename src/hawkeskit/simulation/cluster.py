@@ -77,10 +77,8 @@ def _breed(
             return parent, count, owed
         time, source = times[parent], int(types[parent])
         for _ in range(owed):
-            c, own = (
-                draw(channels, source, rng.random()) if stages.size > 1 else 0,
-                min(source, len(waits) - 1),
-            )
+            c = draw(channels, source, rng.random()) if stages.size > 1 else 0
+            own = min(source, len(waits) - 1)
             if stages[c] == 1 and within[own, c] == 1:
                 times[count] = time + waits[own, c] * rng.standard_exponential()
             else:
@@ -107,10 +105,8 @@ def _inherit(
     """The wait and the type of a child of the history, for each of these entries of its legacy."""
     for n, k in enumerate(kinds):
         source, c = legacy.sources[k], legacy.channels[k]
-        own, row = (
-            min(source, len(routes.waits) - 1),
-            routes.rows[min(source, len(routes.rows) - 1), c],
-        )
+        own = min(source, len(routes.waits) - 1)
+        row = routes.rows[min(source, len(routes.rows) - 1), c]
         waits[n] = routes.waits[own, c] * _wait(rng, routes.within[own, c], legacy.stages[k])
         types[n] = source if row < 0 else draw(routes.types, row, rng.random())
 
@@ -154,10 +150,8 @@ def simulate_clusters(request: Request, process: Process) -> Draws:
     def grow(part: int) -> _Family:
         rng, own, stretch = np.random.default_rng(seeds[part]), request, edges[part : part + 2]
         if by_path:
-            own, stretch = (
-                request._replace(paths=int(firsts[part + 1] - firsts[part])),
-                edges[[0, -1]],
-            )
+            own = request._replace(paths=int(firsts[part + 1] - firsts[part]))
+            stretch = edges[[0, -1]]
         owed = legacy._replace(mean=legacy.mean * own.paths * (by_path or part == 0))
         roots = _found(rng, own, routes, owed, background.draw(rng, stretch, own.paths))
         family = _sorted(_grow(rng, own, routes, roots), own, None)

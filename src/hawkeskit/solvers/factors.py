@@ -10,9 +10,11 @@ from hawkeskit.engines.passes import Passes
 from hawkeskit.engines.scan import bank_of
 from hawkeskit.parts.kernels import Exponential
 from hawkeskit.solvers.lbfgs import Ascent, Slopes
+from hawkeskit.solvers.limits import dial_limits
 from hawkeskit.solvers.newton import Solution
 from hawkeskit.solvers.problem import Problem
-from hawkeskit.solvers.search import decay_limits, fit_scales, log_grid, peaks_above
+from hawkeskit.solvers.scales import fit_scales
+from hawkeskit.solvers.search import log_grid, peaks_above
 from hawkeskit.work import announce
 
 _MAX_PASSES = 20_000
@@ -45,10 +47,8 @@ class FactorObjective:
 
     def __call__(self, theta: Floats, dials: Floats) -> Slopes:
         problem, passes, (levels, u, v, own) = self.problem, self.problem.passes, self.views(theta)
-        tilted, decays = (
-            problem.weigh(dials, problem.learns_marks) is not None,
-            np.exp(dials[: self.scales]),
-        )
+        tilted = problem.weigh(dials, problem.learns_marks) is not None
+        decays = np.exp(dials[: self.scales])
         if self.structure.symmetric:
             mix = v[0].copy()
             v[:] = u[:, None] * mix
@@ -56,11 +56,9 @@ class FactorObjective:
         mass = passes.exposure(bank_of(decays[None], len(theta), (2, 1) if tilted else (2,)))
         reach, cost = np.einsum("ir->r", u), np.empty_like(theta)
         offspring, costs = np.einsum("jpr,r->jp", v, reach) + own, self.views(cost)
-        costs.levels[:], costs.u[:], costs.diagonal[:] = (
-            passes.costs,
-            np.einsum("jpr,jp->r", v, mass[0]),
-            mass[0],
-        )
+        costs.levels[:] = passes.costs
+        costs.u[:] = np.einsum("jpr,jp->r", v, mass[0])
+        costs.diagonal[:] = mass[0]
         np.multiply(mass[0][:, :, None], reach, out=costs.v)
         for part in map(self.views, (level, cost) if self.structure.symmetric else ()):
             part.u[:] += np.einsum("jpr,pr->jr", part.v, mix)
@@ -199,7 +197,7 @@ def fit_factors(
         announce(f"Fitting: pass {ascent.passes}, log-likelihood {ascent.value:,.1f}")
 
     racers = running = [
-        Ascent(objective, theta, dials, decay_limits(problem, kernel, dials))
+        Ascent(objective, theta, dials, dial_limits(problem, kernel, dials))
         for theta, dials in (
             [start] if start else _starts(objective, kernel, seed, tolerance, margin)
         )

@@ -11,16 +11,8 @@ from hawkeskit.parts.links import Link, ReLU, Softplus
 from hawkeskit.solvers.newton import Solution, maximise
 from hawkeskit.solvers.objective import LinkObjective
 from hawkeskit.solvers.problem import Problem
-from hawkeskit.solvers.search import (
-    best_of,
-    fit_scales,
-    lead,
-    linear_profile,
-    log_grid,
-    peaks_above,
-    slowest_first,
-    start_at,
-)
+from hawkeskit.solvers.scales import fit_scales, slowest_first
+from hawkeskit.solvers.search import best_of, lead, linear_profile, log_grid, peaks_above, start_at
 from hawkeskit.work import announce
 
 Start = tuple[Floats, Floats]
@@ -65,10 +57,8 @@ def _start(problem: Problem, link: Link, linear: Floats) -> Floats:
     if isinstance(link, Softplus):
         rates = np.einsum("ic,c->i", linear[:, :corner], passes.costs)
         rates = np.maximum(rates, 0.1 * np.maximum(passes.counts, 1e-9)) / passes.duration
-        start[:, :corner], start[:, corner:] = (
-            problem.schedule.flat(link.inverse(rates)),
-            linear[:, corner:],
-        )
+        start[:, :corner] = problem.schedule.flat(link.inverse(rates))
+        start[:, corner:] = linear[:, corner:]
     return start
 
 

@@ -147,10 +147,8 @@ def _evaluate(
     """If the point `before` is `near`, its Gram matrices serve again, which halves the pass."""
     (count, size), moving, kept = theta.shape, np.count_nonzero(learn), []
     if near and before is not None and before.kept:
-        columns, batches = (
-            before.columns,
-            _with_old_curvature(objective, theta, dials, learn, before),
-        )
+        columns = before.columns
+        batches = _with_old_curvature(objective, theta, dials, learn, before)
     else:
         columns = _columns(objective, theta, dials, before)
         batches = objective(theta, dials, columns, learn)

@@ -71,10 +71,8 @@ class Objective:
         """Without `columns` there is no curvature. `learn` marks the dials to differentiate in."""
         chain, passes, shares = self.chain(dials, learn), self.problem.passes, self._shares
         reading = chain.reading(theta, self.targets.start, columns is not None)
-        batches, mass = (
-            passes.dense(chain.bank, reading, columns, True, shares),
-            passes.exposure(chain.bank),
-        )
+        batches = passes.dense(chain.bank, reading, columns, True, shares)
+        mass = passes.exposure(chain.bank)
         cost = np.concatenate([passes.costs, chain.costs(mass)])
         for batch, sums in batches:
             for part in sums if shares.size else ():
@@ -95,10 +93,8 @@ class Objective:
         own, corner = theta[rows], problem.columns
         gradient, slope, cross, bend = chain.slopes(sums.level, mass, own)
         if problem.l1:
-            cost, gradient = (
-                cost + problem.l1 * (np.arange(cost.size) >= corner),
-                gradient - problem.l1,
-            )
+            cost = cost + problem.l1 * (np.arange(cost.size) >= corner)
+            gradient = gradient - problem.l1
         value = sums.logs - np.einsum("bf,f->b", own, cost)
         if problem.ridge:
             value -= problem.ridge / 2 * (own[:, corner:] ** 2).sum(axis=1)

@@ -43,10 +43,8 @@ def _sums(stream: Stream, theta: Floats, decay: float) -> tuple[Sums, Floats]:
     """The engine's sums, and the states at the window's start less those at its end."""
     count, size, start, end = len(theta), stream.times.size, stream.starts[0], stream.ends[0]
     width, room = in_vectors(count), 1 + in_vectors(count + 1)
-    lanes, weights = (
-        on_cache_line(3 * width).reshape((3, width)),
-        on_cache_line(6 * count * width).reshape((count, 2, 3, width)),
-    )
+    lanes = on_cache_line(3 * width).reshape((3, width))
+    weights = on_cache_line(6 * count * width).reshape((count, 2, 3, width))
     states = on_cache_line((3 + count) * 3 * width).reshape((3 + count, 3, width))
     index, spans = np.empty((count, count), np.int32), np.zeros((2, 2), np.int64)
     widths, spans[0, 1], spans[1, 1] = np.zeros(count, np.int64), width, 2 * width
@@ -125,21 +123,17 @@ def _profile(stream: Stream, counts: Ints, totals: Floats, grid: Floats, thetas:
     """The gain over Poisson at each log decay. `thetas` is by type and decay, in jumps."""
     n_types, size, duration = counts.size, counts.sum(), stream.ends[0] - stream.starts[0]
     decays, gains, own = np.exp(grid), np.zeros(grid.size), np.empty(grid.size)
-    reads, places, free = (
-        np.empty(size, np.int64),
-        np.empty(size, np.int64),
-        np.zeros(n_types, np.int64),
-    )
+    reads = np.empty(size, np.int64)
+    places = np.empty(size, np.int64)
+    free = np.zeros(n_types, np.int64)
     for i in range(1, n_types):
         free[i] = free[i - 1] + counts[i - 1]
     for n in range(size):
         reads[n] = stream.times.size - size + n
         places[n] = free[stream.types[reads[n]]]
         free[stream.types[reads[n]]] += 1
-    rows, costs = (
-        np.empty((size, n_types, grid.size), np.float32),
-        np.empty((grid.size, n_types + 1)),
-    )
+    rows = np.empty((size, n_types, grid.size), np.float32)
+    costs = np.empty((grid.size, n_types + 1))
     edges = grid_rows(stream, decays, reads, places, rows)
     for g in range(grid.size):
         costs[g, 0] = duration
@@ -147,10 +141,8 @@ def _profile(stream: Stream, counts: Ints, totals: Floats, grid: Floats, thetas:
             costs[g, 1 + j] = max(totals[j] + edges[j, g], 0.0) / decays[g]
     for i in range(n_types):
         if counts[i]:
-            x, start = (
-                np.empty((n_types + 1, counts[i]), np.float32),
-                np.zeros(1) + counts[i] / duration,
-            )
+            x = np.empty((n_types + 1, counts[i]), np.float32)
+            start = np.zeros(1) + counts[i] / duration
             for n in range(counts[i]):
                 x[0, n] = 1.0
             mine = rows[free[i] - counts[i] : free[i]]
@@ -169,16 +161,12 @@ def _fit(stream: Stream, given: float, best: Floats, out: Floats) -> None:
         totals[stream.types[n]] += 1
     if counts.sum() < 20 or not stream.ends[0] > start:
         return
-    (tied, least), span, learn = (
-        gap_statistics(stream),
-        stream.ends[0] - min(start, times[0]),
-        np.isnan(given),
-    )
-    slow, fast, out[TIED] = (
-        -np.log(span),
-        -np.log(min(max(least, 1e-18 * span), span / 2)),
-        tied / times.size,
-    )
+    tied, least = gap_statistics(stream)
+    span = stream.ends[0] - min(start, times[0])
+    learn = np.isnan(given)
+    slow = -np.log(span)
+    fast = -np.log(min(max(least, 1e-18 * span), span / 2))
+    out[TIED] = tied / times.size
     grid = np.empty(int(np.ceil((fast - slow) / np.log(2) - 1e-6)) + 1 if learn else 1)
     for g in range(grid.size):
         grid[g] = slow + g * (fast - slow) / (grid.size - 1) if learn else given

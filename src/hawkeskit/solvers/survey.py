@@ -71,10 +71,8 @@ def _baseline_rows(problem: Problem, reads: Ints) -> Floats:
     if timeline.columns == 1:
         return np.ones((1, reads.size))
     windows = np.searchsorted(stream.bounds, reads, "right") - 1
-    pieces, rows = (
-        timeline.pieces_of(windows, stream.times[reads]),
-        np.zeros((timeline.columns, reads.size)),
-    )
+    pieces = timeline.pieces_of(windows, stream.times[reads])
+    rows = np.zeros((timeline.columns, reads.size))
     np.add.at(
         rows, (timeline.which[pieces], np.arange(reads.size)[:, None]), timeline.value[pieces]
     )

@@ -99,10 +99,8 @@ def _open(source: Any, client: Any) -> tuple[Source, Any]:
     frame = hasattr(source, "to_delayed")
     if frame or client is not None:
         try:
-            cluster, distributed = (
-                import_module("hawkeskit.sources.cluster"),
-                import_module("distributed"),
-            )
+            cluster = import_module("hawkeskit.sources.cluster")
+            distributed = import_module("distributed")
         except ImportError:
             raise InputError(
                 'Dask is not installed. In your clone, run: pip install ".[dask]"'
@@ -172,11 +170,9 @@ def _labels(found: Sequence[Census], letter_case: str | None) -> Labels:
 def _frame(
     found: Sequence[Census], labels: Labels, reader: Reader, edges: list[float | None], gaps: Any
 ) -> Events:
-    clock, start, end = (
-        reader.clock,
-        found[0].first if edges[0] is None else edges[0],
-        found[-1].last if edges[1] is None else edges[1],
-    )
+    clock = reader.clock
+    start = found[0].first if edges[0] is None else edges[0]
+    end = found[-1].last if edges[1] is None else edges[1]
     if found[-1].last > end:
         raise InputError(
             f"Time {clock.show(found[-1].last)} is after end={clock.show(end)}. Raise end."
@@ -195,12 +191,10 @@ def _stored(
 ) -> StoredEvents:
     """Plan the pieces, and join the counts and the samples."""
     found = [census for census in censuses if census]
-    counts, plans, samples, skipped = (
-        np.zeros(frame.n_types, np.int64),
-        list[Plan | None](),
-        [],
-        [frame.gaps],
-    )
+    counts = np.zeros(frame.n_types, np.int64)
+    plans = list[Plan | None]()
+    samples = []
+    skipped = [frame.gaps]
     held, since = np.empty(0, np.int32), found[0].first
     for census in censuses:
         if census is None:
