@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from pytest import approx
 from samples import about, random_model
@@ -79,3 +80,14 @@ def test_a_long_fit_shows_progress_and_stops_on_ctrl_c():
             seen += child.stderr.read1()
         child.send_signal(signal.SIGINT)
         assert b"KeyboardInterrupt" in child.communicate(timeout=60)[1]
+
+
+@pytest.mark.parametrize("text", ["1,0\n1,1\n", ",1,0\n1,1,1\n0,0,1\n"])
+def test_a_mask_file_may_be_labelled(tmp_path, capsys, text):
+    model = hk.Hawkes([1, 1], np.full((2, 2), 0.3), hk.Exponential(2))
+    hk.write_events(model.simulate(500, seed=1), tmp_path / "e.csv")
+    (tmp_path / "mask.csv").write_text(text)
+    files = [str(tmp_path / "e.csv"), "--mask", str(tmp_path / "mask.csv")]
+    assert main(["fit", *files, "--type", "type", "--json"]) == 0
+    found = np.array(json.loads(capsys.readouterr().out)["branching"])
+    assert (found > 0).tolist() == [[True, False], [True, True]]

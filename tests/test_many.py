@@ -105,3 +105,13 @@ def test_a_refit_takes_in_new_types_and_refuses_another_kind_of_model():
     assert hk.fit(events, initial=earlier).log_likelihood == approx(hk.fit(events).log_likelihood)
     with pytest.raises(hk.InputError, match="must have the kernel, link and rank"):
         hk.fit(events, initial=earlier, kernel=hk.PowerLaw())
+
+
+def test_groups_whose_fits_would_use_threads_themselves(model_b):
+    fits = hk.fit_each(model_b.simulate(end=60_000, paths=4, seed=1), threads=2)
+    assert fits["decay"] == approx(2, rel=0.1)
+
+
+def test_a_refit_from_a_quiet_time_still_finds_the_excitation(model_b):
+    events, idle = model_b.simulate(end=3000, seed=1), hk.Hawkes(1.0, 0.0, hk.Exponential(1e9))
+    assert hk.fit(events, initial=idle).log_likelihood == approx(hk.fit(events).log_likelihood)

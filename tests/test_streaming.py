@@ -4,6 +4,8 @@ import json
 import os
 import pickle
 import signal
+import subprocess
+import sys
 import threading
 import time
 import tracemalloc
@@ -215,12 +217,15 @@ def test_partitions_give_the_same_answers(name, client):
 def test_the_command_line_streams_and_uses_a_cluster(client, tmp_path, capsys):
     write_parts(about(20_000, random_model(2)).to_frame(), tmp_path, [3000, 9000])
     values = []
-    for more in ([], ["--stream"], ["--scheduler", client.scheduler.address]):
+    for more in ([], ["--stream"]):
         assert main(["fit", str(tmp_path), "--type", "type", "--json", *more]) == 0
         values.append(json.loads(capsys.readouterr().out)["log_likelihood"])
         assert main(["check", str(tmp_path), "--type", "type", *more]) == 0
         assert "passed" in capsys.readouterr().out
-    assert values == approx([values[0]] * 3, abs=0.01)
+    # In a process of its own, which has no default client.
+    command = [sys.executable, "-m", "hawkeskit", "fit", tmp_path, "--type", "type", "--json"]
+    printed = subprocess.check_output([*command, "--scheduler", client.scheduler.address])
+    assert values == approx([json.loads(printed)["log_likelihood"]] * 2, abs=0.01)
 
 
 def test_killing_a_worker_in_mid_fit_changes_nothing(client, small_sample):
@@ -303,3 +308,15 @@ def test_a_tracker_takes_dates():
     tracker.add("2024-03-02 11:00")
     assert tracker.now == np.datetime64("2024-03-02T11:00")
     assert tracker.intensity("2024-03-02 12:00")[0] == approx(0.5 + np.exp([-2, -3, -4]).sum())
+
+
+def test_what_needs_the_events_in_memory_says_so(tmp_path):
+    dates = pd.Series(pd.date_range("2024-01-01", periods=40, freq="61001ms", tz="UTC"))
+    dates[:20].dt.as_unit("ms").to_frame("time").to_parquet(tmp_path / "1.parquet")
+    later = (dates[20:].dt.as_unit("ns") + pd.Timedelta(7, "ns")).dt.tz_convert("Asia/Tokyo")
+    later.to_frame("time").reset_index(drop=True).to_parquet(tmp_path / "2.parquet")
+    stored = hk.scan_events(tmp_path)
+    assert hk.read_events(tmp_path).end == stored.end == approx(39 * 61.001 + 7e-9, abs=1e-11)
+    for work in (lambda: stored.split(0.5), lambda: hk.make_report(hk.fit(stored))):
+        with pytest.raises(hk.InputError, match="in memory"):
+            work()

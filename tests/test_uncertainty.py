@@ -112,3 +112,12 @@ def test_held_out_scores(link, paths):
     lead = score.log_likelihood - poisson.log_likelihood(test)
     assert score.bits_per_event == approx(lead / len(test) / np.log(2)) and lead > 0
     assert score.to_frame()["log_likelihood"].sum() == approx(score.log_likelihood)
+
+
+@pytest.mark.parametrize("penalty", [hk.L1(1000), hk.Ridge(3000)])
+def test_intervals_do_not_follow_a_penalty(model_b, penalty):
+    events = model_b.simulate(end=3000, seed=1)
+    free, shrunk = hk.fit(events).links(), hk.fit(events, penalty=penalty).links()
+    assert shrunk["lower"] <= shrunk["estimate"] < free["lower"]
+    for column in ("standard_error", "upper"):
+        assert shrunk[column] == approx(free[column], rel=0.01)

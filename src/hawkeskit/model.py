@@ -14,7 +14,7 @@ from hawkeskit.analysis.check import Check, conclude, examine
 from hawkeskit.analysis.forecast import Forecast, backtest, forecast
 from hawkeskit.analysis.streamed import check_stored
 from hawkeskit.arrays import Floats, checked, positive
-from hawkeskit.data.clock import Clock, stated_clock
+from hawkeskit.data.clock import Clock, stated_clock, unit_name
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import Labels, as_label, as_labels, positions
 from hawkeskit.errors import InputError, listing
@@ -309,15 +309,22 @@ class Hawkes:
         return self.process.response(places[str(target)], places[str(source)], spans)
 
     def with_covariates(
-        self, table: Any, *, time: str | None = None, sequence: str | None = None
+        self,
+        table: Any,
+        *,
+        time: str | None = None,
+        sequence: str | None = None,
+        time_unit: str | None = None,
     ) -> "Hawkes":
-        """The same model with other values of its covariates: for new trials, or for the future."""
+        """The same model with other values of its covariates: for new trials, or for the future.
+
+        `time_unit` is that of the table's times, if it is not the model's.
+        """
+        clock = replace(self.clock, time_unit=unit_name(time_unit))
         if not any(isinstance(part, Covariates) for part in self.baseline_parts):
             raise InputError("The model has no covariates.")
         parts = tuple(
-            part.following(table, time, sequence, self.clock)
-            if isinstance(part, Covariates)
-            else part
+            part.following(table, time, sequence, clock) if isinstance(part, Covariates) else part
             for part in self.baseline_parts
         )
         return _from_fields(

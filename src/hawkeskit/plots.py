@@ -14,9 +14,10 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from hawkeskit.analysis.check import Check
 from hawkeskit.analysis.forecast import Forecast
 from hawkeskit.arrays import Array, Floats, Ints
-from hawkeskit.data.clock import Clock, zone_info
+from hawkeskit.data.clock import Clock
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import positions, recode
+from hawkeskit.data.zones import zone_info
 from hawkeskit.fitting.result import Fit
 from hawkeskit.model import Hawkes
 from hawkeskit.tables import cell

@@ -1,6 +1,7 @@
 """Following a model live, at a cost that does not grow with the history."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,7 @@ class Tracker:
     @property
     def now(self) -> Any:
         """The latest time that it knows of, as a number or a date; None before the first."""
-        return self._clock.readings(np.array([self._now]))[0] if self._now > -math.inf else None
+        return self._clock.stamps(np.array([self._now]))[0] if self._now > -math.inf else None
 
     def _frame(self, start: float, end: float) -> Events:
         frame = Events.blank(self.model.labels, self._clock, start, end, (self._sequence,))
@@ -99,7 +100,21 @@ class Tracker:
         )
         if not self._now <= time < math.inf or time == -math.inf:
             raise self._late(name, time)
+        if time - max(self._now, 0.0) > self._longest_step:
+            self._require_dates(name, when)
         return time
+
+    @cached_property
+    def _longest_step(self) -> float:
+        return self._clock.span("step", "10y") if self._clock.dated else math.inf
+
+    def _require_dates(self, name: str, when: Any) -> None:
+        """A number that leaps far ahead is likely an epoch, and would make all that follow late."""
+        if np.asarray(when).dtype.kind in "iuf":
+            origin = self._clock.show(0.0)
+            raise InputError(
+                f"{name} is over 10 years ahead, as numbers count from {origin}. Give a date."
+            )
 
     def _late(self, name: str, time: float) -> InputError:
         if not math.isfinite(time):
@@ -149,6 +164,8 @@ class Tracker:
         at, codes, weights, out = at[order], codes[order], weights[order], np.empty((2, at.size))
         if at[0] < self._now:
             raise self._late("time", at[0])
+        if at[0] - max(self._now, 0.0) > self._longest_step:
+            self._require_dates("time", times)
         edges = np.append(at[0] if self._now == -math.inf else self._now, at)
         if self._steady is None:
             frame = self._frame(edges[0], edges[-1])

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +21,7 @@ from hawkeskit.arrays import whole
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+_POOL_NAME = "hawkeskit"
 _QUIET_SECONDS = 1.0
 _WORTH_A_THREAD_NS = 5e5
 
@@ -100,7 +102,7 @@ def quietly() -> Iterator[None]:
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     # Keyed by process, since a forked child inherits the pool but not its threads.
-    return ThreadPoolExecutor(threads, thread_name_prefix="hawkeskit")
+    return ThreadPoolExecutor(threads, thread_name_prefix=_POOL_NAME)
 
 
 def in_order(
@@ -112,7 +114,9 @@ def in_order(
     Ctrl-C reaches it at once. `cost_ns` is a rough total: small work stays on this thread.
     """
     current = _job.get()
-    if current is None or cost_ns < _WORTH_A_THREAD_NS or len(tasks) == 1:
+    # A task that waited for others on its own pool could wait for ever.
+    nested = threading.current_thread().name.startswith(_POOL_NAME)
+    if current is None or nested or cost_ns < _WORTH_A_THREAD_NS or len(tasks) == 1:
         yield from map(function, tasks)
         return
     pool = _pool(current.threads, os.getpid())

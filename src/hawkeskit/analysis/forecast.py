@@ -14,6 +14,7 @@ from hawkeskit.data.gaps import NO_GAPS
 from hawkeskit.data.labels import named
 from hawkeskit.errors import InputError
 from hawkeskit.parts.baselines.whole import Baseline
+from hawkeskit.parts.distributions import GutenbergRichter
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.methods import Seed, as_events, history_until, seed_number, simulate
 from hawkeskit.simulation.request import Past
@@ -78,6 +79,11 @@ class Forecast(Page):
         if self.paths.marks is None:
             raise InputError("The model has no marks. Fit it with marks= (--marks or --etas).")
         least, paths = checked("levels", levels, signed=True), self.paths
+        law = getattr(self._origin[0].marks, "draw", None)
+        if isinstance(law, GutenbergRichter) and (least < (law.least or 0.0) - 1e-9).any():
+            raise InputError(
+                f"The model has no magnitudes below {law.least:g}. Ask for larger ones."
+            )
         chosen = (paths.sequences[paths.marks >= mark - 1e-9] for mark in least)
         counts = np.column_stack(
             [np.bincount(runs, minlength=paths.n_sequences) for runs in chosen]
@@ -267,6 +273,7 @@ def backtest(
         "upper": upper,
         "covered": covered,
     }
-    return Table(
-        columns, f"Backtest: the {level:.0%} ranges hold {covered.mean():.0%} of the counts", 60
-    )
+    title = f"Backtest: the {level:.0%} ranges hold {covered.mean():.0%} of the counts"
+    if skipped := clear.size - count:
+        title += f"; {skipped} windows that meet a gap are left out"
+    return Table(columns, title, 60)

@@ -127,6 +127,10 @@ def run(arguments: argparse.Namespace) -> int:
         options.check_output(output, arguments.file)
     if arguments.by or arguments.window is not None or arguments.step is not None:
         return _fit_each(arguments)
+    if (arguments.stream or arguments.scheduler) and (
+        used := parts.given(arguments, ("holdout", "bootstrap"))
+    ):
+        raise hk.InputError(f"Streaming does not combine with {used[0]}. Drop one.")
     fit, extra = fit_file(arguments), dict[str, Any]()
     if arguments.output:
         fit.model.save(arguments.output)

@@ -24,6 +24,7 @@ _READING = {
     "gaps": ("FILE", "a table of gaps in observation: from, to"),
     "unit": ("UNIT", "the unit for results: ns, us, ms, s, min, h, d, w or y (dates: s)"),
     "time_unit": ("UNIT", "the unit that a numeric time column is in"),
+    "zone": ("NAME", "where the events happened, such as Europe/Paris: its days and its clocks"),
     "where": ("SQL", "keep only rows that meet a condition, such as 'mag >= 2.5'"),
     "min_count": ("N", "pool types with fewer events than this as 'other'"),
     "date_order": ("ORDER", "dmy, mdy or ymd, where the dates do not show it"),
@@ -144,7 +145,11 @@ def link(arguments: argparse.Namespace) -> Any:
 
 def load(arguments: argparse.Namespace) -> "hk.Hawkes":
     model = hk.load(arguments.model)
-    return model.with_covariates(arguments.covariates) if arguments.covariates else model
+    return (
+        model.with_covariates(arguments.covariates, time_unit=getattr(arguments, "time_unit", None))
+        if arguments.covariates
+        else model
+    )
 
 
 def check_output(output: str | None, *inputs: str | None) -> None:

@@ -1,6 +1,8 @@
 """The options that say which model to fit."""
 
 import argparse
+import csv
+import io
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +21,22 @@ EXTRAS = (
 
 
 def _matrix(text: str) -> Any:
-    """Rows as typed, or as the lines of a file."""
-    if Path(text[:255]).is_file():
-        text = ";".join(Path(text).read_text(encoding="utf-8-sig").replace(";", ",").split())
-    return options.rows(text)
+    """Rows as typed, or as the lines of a file, which may be labelled by type."""
+    if not Path(text[:255]).is_file():
+        return options.rows(text)
+    content = Path(text).read_text(encoding="utf-8-sig").replace(";", ",").strip()
+    if not content:
+        raise argparse.ArgumentTypeError(f"{text} is empty")
+    (_, *across), *rest = filter(None, csv.reader(content.splitlines()))
+    if (
+        len(set(across)) == len(across) == len(rest) > 1
+        and set(across) == {row[0] for row in rest}
+        and all(across)
+    ):
+        import pandas as pd
+
+        return pd.read_csv(io.StringIO(content), index_col=0, converters={0: str})
+    return options.rows(";".join(filter(None, content.splitlines())))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,6 +11,7 @@ from hawkeskit.data.clock import Clock, as_times, require_finite, unit_name
 from hawkeskit.data.gaps import read_gaps
 from hawkeskit.data.labels import Labels, as_label, as_labels, encode, recode, sort_codes
 from hawkeskit.data.windows import guessed_edges, is_per_sequence, window_edges
+from hawkeskit.data.zones import in_zone
 from hawkeskit.errors import InputError, RowError
 
 Coded = tuple[Ints, Labels]
@@ -90,14 +91,16 @@ def assemble(
     marks: ArrayLike | None,
     weights: ArrayLike | None = None,
     gaps: Any = None,
+    zone: str | None = None,
 ) -> dict[str, Any]:
     """The attributes of `Events`."""
     require_finite(columns.times)
     time_unit = unit_name(time_unit)
-    clock = Clock.suited_to(columns.times, columns.zone, unit, time_unit)
+    times, zone = in_zone(columns.times, columns.zone, zone)
+    clock = Clock.suited_to(times, zone, unit, time_unit)
     runs, names = _with_empty_sequences(columns.sequences, start, end)
     fields: dict[str, Any] = {
-        "times": clock.offsets(columns.times, time_unit),
+        "times": clock.offsets(times, time_unit),
         "types": columns.types[0],
         "marks": None if marks is None else checked("marks", marks, signed=True),
         "weights": None if weights is None else checked("weights", weights),

@@ -1,14 +1,14 @@
 """The user's clock: units, an origin, and the way between dates and float64 times."""
 
 import re
-from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats
+from hawkeskit.data.zones import zone_info, zone_name
 from hawkeskit.errors import InputError, RowError
 
 _SECOND = 10**9
@@ -44,21 +44,11 @@ def unit_name(unit: str | None) -> str | None:
     raise InputError(f"Unknown time unit {unit!r}. Use one of {', '.join(NANOSECONDS)}.")
 
 
-def zone_info(zone: str) -> tzinfo:
-    """A time zone from its name or its offset, such as +01:00."""
-    try:
-        if zone[:1] in "+-":
-            return datetime.strptime(zone, "%z").tzinfo or UTC
-        return UTC if zone == "UTC" else ZoneInfo(zone)
-    except (KeyError, ValueError, OSError):
-        raise InputError(f"Unknown time zone {zone!r}. Use a name such as Europe/Paris.") from None
-
-
 def as_times(values: Any) -> tuple[Array, str | None]:
     """Any column of times as numbers, timedelta64 or datetime64 (UTC if zoned), and its zone."""
     dtype = getattr(values, "dtype", None)
     if (zone := getattr(dtype, "tz", None)) is not None:
-        return np.asarray(values.to_numpy(dtype="datetime64[ns]")), _zone_name(zone)
+        return np.asarray(values.to_numpy(dtype="datetime64[ns]")), zone_name(zone)
     if np.ma.is_masked(values):
         raise RowError(int(values.mask.argmax()), "the time is masked. Fill it in or drop the row.")
     array = np.atleast_1d(np.asarray(values))
@@ -71,18 +61,12 @@ def as_times(values: Any) -> tuple[Array, str | None]:
 
     parsed, zone = parse_times([None if item is None else str(item) for item in items])
     if items and (named := getattr(items[0], "tzinfo", None)) is not None:
-        zone = _zone_name(named)
+        zone = zone_name(named)
     return parsed.reshape(array.shape), zone
 
 
 def _is_span_text(when: Any) -> bool:
     return isinstance(when, str) and _SPAN.fullmatch(when) is not None
-
-
-def _zone_name(zone: tzinfo) -> str:
-    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
-        return str(name)
-    return datetime(2000, 1, 1, tzinfo=zone).isoformat()[19:] if zone.utcoffset(None) else "UTC"
 
 
 def require_finite(values: Array) -> None:
@@ -106,12 +90,14 @@ class Clock:
     """What a float64 time means: `unit`s since `origin`.
 
     The origin is a date where the events have dates (in UTC if there is a `zone`), an integer
-    where their numbers are too long for float64, and otherwise None.
+    where their numbers are too long for float64, and otherwise None. `time_unit` is the unit that
+    the events' numbers were given in.
     """
 
     unit: str | None = None
     origin: np.datetime64 | int | None = None
     zone: str | None = None
+    time_unit: str | None = field(default=None, compare=False)
 
     @classmethod
     def suited_to(
@@ -119,6 +105,15 @@ class Clock:
     ) -> "Clock":
         """The clock that keeps every digit of these times, which are in `time_unit` if numbers."""
         unit = unit_name(unit) or time_unit
+        clock = cls._of(values, zone, unit, time_unit)
+        if zone is not None and not clock.dated:
+            raise InputError("A time zone needs dates, or epochs with their time_unit. Drop zone.")
+        return clock
+
+    @classmethod
+    def _of(
+        cls, values: Array, zone: str | None, unit: str | None, time_unit: str | None
+    ) -> "Clock":
         if values.dtype.kind == "m":
             return cls(unit or "s")
         if values.dtype.kind == "M":
@@ -132,9 +127,13 @@ class Clock:
         if time_unit is not None and time_unit != "y":
             low_ns, high_ns = (float(edge) * NANOSECONDS[time_unit] for edge in (low, high))
             if _EPOCH_RANGE_NS[0] < low_ns and high_ns < _EPOCH_RANGE_NS[1]:
-                return cls(unit, _epoch_dates(np.array([low]), time_unit)[0], "UTC")
+                return cls(
+                    unit, _epoch_dates(np.array([low]), time_unit)[0], zone or "UTC", time_unit
+                )
         too_long = values.dtype.kind != "f" and high > 2**53 and low > 0.75 * high
-        return cls(unit, int(low) if too_long and time_unit in (None, unit) else None)
+        return cls(
+            unit, int(low) if too_long and time_unit in (None, unit) else None, None, time_unit
+        )
 
     @property
     def dated(self) -> bool:
@@ -235,6 +234,15 @@ class Clock:
         steps = np.rint(nanoseconds / grain).astype(np.int64) * grain
         return self.origin + steps.astype("timedelta64[ns]")
 
+    def stamps(self, times: Floats) -> Array:
+        """`readings` for a user: if there is a zone, as pandas timestamps that carry it."""
+        if self.zone is None:
+            return self.readings(times)
+        import pandas as pd
+
+        dates = pd.DatetimeIndex(self.readings(times), tz="UTC").tz_convert(zone_info(self.zone))
+        return dates.to_numpy(object)
+
     def length(self, span: float) -> str:
         """A span as text, in the largest unit of which it holds at least one."""
         if self.unit is None:
@@ -251,7 +259,7 @@ class Clock:
             return f"{reading:.15g}" if self.origin is None else str(reading)
         whole, _, fraction = str(reading).partition(".")
         fraction = f".{fraction}".rstrip("0").rstrip(".")
-        if self.zone is None:
+        if self.zone is None or len(whole) != 19:
             return whole.replace("T", " ") + fraction
         moment = datetime.fromisoformat(whole).replace(tzinfo=UTC)
         text = moment.astimezone(zone_info(self.zone)).isoformat(" ")

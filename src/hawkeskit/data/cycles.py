@@ -3,7 +3,8 @@
 import numpy as np
 
 from hawkeskit.arrays import Floats
-from hawkeskit.data.clock import NANOSECONDS, Clock, zone_info
+from hawkeskit.data.clock import NANOSECONDS, Clock
+from hawkeskit.data.zones import zone_info
 from hawkeskit.errors import InputError
 
 MAX_RECURRENCES = 50_000_000

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 
 from hawkeskit.arrays import Array, Floats, Ints, frozen
 from hawkeskit.data.assembly import assemble, columns_from, take
-from hawkeskit.data.clock import Clock, zone_info
+from hawkeskit.data.clock import Clock
 from hawkeskit.data.gaps import NO_GAPS, Windows, cut_windows
 from hawkeskit.data.labels import Labels, decode, positions, recode
+from hawkeskit.data.zones import zone_info
 from hawkeskit.errors import InputError, listing
 
 if TYPE_CHECKING:
@@ -52,7 +53,11 @@ class Events:
     unit
         The unit that results are wanted in. Dates count in seconds by default.
     time_unit
-        The unit that numeric `times`, `start` and `end` are in, if it is not `unit`.
+        The unit that numeric `times` are in, if it is not `unit`. So are numbers in `start`,
+        `end` and `gaps`, and the times of a fit's covariates and steps.
+    zone
+        Where the events happened, such as "Europe/Paris". Days begin at its midnight, and dates
+        with no zone of their own are its local times.
 
     Attributes
     ----------
@@ -99,10 +104,11 @@ class Events:
         weights: ArrayLike | None = None,
         unit: str | None = None,
         time_unit: str | None = None,
+        zone: str | None = None,
     ) -> None:
         columns = columns_from(times, types, sequence, labels)
         options: Any = {"marks": marks, "weights": weights, "unit": unit, "time_unit": time_unit}
-        self._set(**assemble(columns, start=start, end=end, gaps=gaps, **options))
+        self._set(**assemble(columns, start=start, end=end, gaps=gaps, zone=zone, **options))
 
     def _set(self, **fields: Any) -> None:
         for name in _DERIVED:

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from hawkeskit.arrays import Array
+from hawkeskit.data.zones import zone_of
 from hawkeskit.errors import InputError, RowError
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -192,7 +193,4 @@ def _parse_dates(
     dates = days.view("datetime64[D]") + within
     if not zoned[0]:
         return dates, None
-    east = clock["east"][0]
-    if east == 0 or clock["east"].n_unique() > 1:
-        return dates, "UTC"
-    return dates, f"{'-' if east < 0 else '+'}{abs(east) // 60:02}:{abs(east) % 60:02}"
+    return dates, zone_of(dates, clock["east"].to_numpy())

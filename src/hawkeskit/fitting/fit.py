@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 from hawkeskit.arrays import positive, whole
@@ -78,7 +79,8 @@ def fit(
         2e-5, or 0.001 nats for each parameter beyond 50,000 if that is more.
     initial
         An earlier model of the same kind. The fit climbs from it to the nearest optimum, in a
-        few passes, with no search. Further scales that the kernel asks for are searched for.
+        few passes. It searches only for further scales that the kernel asks for, or if the climb
+        finds no excitation.
     engine
         "jax" makes the passes over the events in JAX, on a GPU if it has one.
     ties
@@ -103,11 +105,16 @@ def fit(
         raise InputError("ties='merge' does not combine with marks. Drop one.")
     with job(threads, progress):
         if isinstance(events, StoredEvents):
-            return fit_stored(recipe, events, ties, tick, initial)
-        used, tie_record = settle_ties(events, ties, tick, recipe.seed)
-        if penalty is not None and penalty.strength is None:
-            recipe = replace(recipe, penalty=choose_strength(recipe, used, penalty))
-        return fit_by(recipe, used, tie_record, initial)
+            climb = partial(fit_stored, recipe, events, ties, tick)
+        else:
+            used, tie_record = settle_ties(events, ties, tick, recipe.seed)
+            if penalty is not None and penalty.strength is None:
+                recipe = replace(recipe, penalty=choose_strength(recipe, used, penalty))
+            climb = partial(fit_by, recipe, used, tie_record)
+        found = climb(initial)
+        if initial is not None and found.decay_learned and not found.excitation_found:
+            return max(found, climb(None), key=lambda one: one.log_likelihood)
+        return found
 
 
 def recipe_for(

@@ -28,7 +28,7 @@ from hawkeskit.work import announce, in_order, job, quietly
 _MAX_FITS = 10_000_000
 # Up to this many types, each baseline and branching has a column.
 _LISTED_TYPES = 30
-_A_TASK = 64
+_A_TASK, _LARGE = 64, 200_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,6 +57,7 @@ class _Groups(NamedTuple):
     labels: Labels
     whole: Events | None = None
     spans: Spans | None = None
+    note: str = ""
 
 
 def _named(groups: Mapping[Any, Any]) -> _Groups:
@@ -119,9 +120,14 @@ def _by_window(events: Events, window: Any, step: Any) -> _Groups:
     names = (
         {"group": np.array(events.sequence_labels, object)[runs]} if events.n_sequences > 1 else {}
     )
-    names |= {"start": events.clock.readings(starts), "end": events.clock.readings(ends)}
+    names |= {"start": events.clock.stamps(starts), "end": events.clock.stamps(ends)}
+    unused = np.ones(events.times.size, bool)
+    for low, high in zip(np.searchsorted(keys, runs + 1j * starts), highs, strict=True):
+        unused[low:high] = False
+    left = np.count_nonzero(unused[events.scored()])
+    note = f". {left:,} events are in no whole window, and were left out." * bool(left)
     return _Groups(
-        names, get, events.labels, events, Spans(*map(frozen, (lows, highs, starts, ends)))
+        names, get, events.labels, events, Spans(*map(frozen, (lows, highs, starts, ends))), note
     )
 
 
@@ -220,9 +226,10 @@ def fit_each(
         thetas, results = _compiled(groups, count, options)
         quick = ~np.isnan(results[:, small.LOG_DECAY])
         table = _quick_columns(groups, thetas, results, quick)
-        for k, found in zip(
-            rest := np.flatnonzero(~quick).tolist(), in_order(run, rest), strict=True
-        ):
+        rest = np.flatnonzero(~quick).tolist()
+        # Large fits use every thread themselves.
+        each = map if table["events"].max() > _LARGE else in_order
+        for k, found in zip(rest, each(run, rest), strict=True):
             if isinstance(found, str):
                 errors[k] = found
                 continue
@@ -245,7 +252,7 @@ def fit_each(
         )
 
     failed = np.count_nonzero(errors != "")
-    title = f"{count:,} fits" + f", of which {failed:,} failed" * bool(failed)
+    title = f"{count:,} fits" + f", of which {failed:,} failed" * bool(failed) + groups.note
     ordered = dict(sorted(table.items(), key=lambda column: "[" in column[0]))
     return Fits(groups.names | ordered | {"error": errors}, title, _build=build)
 

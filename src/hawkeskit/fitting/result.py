@@ -125,7 +125,14 @@ class Fit:
         if self.model.rank is not None:
             return self.bootstrap(30, seed=0)
         with job():
-            return from_information(self.model, self.recipe, self.problem(), self.excitation_found)
+            known = self.recipe, self.problem(), self.excitation_found
+            errors = from_information(self.model, *known)
+            if not (self.penalty and self.penalty.strength):
+                return errors
+            # A penalty shrinks the estimates, which intervals must not follow.
+            plain_recipe, events = replace(self.recipe, penalty=None), self.events
+            free = solve(plain_recipe, known[1], events.labels, events.clock, self.model).model
+            return from_information(free, *known).beside(errors)
 
     def bootstrap(self, samples: int = 100, seed: Seed = None) -> Uncertainty:
         """Standard errors and intervals from refitting simulations of the fitted model."""

@@ -1,6 +1,6 @@
 """How sure a fit is: standard errors and intervals, however they were found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,6 +79,17 @@ class Uncertainty:
     # The logs of the kernel's parameters, then the marks' exponent if they have one.
     dials: Spread
     radius: Spread | None
+
+    def beside(self, other: "Uncertainty") -> "Uncertainty":
+        """These centres and errors, with the other's model and estimates."""
+        changes: dict[str, Any] = {
+            name: own._replace(estimate=getattr(other, name).estimate)
+            for name, own in vars(self).items()
+            if isinstance(own, Spread) and name != "radius"
+        }
+        value = np.array([other.model.spectral_radius])
+        radius = self.radius and self.radius._replace(estimate=value)
+        return replace(self, model=other.model, radius=radius, **changes)
 
     @property
     def baseline(self) -> Floats:

@@ -61,13 +61,15 @@ def parquet_column(paths: Sequence[Path], name: str, data: bytes | None = None) 
         raise InputError(
             f"The column {name!r} is {first.dtype} in one file and {odd.pop()} in another."
         )
+    if isinstance(first.dtype, pl.Datetime) and any(p.dtype != first.dtype for p in rest):
+        return pl.concat([p.cast(pl.Datetime("ns", first.dtype.time_zone)) for p in (first, *rest)])
     return pl.concat([p.to_frame() for p in (first, *rest)], how="vertical_relaxed").to_series()
 
 
 def _kind(column: pl.Series) -> Any:
     """Columns of one kind can be joined with nothing lost."""
     kind = column.dtype
-    return "number" if kind.is_numeric() else (type(kind), getattr(kind, "time_zone", None))
+    return "number" if kind.is_numeric() else (type(kind), not getattr(kind, "time_zone", None))
 
 
 def arrow_table(path: Path, data: bytes) -> pl.DataFrame:

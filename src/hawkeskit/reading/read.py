@@ -35,6 +35,7 @@ def read_events(
     mark: str | int | None = None,
     unit: str | None = None,
     time_unit: str | None = None,
+    zone: str | None = None,
     where: str | None = None,
     min_count: int | None = None,
     labels: Iterable[Any] | None = None,
@@ -60,7 +61,7 @@ def read_events(
         As for `Events`, or the name of a column that holds each sequence's own.
     gaps
         As for `Events`, or a file with a row for each gap: its start, then its end.
-    unit, time_unit, labels
+    unit, time_unit, zone, labels
         As for `Events`.
     where
         An SQL condition that rows must meet, such as "mag >= 2.5 and net = 'ak'".
@@ -90,19 +91,21 @@ def read_events(
         table, parse = _selected(whole_table, where, date_order)
         try:
             found = {role: cols.find_columns(table, names[role], role) for role in roles}
-            times, zone = _times(table, found, parse)
+            times, own_zone = _times(table, found, parse)
             if times.dtype.kind in "iu" and time_unit is None:
                 times = cols.compact_dates(times, date_order)
             if isinstance(gaps, str | os.PathLike):
                 gaps = read_gap_table(gaps, date_order, times)
-            columns = Columns(times, zone, *_codes(table, found, letter_case))
+            columns = Columns(times, own_zone, *_codes(table, found, letter_case))
             columns = columns._replace(types=_types(table, columns.types, min_count, labels))
             marks = [
                 cols.as_numbers(table.column(at), "mark", table.decimal) for at in found["mark"]
             ]
             start, end = (_edge(table, edge, columns, date_order) for edge in (start, end))
             options: Any = {"start": start, "end": end, "unit": unit, "time_unit": time_unit}
-            fields = assemble(columns, gaps=gaps, marks=marks[0] if marks else None, **options)
+            fields = assemble(
+                columns, gaps=gaps, zone=zone, marks=marks[0] if marks else None, **options
+            )
         except RowError as error:
             raise InputError(f"Row {table.row_number(error.index)}: {error.problem}") from None
     return Events.from_fields(**fields, notes=table.notes)

@@ -53,10 +53,12 @@ def read_covariates(
         ]
         times = None if when is None else _times(table, when)
         numbers = times if isinstance(times, np.ndarray) and times.dtype.kind in "iuf" else 0
-        if clock.dated and np.min(numbers) > 3e8:
+        if clock.dated and not clock.time_unit and np.min(numbers) > 3e8:
             raise InputError("The events have dates, so give the covariates' times as dates too.")
         runs = None if run is None else cols.as_codes([table.column(run)], "sequence", "keep")
-        offsets = None if times is None else clock.read("the covariates' time", times)
+        offsets = (
+            None if times is None else clock.read("the covariates' time", times, clock.time_unit)
+        )
         return names, np.column_stack(values), offsets, runs
 
 

@@ -22,9 +22,9 @@ def as_frame(columns: dict[str, Array], clock: Clock) -> pl.DataFrame:
     if clock.zone is None:
         return frame
     zone = "UTC" if clock.zone[0] in "+-" else clock.zone
-    return frame.with_columns(
-        pl.col(pl.Datetime).dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
-    )
+    naive = pl.selectors.datetime(time_zone=None)
+    frame = frame.with_columns(naive.dt.replace_time_zone("UTC"))
+    return frame.with_columns(pl.selectors.datetime().dt.convert_time_zone(zone))
 
 
 def write_text(frame: pl.DataFrame, file: IO[bytes] | gzip.GzipFile, separator: str = ",") -> None:

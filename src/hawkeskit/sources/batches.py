@@ -11,6 +11,7 @@ from hawkeskit.data.assembly import Coded
 from hawkeskit.data.clock import Clock, require_finite
 from hawkeskit.data.gaps import read_gaps
 from hawkeskit.data.labels import Labels
+from hawkeskit.data.zones import in_zone
 from hawkeskit.errors import InputError, RowError
 from hawkeskit.reading import columns as cols
 from hawkeskit.reading.selection import rows_where
@@ -38,6 +39,7 @@ class Reader(NamedTuple):
     date_order: str | None
     letter_case: str | None
     time_unit: str | None
+    zone: str | None
     clock: Clock
 
     def raw(self, table: Any) -> tuple[Any, Array, str | None, Ints | None]:
@@ -51,12 +53,15 @@ class Reader(NamedTuple):
             return table, np.empty(0), None, rows
         try:
             columns = [pl.Series(table.column(name)) for name in self.time]
-            return table, *cols.as_time_array(columns, self.date_order, None), rows
+            times, own = cols.as_time_array(columns, self.date_order, None)
+            return table, *in_zone(times, own, self.zone), rows
         except RowError as error:
             raise _placed(error, rows) from None
 
     def __call__(self, table: Any) -> Batch:
-        kept, times, _, rows = self.raw(table)
+        kept, times, zone, rows = self.raw(table)
+        if self.clock.zone and self.clock.zone[0] in "+-" and zone not in (None, self.clock.zone):
+            raise InputError("The dates' offset from UTC changes. Give their zone (--zone).")
         types: Coded = np.zeros(times.size, np.int32), (0,) * bool(times.size)
         try:
             require_finite(times)

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 from dask.delayed import delayed
-from distributed import wait
 
 from hawkeskit.arrays import Floats
 from hawkeskit.data.events import Events
@@ -63,6 +62,13 @@ def _work(work: _Whole, piece: Piece, states: _Whole) -> Any:
 
 def _merged(merge: Merge, *results: Any) -> Any:
     return reduce(merge, results)
+
+
+def _wait(futures: Sequence[Any], timeout: float | None = None) -> None:
+    # `distributed.wait` works only with the default client.
+    for future in futures:
+        if not future.done():
+            future.exception(timeout)
 
 
 def _task(function: Any, *arguments: Any) -> Any:
@@ -140,13 +146,13 @@ class ClusterParts:
         """Results of tasks that are bound to the workers that hold the pieces, lest Dask move a
         piece to an idle one. If one of those dies, they are submitted anew."""
         while True:
-            wait(self.pieces)
+            _wait(self.pieces)
             held = self.client.who_has(self.pieces)
             holders = [held[piece.key][:1] for piece in self.pieces]
             futures, needed = submit(holders), set().union(*holders)
             while True:
                 with suppress(TimeoutError):
-                    wait(futures, timeout=1)
+                    _wait(futures, timeout=1)
                     return self.client.gather(futures)
                 if not needed <= set(self.client.nthreads()):
                     break

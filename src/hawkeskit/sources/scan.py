@@ -39,6 +39,7 @@ def scan_events(
     gaps: Any = None,
     unit: str | None = None,
     time_unit: str | None = None,
+    zone: str | None = None,
     where: str | None = None,
     labels: Iterable[Any] | None = None,
     date_order: str | None = None,
@@ -64,7 +65,7 @@ def scan_events(
     names = [[head.names[at] for at in group] for group in (times, types, columns_in(head, where))]
     parts = parts_for(list(dict.fromkeys(name for group in names for name in group)))
     reader = Reader(
-        names[0], names[1], where, date_order, letter_case, unit_name(time_unit), Clock()
+        names[0], names[1], where, date_order, letter_case, unit_name(time_unit), zone, Clock()
     )
     with job():
         try:

@@ -13,6 +13,17 @@ from hawkeskit.data.labels import Labels, positions, recode
 from hawkeskit.errors import InputError
 
 
+class _NotInMemoryError(InputError, AttributeError):
+    """For what only `Events` has."""
+
+
+def _refusal(purpose: str) -> str:
+    return (
+        f"{purpose} needs the events in memory, and these are streamed. "
+        "Read them, or a part of them, with read_events."
+    )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class StoredEvents:
     """One sequence of events in Parquet files or on a Dask cluster, from `scan_events`.
@@ -34,6 +45,11 @@ class StoredEvents:
     sample: Events
 
     n_sequences = 1
+
+    def __getattr__(self, name: str) -> Any:
+        if name[0] != "_" and (hasattr(Events, name) or name in Events.__annotations__):
+            raise _NotInMemoryError(_refusal("This"))
+        raise AttributeError(name)
 
     def __len__(self) -> int:
         return int(self.counts.sum())
@@ -107,8 +123,5 @@ def _relabel_piece(labels: Labels, piece: Any) -> Any:
 
 def in_memory(events: Any, purpose: str) -> Events:
     if isinstance(events, StoredEvents):
-        raise InputError(
-            f"{purpose} needs the events in memory, and these are streamed. "
-            "Read them, or a part of them, with read_events."
-        )
+        raise InputError(_refusal(purpose))
     return events

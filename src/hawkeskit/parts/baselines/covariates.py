@@ -34,8 +34,8 @@ class Covariates(Part):
     Parameters
     ----------
     table
-        A file, a data frame or a dict of columns: times, in the events' clock; or sequences; or
-        both; and one column for each covariate.
+        A file, a data frame or a dict of columns: times, given as the events' were; or sequences;
+        or both; and one column for each covariate.
     time, sequence
         The names of those columns, unless they are "time" and "sequence".
     lags

@@ -43,10 +43,10 @@ def _count(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-def _span(given: Any, clock: Clock, events: Events | None) -> Floats | None:
+def _span(given: Any, clock: Clock, events: Events | None, unit: str | None) -> Floats | None:
     if given is None:
         return None if events is None else np.array([events.start, events.end])
-    span = clock.read("span", given)
+    span = clock.read("span", given, unit)
     if span.shape != (2,) or not span[0] < span[1]:
         raise InputError(f"span is {given!r}. Give a start and a later end.")
     return span
@@ -64,6 +64,10 @@ class _Shape(Part):
             if rates.ndim != 2 or not rates.size:
                 raise InputError(f"rates has shape {rates.shape}. Give a row for each type.")
             self.__dict__["rates"] = rates
+
+    def _unit(self, clock: Clock) -> str | None:
+        """That of the part's times: the events' own, unless the part comes from a model."""
+        return clock.time_unit if self.rates is None else None
 
     def _table(self) -> tuple[Ints, Floats]:
         raise NotImplementedError
@@ -124,9 +128,9 @@ class Steps(_Shape):
             _count("The number of steps", self.count)
 
     def settled(self, clock: Clock, events: Events | None) -> "Steps":
-        span = _span(self.span, clock, events)
+        span = _span(self.span, clock, events, unit := self._unit(clock))
         if self.count is None:
-            at = np.unique(clock.read("at", self.at)) if np.size(self.at) else np.empty(0)
+            at = np.unique(clock.read("at", self.at, unit)) if np.size(self.at) else np.empty(0)
         elif span is None:
             raise InputError("In a model, Steps needs the times of its changes: give at or span.")
         else:
@@ -177,7 +181,7 @@ class Trend(_Shape):
         _count("pieces", self.pieces)
 
     def settled(self, clock: Clock, events: Events | None) -> "Trend":
-        if (span := _span(self.span, clock, events)) is None:
+        if (span := _span(self.span, clock, events, self._unit(clock))) is None:
             raise InputError("In a model, Trend needs its span, as in span=(0, 1000).")
         return replace(self, span=span)
 
