@@ -49,7 +49,7 @@ def _measure(name, pipe):
         """The least of a few runs, since the first also loads compiled code."""
         times = []
         try:
-            while not times or sum(times) < (2 if len(times) == 1 else 0.1):
+            while not times or sum(times) < (1 if len(times) == 1 else 0.05):
                 began, result = time.perf_counter(), work()
                 times.append(time.perf_counter() - began)
         except hk.InputError:

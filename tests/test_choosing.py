@@ -160,3 +160,9 @@ def test_the_command_line_reaches_every_part(tmp_path, capsys, monkeypatch):
         capsys.readouterr()
     assert main(["fit", "e.csv", "--auto", "--scales", "2"]) == 2
     assert "does not take --scales" in capsys.readouterr().err
+
+
+def test_many_types_with_few_events_get_a_rank():
+    u, v = np.random.default_rng(0).gamma(0.3, size=(2, 60, 2))
+    truth = hk.Hawkes(np.full(60, 0.02), kernel=hk.Exponential(2.0), u=u / u.sum(axis=0), v=v)
+    assert hk.choose(truth.simulate(end=3000, seed=1)).model.rank in (1, 2)

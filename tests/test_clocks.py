@@ -35,7 +35,7 @@ def test_offsets_that_change_give_the_local_day(mornings, tmp_path):
 def test_a_zone_places_local_times_and_epochs(mornings, tmp_path):
     night = ["2024-11-03 01:30", "2024-11-03 01:50", "2024-11-03 01:10", "2024-11-03 02:00"]
     assert hk.Events(night, unit="min", zone=NEW_YORK).times.tolist() == [0, 20, 40, 90]
-    for unclear in (night[:1], ["2024-03-10 02:30"]):
+    for unclear in (night[:1], [night[0]] * 2, [f"{night[0]}:01", night[0]], ["2024-03-10 02:30"]):
         with pytest.raises(hk.InputError, match="twice or never"):
             hk.Events(unclear, zone=NEW_YORK)
     with pytest.raises(hk.InputError, match="needs dates"):
@@ -47,6 +47,29 @@ def test_a_zone_places_local_times_and_epochs(mornings, tmp_path):
     for read in (hk.read_events, hk.scan_events):
         events = read(tmp_path / "e.parquet", time_unit="ms", unit="h", zone=NEW_YORK)
         assert not hk.fit(events, baseline=hk.Periodic("1d")).excitation_found
+
+
+@pytest.mark.parametrize("zone", [None, NEW_YORK])
+def test_conditions_are_on_the_local_clock(zone):
+    table = {"time": [f"2024-11-05 {hour:02}:00:00-05:00" for hour in range(8, 12)]}
+    assert len(hk.read_events(table, zone=zone, where="time >= '2024-11-05 09:30:00'")) == 2
+    assert len(hk.read_events(table, zone=zone, where="hour(time) = 9")) == 1
+
+
+def test_a_model_with_a_zone_reads_dates_without_one_as_local():
+    steps = hk.Steps(at=["2024-03-01 12:00"], rates=[1, 2])
+    model = hk.Hawkes(steps, 0, hk.Exponential(1), unit="h", origin="2024-03-01 09:00-05:00")
+    events = hk.Events(["2024-03-01 11:00", "2024-03-01 13:00"], unit="h")
+    assert model.intensity(events).ravel().tolist() == [1, 2]
+
+
+def test_an_event_where_the_window_meets_a_gap():
+    options = {"gaps": [(5, 10), (15, 20)], "end": 25}
+    events = hk.Events([5, 11, 12, 14, 21, 23], **options)
+    fit = hk.fit(events, baseline=hk.Periodic(10, 2), mask=False)
+    assert fit.log_likelihood == approx(6 * np.log(0.6) - 6) == fit.model.log_likelihood(events)
+    with pytest.raises(hk.InputError, match="never observed"):
+        hk.fit(hk.Events([1, 2, 4, 10], gaps=[(5, 10)]), baseline=hk.Periodic(10, 2))
 
 
 def test_dates_that_come_back_can_be_given_again(mornings, tmp_path):

@@ -11,7 +11,8 @@ from hawkeskit.errors import InputError, RowError
 # Tried first, so that of zones with the same rules a well-known one is named.
 _USUAL = (
     "America/New_York America/Chicago America/Denver America/Los_Angeles America/Anchorage "
-    "Europe/London Europe/Paris Europe/Athens Australia/Sydney Pacific/Auckland"
+    "Europe/London Europe/Paris Europe/Athens Australia/Sydney Pacific/Auckland "
+    "America/Halifax America/Mexico_City America/Santiago America/Sao_Paulo Asia/Jerusalem"
 )
 
 
@@ -70,13 +71,26 @@ def in_zone(times: Array, own: str | None, zone: str | None) -> tuple[Array, str
     import pandas as pd
 
     wall = pd.DatetimeIndex(times)
-    placed = wall.tz_localize(local, ambiguous="NaT", nonexistent="NaT")
-    if (unclear := placed.isna() & ~wall.isna()).any():
-        try:
-            # The order of the rows tells the two rounds of a repeated hour apart.
-            placed = wall.tz_localize(local, ambiguous="infer")
-        except Exception:  # the class depends on the version of pandas
-            row = int(unclear.argmax())
-            problem = f"{wall[row]} came twice or never in {zone}, as the clocks changed."
-            raise RowError(row, f"{problem} Write the times with their offsets.") from None
-    return placed.tz_convert(None).to_numpy(), str(zone)
+    first, second = (
+        wall.tz_localize(local, ambiguous=np.full(wall.size, early), nonexistent="NaT")
+        .tz_convert(None)
+        .to_numpy()
+        for early in (True, False)
+    )
+    unclear, placed = np.isnat(first) & ~np.isnat(times), first.copy()
+    twice = np.flatnonzero((first != second) & ~np.isnat(first))
+    # The order of the rows tells the two rounds of a repeated hour apart, by one clear step back.
+    twice = twice if times.size and times[0] <= times[-1] else twice[::-1]
+    days = times[twice].astype("datetime64[D]")
+    for rows in (twice[days == day] for day in np.unique(days)):
+        steps = np.diff(times[rows]) / np.timedelta64(1, "s")
+        if np.count_nonzero(steps < 0) == 1 and steps.min() < -60:
+            later = rows[steps.argmin() + 1 :]
+            placed[later] = second[later]
+        else:
+            unclear[rows] = True
+    if unclear.any():
+        row = int(unclear.argmax())
+        problem = f"{wall[row]} came twice or never in {zone}, as the clocks changed."
+        raise RowError(row, f"{problem} Write the times with their offsets.")
+    return placed, str(zone)

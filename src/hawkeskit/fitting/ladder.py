@@ -23,12 +23,14 @@ from hawkeskit.parts.kernels import Exponential, FreeForm
 from hawkeskit.parts.links import Linear, ReLU
 from hawkeskit.parts.marks import Marks
 from hawkeskit.parts.powerlaw import PowerLaw
+from hawkeskit.solvers.factors import Structure
 from hawkeskit.sources.stored import in_memory
 from hawkeskit.tables import Table
 from hawkeskit.work import job
 
 # A day in days, hours, minutes, seconds and milliseconds, for times whose unit is not known.
 _DAYS = (1.0, 24.0, 1440.0, 86_400.0, 86_400_000.0)
+_MANY_TYPES = 20
 _MOST_SCALES, _FEW_TYPES, _EVENTS_A_PARAMETER = 6, 30, 5
 
 
@@ -42,6 +44,7 @@ def _name(fit: Fit) -> str:
         words = [f"a decay per {kernel.per}"]
     else:
         words = [f"{kernel.n_terms} scale{'s' * (kernel.n_terms > 1)}"]
+    words += [f"rank {model.rank}"] * bool(model.rank)
     words += [model.link.name] * (not model.process.linear)
     words += [f"{model.marks.rule} marks"] if model.marks else []
     return ", ".join([*words, *(part.describe(model.clock) for part in model.baseline_parts)])
@@ -63,6 +66,7 @@ class _Ladder:
             (
                 recipe.kernel,
                 recipe.link,
+                recipe.structure,
                 recipe.marks,
                 recipe.baseline.parts,
                 recipe.branching is None or recipe.branching.any(),
@@ -76,9 +80,12 @@ class _Ladder:
                 return None
             levels = sum(recipe.baseline.settled(events.clock, events).partitions())
             links = events.n_types * recipe.kernel.n_terms if recipe.structure is None else 0
-            if len(self.fits) < 2 or _EVENTS_A_PARAMETER * events.n_types * (levels + links) <= len(
-                events
-            ):
+            # The first model, and its rival with no excitation, are tried however few the events.
+            needed = not self.fits or (
+                recipe.baseline is self.fits[0].recipe.baseline
+                and not recipe.free_links(events.n_types).any()
+            )
+            if needed or _EVENTS_A_PARAMETER * events.n_types * (levels + links) <= len(events):
                 self._tried[key] = fit_by(recipe, events, self._ties, initial)
         return self._tried[key]
 
@@ -132,6 +139,19 @@ def _families(events: Events) -> Iterator[list[list[Part]]]:
         )
     if not (trials and alike):
         yield [[Trend(pieces) for pieces in (1, 3, 8, 20)], [Steps(2**k) for k in range(1, 6)]]
+
+
+def _best_structure(ladder: _Ladder, recipe: Recipe) -> Fit:
+    """One scale. Many types may have too few events for a dense matrix, and enough for factors."""
+    events, count = ladder.events, ladder.events.n_types
+    if recipe.structure is None and count >= _MANY_TYPES and len(events) < 100 * count**2:
+        ranks = [Structure(rank, False, True) for rank in (1, 2, 4, 8, 16) if 4 * rank < count]
+        if first := ladder.fit(recipe, structure=ranks[0]):
+            best = ladder.climb(first, ({"structure": rank} for rank in ranks[1:]), 1)
+            return ladder.climb(best, [{"structure": None}], 1)
+    plain = ladder.fit(recipe)
+    assert plain is not None
+    return plain
 
 
 def _best_baseline(ladder: _Ladder, start: Fit) -> Fit:
@@ -226,8 +246,7 @@ def choose(
     with job(threads, progress), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         ladder = _Ladder(*settle_ties(events, ties, tick, recipe.seed))
-        plain = ladder.fit(recipe)
-        assert plain is not None
+        plain = _best_structure(ladder, recipe)
         null: dict[str, Any] = {
             "branching": np.broadcast_to(nothing, (1, events.n_types, events.n_types)),
             "structure": None,

@@ -134,6 +134,7 @@ class Recipe:
         return self.posed(engine(events, schedule.timeline(events)), schedule, weigher)
 
     def posed(self, passes: Passes, schedule: Baseline, weigher: Weigher | None = None) -> Problem:
+        _require_exposure(passes)
         strength, levels = getattr(self.penalty, "strength", None) or 0.0, None
         if self.holds_baseline and schedule.parts:
             levels = schedule.levels(not self.linear)
@@ -175,6 +176,23 @@ class Recipe:
         if self.branching is None:
             return np.broadcast_to(True, (n_types, n_types))
         return np.isnan(self.branching).any(axis=0)
+
+
+def _require_exposure(passes: Passes) -> None:
+    """An event at a level that is never observed for any time would have no limit to its rate."""
+    timeline, stream = passes.timeline, passes.stream
+    if timeline.columns == 1 or passes.costs.all():
+        return
+    for w in np.flatnonzero((stream.starts == stream.ends) & (np.diff(stream.bounds) > 0)):
+        piece, scored = (
+            timeline.firsts[w],
+            stream.times[stream.bounds[w + 1] - 1] == stream.starts[w],
+        )
+        if scored and not passes.costs[timeline.which[piece][timeline.value[piece] > 0]].all():
+            raise InputError(
+                f"The event at {passes.events.clock.show(stream.starts[w])} lies where the window "
+                "meets a gap, in a part of the baseline that is never observed. Give start and end."
+            )
 
 
 def known_values(name: str, given: Any, shape: tuple[int, ...], signed: bool) -> Floats:

@@ -88,10 +88,10 @@ def read_events(
     with opened(
         source, Format(wanted, separator, decimal, encoding, sheet), "events"
     ) as whole_table:
-        table, parse = _selected(whole_table, where, date_order)
+        table, parse = _selected(whole_table, where, date_order, zone)
         try:
             found = {role: cols.find_columns(table, names[role], role) for role in roles}
-            times, own_zone = _times(table, found, parse)
+            times, own_zone = _times(table, found, parse, zone)
             if times.dtype.kind in "iu" and time_unit is None:
                 times = cols.compact_dates(times, date_order)
             if isinstance(gaps, str | os.PathLike):
@@ -118,7 +118,7 @@ def listed(names: Names) -> list[str]:
 
 
 def _selected(
-    table: Source, where: str | None, date_order: str | None
+    table: Source, where: str | None, date_order: str | None, zone: str | None
 ) -> tuple[Source, TimeParser]:
     """The rows that meet the condition, and how to read times from their columns."""
 
@@ -127,7 +127,7 @@ def _selected(
 
     if where is None:
         return table, partial(parse, table)
-    rows, note = rows_where(table, where, date_order)
+    rows, note = rows_where(table, where, date_order, zone)
     numbers = rows + 1 if table.rows is None else table.rows[rows]
     notes = (*table.notes, note)
     kept = Source(table.names, lambda at: table.column(at)[rows], numbers, table.decimal, notes)
@@ -144,7 +144,7 @@ def _selected(
 
 
 def _times(
-    table: Source, found: dict[str, list[int]], parse: TimeParser
+    table: Source, found: dict[str, list[int]], parse: TimeParser, given_zone: str | None
 ) -> tuple[Array, str | None]:
     clock = found["time"]
     if not clock:
@@ -152,6 +152,16 @@ def _times(
         if len(table.names) > 1:
             table.notes += (f"The times are from column {table.names[clock[0]]!r}.",)
     times, zone = parse(clock)
+    if (
+        not given_zone
+        and zone
+        and zone[0] not in "+-"
+        and zone != "UTC"
+        and table.column(clock[0]).dtype == pl.String
+    ):
+        table.notes += (
+            f"The dates' offsets are those of {zone}. If that is not the place, give zone.",
+        )
     if times.dtype.kind == "m" and not found["sequence"]:
         cols.require_single_day(table, clock[0])
         cols.require_no_midnight(times)

@@ -6,6 +6,7 @@ import polars as pl
 from hawkeskit.arrays import Ints
 from hawkeskit.data.assembly import Coded
 from hawkeskit.data.spelling import parse_numbers, parse_times
+from hawkeskit.data.zones import zone_info
 from hawkeskit.errors import InputError, listing
 from hawkeskit.reading.columns import find_column
 from hawkeskit.reading.sources import Source
@@ -13,23 +14,39 @@ from hawkeskit.reading.sources import Source
 POOLED = "other"
 
 
-def _comparable(column: pl.Series, decimal: str | None, date_order: str | None) -> pl.Series:
+def _local(dates: pl.Series, zone: str | None) -> pl.Series:
+    """Dates that have a zone, on the clock of this one."""
+    if zone is None:
+        return dates
+    if zone[0] in "+-":  # which Polars does not take
+        return dates.dt.convert_time_zone("UTC").dt.replace_time_zone(None) + zone_info(
+            zone
+        ).utcoffset(None)
+    return dates.dt.convert_time_zone(zone)
+
+
+def _comparable(
+    column: pl.Series, decimal: str | None, date_order: str | None, zone: str | None
+) -> pl.Series:
     """Text as numbers or dates where all of it is; codes such as 007 stay text."""
     if column.dtype != pl.String:
-        return column
+        return _local(column, zone) if getattr(column.dtype, "time_zone", None) else column
     text = column.str.strip_chars().replace("", None)
     known = text.set(text.str.contains(r"(?i)^(na|nan|null|n/a)$").fill_null(False), None)
     numbers = parse_numbers(known, decimal)
     if numbers.null_count() == known.null_count() < len(known):
         return text if text.str.contains(r"^0\d+$").any() else numbers
     try:
-        dates = parse_times(known.drop_nulls(), date_order=date_order)[0]
+        dates, own = parse_times(known.drop_nulls(), date_order=date_order)
     except InputError:
         return text
     if dates.dtype.kind != "M":
         return text
     blank = pl.Series(dates).clear(len(known))
-    return blank.scatter(known.is_not_null().arg_true(), pl.Series(dates))
+    found = blank.scatter(known.is_not_null().arg_true(), pl.Series(dates))
+    if own is None or (zone or own) == "UTC":
+        return found
+    return _local(found.dt.replace_time_zone("UTC"), zone or own)
 
 
 def columns_in(source: Source, condition: str | None) -> list[int]:
@@ -44,7 +61,7 @@ def columns_in(source: Source, condition: str | None) -> list[int]:
 
 
 def rows_where(
-    source: Source, condition: str, date_order: str | None, required: bool = True
+    source: Source, condition: str, date_order: str | None, zone: str | None, required: bool = True
 ) -> tuple[Ints, str]:
     """The rows that meet an SQL condition, and a note that counts the rest."""
     example = "Write SQL, with text in single quotes, such as: mag >= 2.5 and net = 'ak'."
@@ -53,7 +70,7 @@ def rows_where(
         columns = {}
         for name in test.meta.root_names():
             column = source.column(find_column(source, name, "where"))
-            columns[name] = _comparable(column, source.decimal, date_order)
+            columns[name] = _comparable(column, source.decimal, date_order, zone)
         verdict = (
             pl.DataFrame(columns).sql(f"select ({condition}) as verdict from self").to_series()
         )

@@ -50,6 +50,8 @@ def _finding(fit: Fit, check: Check, links: int) -> str:
     model = fit.model
     if not fit.converged:
         return "The fit did not converge, so nothing below should be relied on."
+    if not fit.excites and not check.passed:
+        return "No model with excitation did better for its size, but this one is rejected too."
     if not links and not fit.excitation_found:
         return "No excitation was found: the events show no more dependence than chance would give."
     if not check.passed:

@@ -47,7 +47,7 @@ class Reader(NamedTuple):
         table, rows = _as_arrow(table), None
         if self.where is not None and table.num_rows:
             source = Source(table.column_names, lambda at: pl.Series(table.column(at)))
-            rows = rows_where(source, self.where, self.date_order, required=False)[0]
+            rows = rows_where(source, self.where, self.date_order, self.zone, required=False)[0]
             table = table.take(rows)
         if not table.num_rows:
             return table, np.empty(0), None, rows

@@ -149,7 +149,9 @@ class Covariates(Part):
         value, layers = self._shares().reshape(rows.runs.size, -1), []
         for k, lag in enumerate(self.lags):
             keys = rows.runs + 1j * (times + lag)
-            windows, places_, opening = changes_within(keys, own + 1j * starts, own + 1j * ends)
+            windows, places_, opening = changes_within(
+                keys, own + 1j * starts, own + 1j * ends, events
+            )
             begins = times[places_] + lag
             begins[opening] = starts
             columns = 2 * (np.arange(len(self.ranges)) * self.lags.size + k)[:, None] + (0, 1)

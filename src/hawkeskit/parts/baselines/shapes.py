@@ -271,7 +271,7 @@ class Periodic(_Shape):
         changes = np.minimum.accumulate(changes[::-1])[::-1]
         # Rounding must not start a new cycle just as the window ends.
         last = own[1] - 1e-12 * self.period - 2 * np.spacing(np.abs(ends))
-        windows, places, opening = changes_within(changes, own[0], last)
+        windows, places, opening = changes_within(changes, own[0], last, events)
         begins = np.maximum(changes[places] + zeros[windows], starts[windows])
         begins[opening] = starts
         return [Layer(windows, begins, places % phases.size, *table)]

@@ -31,10 +31,13 @@ class Layer(NamedTuple):
     value: Floats
 
 
-def changes_within(changes: Any, starts: Any, ends: Any) -> tuple[Ints, Ints, Ints]:
+def changes_within(changes: Any, starts: Any, ends: Any, events: Events) -> tuple[Ints, Ints, Ints]:
     """For ascending `changes`: each window with the last one up to its start (-1 if none) and
     those inside it; and which of these entries open a window."""
     lows = np.searchsorted(changes, starts, "right") - 1
+    # A window of no length is the last instant before a gap, and belongs to the time before it.
+    instants = events.windows.starts == events.windows.ends
+    lows[instants] = np.searchsorted(changes, starts[instants]) - 1
     highs = np.maximum(np.searchsorted(changes, ends), lows + 1)
     if (count := int((highs - lows).sum())) > _MAX_PIECES:
         raise InputError(
@@ -48,7 +51,7 @@ def changes_within(changes: Any, starts: Any, ends: Any) -> tuple[Ints, Ints, In
 def layer_of(changes: Floats, cells: Ints, events: Events, table: tuple[Ints, Floats]) -> Layer:
     """`cells[k + 1]` holds from `changes[k]` on, in every sequence."""
     _, starts, ends, _ = events.windows
-    windows, places, opening = changes_within(changes, starts, ends)
+    windows, places, opening = changes_within(changes, starts, ends, events)
     begins = np.append(changes, 0.0)[places]
     begins[opening] = starts
     return Layer(windows, begins, cells[places + 1], *table)
@@ -57,6 +60,9 @@ def layer_of(changes: Floats, cells: Ints, events: Events, table: tuple[Ints, Fl
 def clock_shift(ours: Clock, theirs: Clock) -> float:
     """What to add to our times to make theirs."""
     if ours.dated and theirs.dated:
+        if (ours.zone is None) != (theirs.zone is None):  # then both are the local clock's
+            wall = ours.show(0.0)
+            return theirs.one("the model's origin", wall if ours.zone is None else wall[:-6])
         return float(theirs.offsets(np.array([ours.origin]))[0])
     if ours.dated or theirs.dated:
         return 0.0
