@@ -1,6 +1,7 @@
 """Plots, the report, and the commands that give answers."""
 
 import json
+from dataclasses import replace
 
 import networkx
 import numpy as np
@@ -85,3 +86,11 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
     assert ahead["mean"] == approx(60 * model.stationary_rates, rel=0.25)
     assert main(["report", "e.csv", "--type", "type", "--horizon", "2h"]) == 0
     assert "Forecast" in (tmp_path / "hawkeskit-report.html").read_text(encoding="utf-8")
+
+
+def test_a_report_of_a_low_rank_model_that_explodes():
+    events = hk.Hawkes([1, 1], kernel=hk.Exponential(2), u=[[0.5], [0.5]]).simulate(500, seed=1)
+    wild = hk.Hawkes([1, 1], kernel=hk.Exponential(2), u=[[1.0], [1.0]])
+    assert (
+        "no intervals or tests" in hk.make_report(replace(hk.fit(events, rank=1), model=wild)).html
+    )

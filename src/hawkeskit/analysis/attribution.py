@@ -12,6 +12,7 @@ from hawkeskit.data.events import Events
 from hawkeskit.data.labels import named
 from hawkeskit.engines.parents import Weights, likeliest_parents
 from hawkeskit.engines.stream import stream_of
+from hawkeskit.engines.vectors import padded
 from hawkeskit.errors import InputError
 from hawkeskit.parts.process import Process
 from hawkeskit.solvers.objective import Objective
@@ -118,13 +119,14 @@ class Attribution:
 
 def _weights(process: Process) -> Weights:
     if not process.low_rank:
-        pairs = np.stack([term.matrix for term in process.terms], axis=2)
+        pairs = np.stack([term.matrix for term in process.terms], axis=1)
+        pairs = np.pad(pairs, ((0, 0), (0, 0), (0, padded(len(pairs)) - len(pairs))))
         return Weights(np.ascontiguousarray(pairs), np.empty((0, 0)), np.empty((0, 0, 0)))
     _, u, v, diagonal = process.factors()
     second, first = np.sort(np.concatenate([0 * v[:1], v]), axis=0)[-2:]
     own, others = (np.einsum("ir,ipr->ip", u, w) for w in (v, np.where(v == first, second, first)))
     bounds = own + diagonal, others
-    return Weights(*(np.array(part, order="C") for part in (np.stack(bounds, axis=1), u, v)))
+    return Weights(*(np.array(part, order="C") for part in (np.stack(bounds, axis=2), u, v)))
 
 
 def attribute(process: Process, events: Events, top: int) -> Attribution:

@@ -1,12 +1,14 @@
 """The search for each event's likeliest parents."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Floats, Ints
+from hawkeskit.arrays import Floats, Index, Ints
 from hawkeskit.engines.compiled import fade, inline, kernel
 from hawkeskit.engines.stream import Stream, first_from
+from hawkeskit.engines.strides import stride
+from hawkeskit.engines.vectors import WIDTH, load, store
 
 
 class Shape(NamedTuple):
@@ -23,8 +25,9 @@ class Shape(NamedTuple):
 
 
 class Weights(NamedTuple):
-    """`pairs[i, j, p]` is the branching. With factors there is none, and it is `u[i] @ v[j, p]`,
-    which for i itself is `pairs[i, 0, p]`, and for other types is at most `pairs[i, 1, p]`."""
+    """`pairs[i, p, j]` is the branching. With factors there is none, and it is `u[i] @ v[j, p]`,
+    which for i itself is `pairs[i, p, 0]`, and for other types is at most `pairs[i, p, 1]`.
+    Without factors, rows of `pairs` are padded to whole vectors."""
 
     pairs: Floats
     u: Floats
@@ -32,19 +35,53 @@ class Weights(NamedTuple):
 
 
 @inline
-def _effect(
-    shape: Shape, amounts: Floats, at: tuple[Any, int], j: Any, delay: float, bound: bool
-) -> float:
-    """What one event adds at this delay, with branching `amounts[at]`; or at most, from then on."""
+def _term(rate: float, order: int, exponent: float, delay: float, bound: bool) -> float:
+    x = max(rate * delay, order * bound)
+    value = (1 + x) ** -exponent if exponent else fade(x)
+    for _ in range(order):
+        value *= x
+    return rate * value
+
+
+@inline
+def _effect(shape: Shape, amounts: Floats, i: Index, j: Index, delay: float, bound: bool) -> float:
+    """What one event adds at this delay, by `amounts[i, :, j]`; or at most, from then on."""
     effect, rates = 0.0, shape.rates
-    for p in range(shape.orders.size):
-        rate = rates[p, min(at[0], rates.shape[1] - 1), min(j, rates.shape[2] - 1)]
-        x = max(rate * delay, shape.orders[p] * bound)
-        value = (1 + x) ** -shape.exponent if shape.exponent else fade(x)
-        for _ in range(shape.orders[p]):
-            value *= x
-        effect += amounts[at[0], at[1], p] * shape.heights[p] * rate * value
+    target, source = np.uint32(i * (rates.shape[1] > 1)), np.uint32(j * (rates.shape[2] > 1))
+    for p in stride(0, shape.orders.size, 1):
+        value = _term(rates[p, target, source], shape.orders[p], shape.exponent, delay, bound)
+        effect += amounts[i, p, j] * shape.heights[p] * value
     return effect
+
+
+@inline
+def _ceilings(
+    shape: Shape, pairs: Floats, i: Index, now: float, lasts: Floats, out: Floats
+) -> None:
+    """`_effect`'s bound for the last event of every walk, in a loop that vectorises if it can."""
+    count = pairs.shape[2]
+    if shape.exponent or shape.orders[-1] or shape.rates.size > shape.orders.size:
+        for j in stride(0, count, 1):
+            out[j] = (
+                _effect(shape, pairs, i, j, now - lasts[j], True) if lasts[j] > -np.inf else 0.0
+            )
+        return
+    for p in stride(0, shape.orders.size, 1):
+        rate, height = shape.rates[p, 0, 0], shape.heights[p]
+        for j in stride(0, count, WIDTH):
+            amounts = load(pairs, (i * shape.orders.size + p) * count + j) * (height * rate)
+            value = amounts * fade(rate * (now - load(lasts, j)))
+            store(out, j, value + load(out, j) if p else value)
+
+
+@inline
+def _keep(parents: Ints, best: Floats, row: Index, event: int, effect: float) -> float:
+    """Put the event in its place among the row's best, and return the worst that is kept."""
+    for k in range(np.uint32(best.shape[1])):
+        held, owner, better = best[row, k], parents[row, k], effect > best[row, k]
+        best[row, k], parents[row, k] = max(effect, held), event if better else owner
+        effect, event = min(effect, held), owner if better else event
+    return best[row, best.shape[1] - 1]
 
 
 @kernel
@@ -57,55 +94,56 @@ def likeliest_parents(
     heavier ones before it could, so the walk goes on along those. With factors there is one walk
     over the target's own type, and one over all others.
     """
-    times, types, last, (pairs, u, v) = stream.times, stream.types, parents.shape[1] - 1, weights
+    times, types, (pairs, u, v) = stream.times, stream.types, weights
     marked, n_types, peaked = stream.weights.size > 0, len(pairs), shape.orders[-1] > 0
     # For each event: the one before, and the last heavier one; within its type, then among all.
     earlier = np.empty((2 if v.size else 1, 2 if marked else 1, high), np.int64)
     latest, row, taken = np.zeros(n_types, np.int64) - 1, 0, 0
-    heaviest, exact = np.zeros(n_types + 1), pairs.copy()
+    heaviest, exact = np.zeros(n_types + 1), pairs.copy() if v.size else pairs
+    walks, ceilings = 2 if v.size else n_types, np.zeros(pairs.shape[2])
+    lasts = np.zeros(max(n_types, pairs.shape[2])) - np.inf
     for w in range(stream.starts.size):
         first, stop = stream.bounds[stream.heads[w]], min(stream.bounds[w + 1], high)
         scored = max(first_from(times, min(stream.bounds[w], stop), stop, stream.starts[w]), low)
         taken = max(taken, first)
-        for n in range(scored, stop):
-            while times[taken] < times[n]:
+        for n in stride(scored, stop, 1):
+            while times[np.uint64(taken)] < times[n]:
                 j, weight = np.uint32(types[taken]), stream.weights[taken] if marked else 1.0
                 for walk in range(earlier.shape[0]):
                     earlier[walk, 0, taken] = m = taken - 1 if walk else latest[j]
                     while marked and m >= first and stream.weights[m] <= weight:
                         m = earlier[walk, 1, m]
                     earlier[walk, -1, taken] = m
-                latest[j], heaviest[j] = taken, max(heaviest[j], weight)
+                latest[j], lasts[j], heaviest[j] = taken, times[taken], max(heaviest[j], weight)
                 heaviest[n_types], taken = max(heaviest[n_types], weight), taken + 1
-            i, worst = np.int64(types[n]), 0.0
-            for walk in range(pairs.shape[1]):
-                others = v.size > 0 and walk == 1
-                source = i if v.size else walk
-                m = taken - 1 if others else latest[source]
-                if m < first or (shape.orders.size == 1 and pairs[i, walk, 0] == 0):
+            i, worst = np.uint32(types[n]), 0.0
+            if not v.size:
+                _ceilings(shape, pairs, i, times[n], lasts, ceilings)
+            for walk in stride(0, walks, 1):
+                if not v.size and ceilings[walk] * heaviest[walk] <= worst:
                     continue
+                others, source = v.size > 0 and walk == 1, np.uint32(i if v.size else walk)
+                m, known = taken - 1 if others else latest[source], v.size == 0
                 while m >= first:
-                    delay, weight = times[n] - times[m], stream.weights[m] if marked else 1.0
-                    effect = ceiling = _effect(shape, pairs, (i, walk), source, delay, True)
-                    if ceiling * heaviest[n_types if others else source] <= worst:
+                    at = np.uint64(m)
+                    delay, weight = times[n] - times[at], stream.weights[at] if marked else 1.0
+                    effect = (
+                        ceilings[walk] if known else _effect(shape, pairs, i, walk, delay, True)
+                    )
+                    known = False
+                    if effect * heaviest[np.uint32(n_types if others else source)] <= worst:
                         break
-                    if ceiling * weight <= worst:
-                        m = earlier[int(others), -1, m]
+                    if effect * weight <= worst:
+                        m = earlier[int(others), -1, at]
                         continue
                     if others:
                         for p in range(v.shape[1]):
-                            exact[i, 1, p] = 0.0
-                            for r in range(u.shape[1] if types[m] != i else 0):
-                                exact[i, 1, p] += u[i, r] * v[types[m], p, r]
+                            exact[i, p, 1] = 0.0
+                            for r in range(u.shape[1] if types[at] != i else 0):
+                                exact[i, p, 1] += u[i, r] * v[types[at], p, r]
                     if others or peaked:
-                        effect = _effect(shape, exact, (i, walk), source, delay, False)
-                    effect *= weight
-                    if effect > worst:
-                        k = last
-                        while k and best[row, k - 1] < effect:
-                            best[row, k], parents[row, k] = best[row, k - 1], parents[row, k - 1]
-                            k -= 1
-                        best[row, k], parents[row, k] = effect, m
-                        worst = best[row, last]
-                    m = earlier[int(others), 0, m]
+                        effect = _effect(shape, exact, i, walk, delay, False)
+                    if effect * weight > worst:
+                        worst = _keep(parents, best, np.uint64(row), m, effect * weight)
+                    m = earlier[int(others), 0, at]
             row += 1

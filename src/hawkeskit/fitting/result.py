@@ -13,7 +13,7 @@ from hawkeskit.analysis.scores import Score, score
 from hawkeskit.arrays import chance
 from hawkeskit.data.events import Events
 from hawkeskit.engines.stream import longest_delay, stream_of
-from hawkeskit.errors import ConvergenceWarning
+from hawkeskit.errors import ConvergenceWarning, ExplosionError
 from hawkeskit.fitting.bootstrap import from_bootstrap
 from hawkeskit.fitting.information import from_information
 from hawkeskit.fitting.network import as_graph, link_table
@@ -137,10 +137,16 @@ class Fit:
     def bootstrap(self, samples: int = 100, seed: Seed = None) -> Uncertainty:
         """Standard errors and intervals from refitting simulations of the fitted model."""
         in_memory(self.events, "A bootstrap")
-        with job():
-            return from_bootstrap(
-                self.model, self.events, lambda e: self.refit(e).model, samples, seed
-            )
+        try:
+            with job():
+                return from_bootstrap(
+                    self.model, self.events, lambda e: self.refit(e).model, samples, seed
+                )
+        except ExplosionError:
+            raise ExplosionError(
+                "These errors come from simulating the fitted model, which explodes: its spectral "
+                f"radius is {self.model.spectral_radius:.4g}. A dense fit needs none."
+            ) from None
 
     def intervals(self, level: float = 0.95) -> Table:
         """A row for each parameter, with its standard error and interval."""

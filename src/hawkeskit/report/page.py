@@ -22,9 +22,10 @@ from hawkeskit.fitting.ladder import choose
 from hawkeskit.fitting.result import Fit
 from hawkeskit.model import Hawkes
 from hawkeskit.pages import HtmlPage
-from hawkeskit.tables import Page
+from hawkeskit.tables import Page, Table
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_UNTESTED = "There are no intervals or tests: they need simulations of the model, which explode."
 
 
 def _picture(description: str, width: float, draw: Callable[[Any], Any]) -> str:
@@ -108,6 +109,14 @@ def _forecast(fit: Fit, horizon: Any, seed: int, trusted: bool) -> str:
     )
 
 
+def _links(fit: Fit) -> Table | None:
+    """None where they need a bootstrap, and the model cannot be simulated."""
+    try:
+        return fit.links()
+    except ExplosionError:
+        return None
+
+
 def make_report(
     fit: Fit | Events, title: str = "Hawkes fit", horizon: Any = None, seed: int = 0
 ) -> HtmlPage:
@@ -118,11 +127,15 @@ def make_report(
     """
     fit = choose(fit, seed=seed) if isinstance(fit, Events) else fit
     ladder, fit = fit.ladder, replace(fit, ladder=None)
-    summary, check, links = fit.summary(), fit.check(), fit.links()
-    finding = _finding(fit, check, int(links["significant"].sum()))
-    intervals = fit.intervals()
-    names = intervals["parameter"].tolist()
-    intervals = intervals.head(min(names.index("baseline") + fit.model.n_types, 20))
+    summary, check, links = fit.summary(), fit.check(), _links(fit)
+    finding, tables = (
+        _finding(fit, check, int(links["significant"].sum()) if links else 0),
+        [*summary.tables],
+    )
+    if links:
+        intervals = fit.intervals()
+        shown = intervals["parameter"].tolist().index("baseline") + fit.model.n_types
+        tables = [*tables[: -1 if fit.excites else None], intervals.head(min(shown, 20))]
     shapes = (
         ""
         if fit.model.process.plain or not fit.excites
@@ -130,27 +143,22 @@ def make_report(
     )
     if fit.model.baseline_parts:
         shapes += _picture("Baselines", 9.5, lambda ax: plots.baseline(fit.model, fit.events, ax))
-    pictures = (
-        [
-            _picture("Branching heat map", 4.9, lambda ax: plots.branching(fit.model, ax)),
-            _picture("Significant links", 4.9, lambda ax: plots.network(fit, ax)),
-        ]
-        if fit.model.n_types > 1 and fit.excites
-        else []
-    )
+    pictures = ""
+    if fit.model.n_types > 1 and fit.excites:
+        pictures = _picture("Branching heat map", 4.9, lambda ax: plots.branching(fit.model, ax))
+        pictures += (
+            _picture("Significant links", 4.9, lambda ax: plots.network(fit, ax)) if links else ""
+        )
+    tested = links._repr_html_() if links else f"<p>{_UNTESTED}</p>"
     sections = {
         "Events over time": _picture(
             "Counts over time", 9.5, lambda ax: plots.counts(fit.events, ax)
         )
         + f'<p class="{"passed" if check.passed else "rejected"}">'
         + f"{escape(check.verdict)} {escape(finding)}</p>",
-        "The fit": _body(
-            summary, tables=[*summary.tables[: -1 if fit.excites else None], intervals]
-        )
-        + shapes,
+        "The fit": _body(summary, tables=tables) + shapes,
         "The choice of model": ladder and ladder._repr_html_(),
-        "The network": fit.excites
-        and f'<div class="pair">{"".join(pictures)}</div>{links._repr_html_()}',
+        "The network": fit.excites and f'<div class="pair">{pictures}</div>{tested}',
         "Checks": _picture("QQ plot", 5.9, lambda ax: plots.qq(check, ax)) + _body(check, notes=[]),
         "Forecast": _forecast(fit, horizon, seed, check.passed),
     }
