@@ -136,3 +136,31 @@ def test_too_few_events_give_a_finite_fit(link):
         fit = hk.fit(events, link=link)
         assert fit.converged and np.abs(fit.model.branching).max() < 1e6
         assert fit.log_likelihood == approx(fit.model.log_likelihood(events), abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_baseline_of_zero_does_not_jam_a_relu_fit(seed):
+    events = signed_model(2, "relu").simulate(end=8, seed=seed)
+    fit = hk.fit(events, link="relu", kernel=hk.Exponential(0.5), penalty=hk.Ridge(0.1))
+
+    def loss(x):
+        model = hk.Hawkes(x[:2], x[2:].reshape(2, 2), fit.model.kernel, link="relu")
+        return 0.05 * x[2:] @ x[2:] - model.log_likelihood(events)
+
+    found = np.append(fit.model.baseline, fit.model.branching)
+    assert fit.converged and minimize(loss, found, method="Nelder-Mead").fun > loss(found) - 1e-4
+
+
+def test_steps_that_undo_each_other_do_not_go_on_for_ever():
+    chain = hk.Hawkes(
+        [0.02, 0, 0], [[0.3, 0, 0.1], [0.9, 0.2, 0], [0, 0.8, 0.1]], hk.Exponential(2)
+    )
+    assert hk.fit(chain.simulate(end=1e4, seed=1), link="relu").converged
+
+
+def test_a_search_of_some_targets_finds_inhibition_among_many_types():
+    truth = hk.Hawkes(np.linspace(1, 3, 26), -1.5 * np.eye(26), hk.Exponential(5), link="relu")
+    events = truth.simulate(end=500, seed=1)
+    fit = hk.fit(events, link="relu")
+    assert fit.converged and fit.log_likelihood > truth.log_likelihood(events)
+    assert fit.model.kernel.decay == approx(5, rel=0.2)

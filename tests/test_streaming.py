@@ -196,7 +196,7 @@ def test_files_that_cannot_be_streamed_are_named(tmp_path):
 
 @pytest.fixture(scope="module")
 def client():
-    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster) as connected:
         yield connected
 
@@ -281,6 +281,20 @@ def test_a_tracker_equals_the_model(tmp_path_factory, parts, marks, cut):
         theirs = model.forecast(events, 0.2, seed=1, paths=400)
         assert ours.no_event == approx(theirs.no_event, **close)
         assert ours.mean.sum() == approx(theirs.mean.sum(), rel=0.2, abs=0.2)
+
+
+def test_a_format_1_tracker_keeps_opening(tmp_path, model_b):
+    (tmp_path / "t.json").write_text(
+        '{"format": 1, "tracks": {"format": 1, "labels": [0], "unit": null, "origin": null, '
+        '"zone": null, "baseline": [0.5], "branching": [[0.5]], "kernel": {"type": "exponential", '
+        '"decay": 2.0}, "link": {"type": "linear"}}, "clock": [null, null, null], "sequence": 0, '
+        '"numbers": ["1.5", "0.0", "-1.9009099266021185"], "count": 2, '
+        '"memory": {"state": [[[0.36787944117144233]], [[1.0]]]}}'
+    )
+    tracker = hk.Tracker.load(tmp_path / "t.json")
+    tracker.add(2.0)
+    assert tracker.count == 3
+    assert tracker.log_likelihood == approx(model_b.log_likelihood(hk.Events([1, 1.5, 2], start=0)))
 
 
 def test_a_late_or_bad_event_leaves_the_tracker_as_it_was(model_b):

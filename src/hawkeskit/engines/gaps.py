@@ -6,6 +6,7 @@ integral already taken off, and every column is chosen.
 """
 
 from collections.abc import Iterator
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -33,18 +34,19 @@ from hawkeskit.engines.smooth import subtract_smooth
 from hawkeskit.engines.stream import Stream, between_instants, chunk_edges, window_of
 from hawkeskit.engines.timeline import Timeline, baseline_in, piece_at
 from hawkeskit.engines.vectors import WIDTH
+from hawkeskit.work import in_order
 
 _STRETCHES = 16
 
 
 class _Model(NamedTuple):
-    """`scales` holds the link's setting for each target, and the batch begins at `first`."""
+    """A batch of `targets`, each with its row of `theta` and its setting of the link's `scales`."""
 
     link: int
     scales: Floats
     decays: Decays
     theta: Floats
-    first: int
+    targets: Ints
 
 
 class _Block(NamedTuple):
@@ -72,9 +74,9 @@ class Trace(NamedTuple):
 
 @helper
 def _integrate(timeline: Timeline, model: _Model, block: _Block, count: int, i: int) -> float:
-    """Fill in target i's heights and minus its integrals. Returns its baseline."""
+    """Fill in row i's heights and minus its integrals. Returns its baseline."""
     states, heights, decays, theta = block.states, block.heights, model.decays, model.theta
-    scales, n_types = len(decays), model.scales.size
+    scales, n_types = len(decays), states.shape[1] // len(decays)
     for m in range(2):
         for p in range(scales):
             row, first = m * scales + p, timeline.columns + p * n_types
@@ -190,7 +192,7 @@ def _add_block(
     marks, sums, decays, heights = block.marks, block.sums, model.decays, block.heights
     describe_gaps(decays, block.gaps, count)
     # The events that close the gaps, as a list for each target, earliest first.
-    head, size = np.zeros(model.scales.size, np.int64) - 1, 0
+    head, size = np.zeros(block.states.shape[1] // len(decays), np.int64) - 1, 0
     for n in range(count):
         size += marks[1, n] - marks[0, n]
     chain = np.empty((size, 3), np.int64)
@@ -199,9 +201,8 @@ def _add_block(
             size -= 1
             chain[size, 0], chain[size, 1], chain[size, 2] = n, event, head[types[event]]
             head[types[event]] = size
-    for b in range(out.logs.size):
-        i = model.first + b
-        baseline, scale, k = _integrate(timeline, model, block, count, i), model.scales[i], head[i]
+    for b, i in enumerate(model.targets):
+        baseline, scale, k = _integrate(timeline, model, block, count, b), model.scales[b], head[i]
         for n in range(count if trace.totals.size else 0):
             trace.totals[i] -= sums[VALUE, n]
             if trace.by_piece.size:
@@ -243,7 +244,7 @@ def _chunk_sums(
 ) -> None:
     """Add the events [low, high), and the time from the first of them to event `high`."""
     times, bounds, scales = stream.times, stream.bounds, len(model.decays)
-    lanes = scales * model.scales.size
+    lanes = model.theta.shape[1] - timeline.columns
     states, gaps = np.empty((3, lanes, ROOM)), np.empty((1 + 4 * scales, ROOM))
     marks, sums = np.zeros((3, BLOCK), np.int64), np.empty((n_sums(scales), ROOM))
     heights, basis = np.empty((2 * scales, ROOM)), np.zeros((2 * scales + 2, WIDTH)) + 1
@@ -300,10 +301,8 @@ class GapEngine:
         self, stream: Stream, timeline: Timeline, link: int, scales: Floats, sample: int = 0
     ) -> None:
         """`scales` holds the link's setting for each target."""
-        self._course, self._link, n_types = (stream, timeline), (link, scales), scales.size
-        each = n_types * (6 if link == RELU else 30)
-        self._batches = target_batches(np.full(n_types, n_types + 2), 1 << 20, n_types)
-        self._ns_per_event = (20 + each + n_types**2 / 4) / len(self._batches)
+        self._course, self._link, self._scales = (stream, timeline), link, scales
+        self._aim(np.arange(scales.size))
         self._edges = chunk_edges(stream, self._ns_per_event)
         self._chunks, total = range(self._edges.size - 1), stream.times.size
         if 0 < sample < total / 2:
@@ -313,18 +312,35 @@ class GapEngine:
             self._chunks = range(0, self._edges.size - 1, 2)
         self._carried: tuple[Decays, Floats] = ((), np.empty(0))
 
+    def _aim(self, targets: Ints) -> None:
+        self._targets, count, n_types = targets, targets.size, self._scales.size
+        self._batches = target_batches(np.full(count, n_types + 2), 1 << 20, count)
+        each = (6 if self._link == RELU else 30) + n_types / 4
+        self._ns_per_event = (20 + count * each) / len(self._batches)
+
+    def only(self, rows: Ints) -> "GapEngine":
+        """For a theta that has only these of the rows."""
+        part = copy(self)
+        part._aim(self._targets[rows])
+        return part
+
+    def _model(self, theta: Floats, decays: Decays, batch: range) -> _Model:
+        rows = slice(batch.start, batch.stop)
+        targets = self._targets[rows]
+        return _Model(self._link, self._scales[targets], decays, theta[rows], targets)
+
     def __call__(
         self, theta: Floats, decays: Decays, derivatives: bool
     ) -> Iterator[tuple[range, Sums]]:
         (stream, timeline), edges = self._course, self._edges
-        bank = bank_of(np.array([decays]), len(theta), (3,))
+        bank = bank_of(np.array([decays]), self._scales.size, (3,))
         if self._carried[0] != decays:
             self._carried = decays, carries(stream, bank, edges)
         states, size = self._carried[1], (theta.shape[1] + max(len(decays), 3)) * derivatives
 
         def run(batch: range, c: int) -> Sums:
             sums = Sums.zeros(len(batch), timeline.columns, states.shape[1:], size)
-            model, span = _Model(*self._link, decays, theta, batch.start), (edges[c], edges[c + 1])
+            model, span = self._model(theta, decays, batch), (edges[c], edges[c + 1])
             _chunk_sums(stream, timeline, bank, states[c].copy(), *span, model, sums, _NO_TRACE)
             return sums
 
@@ -336,6 +352,12 @@ class GapEngine:
         bank, count = bank_of(np.array([decays]), n_types, (3,)), stream.times.size
         pieces = np.zeros((timeline.begins.size * by_piece, n_types))
         found = Trace(np.zeros(count), np.zeros(count), np.zeros(n_types), pieces)
-        model, sums = _Model(*self._link, decays, theta, 0), Sums.zeros(n_types, 0, (0, 0), 0)
-        _chunk_sums(stream, timeline, bank, bank.states(), 0, count, model, sums, found)
+
+        def run(batch: range) -> None:
+            model, sums = self._model(theta, decays, batch), Sums.zeros(len(batch), 0, (0, 0), 0)
+            _chunk_sums(stream, timeline, bank, bank.states(), 0, count, model, sums, found)
+
+        # The integrals run on through time, so it is the targets that are shared out.
+        batches = target_batches(np.zeros(n_types, np.int64), 1, min((n_types + 1) // 2, 32))
+        list(in_order(run, batches, self._ns_per_event * count))
         return found

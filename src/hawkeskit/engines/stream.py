@@ -123,3 +123,11 @@ def total_weights(stream: Stream, counts: Ints) -> Floats:
     else:
         totals[0] = counts
     return totals
+
+
+def lead_in(stream: Stream) -> float:
+    """The time in sequences' first windows that comes before any of their events."""
+    firsts = np.flatnonzero(stream.heads == np.arange(stream.heads.size))
+    filled, until = stream.bounds[firsts] < stream.bounds[firsts + 1], stream.ends[firsts]
+    until[filled] = np.minimum(until[filled], stream.times[stream.bounds[firsts[filled]]])
+    return float(np.maximum(until - stream.starts[firsts], 0.0).sum())

@@ -13,14 +13,18 @@ from hawkeskit.solvers.objective import LinkObjective
 from hawkeskit.solvers.problem import Problem
 from hawkeskit.solvers.scales import fit_scales, slowest_first
 from hawkeskit.solvers.search import best_of, lead, linear_profile, log_grid, peaks_above, start_at
+from hawkeskit.solvers.survey import some_targets
 from hawkeskit.work import announce
 
 Start = tuple[Floats, Floats]
 
 # Up to this many events, the search over decays is fine and each point is fitted closely.
 _FEW = 20_000
+# With over twice as many types, the search fits only this many targets.
+_TARGETS = 12
 # Inhibition can gain from a decay well above one over the least gap: it then makes a dead time.
 _BEYOND = np.log(10)
+_LAST_FLOORS = 0.2, 1e-2, 1e-4, 1e-7, 1e-10
 
 
 def lowest_values(rate: float, link: Link, columns: int, n_types: int, decays: Floats) -> Floats:
@@ -75,10 +79,15 @@ def _promising(
 ) -> list[Start]:
     """Starts at the peaks of the profile of a sample, each decay joining the scales `before`."""
     few, (theta, kept) = _few(problem), before
-    objective = _objective(problem, link, np.append(kept, grid[0]), _sample_size(problem), 1.0)
+    chosen = np.arange(problem.n_types)
+    if chosen.size > 2 * _TARGETS:
+        chosen = chosen[some_targets(problem.passes.counts, _TARGETS) > 0]
+    objective, null = (
+        _objective(problem, link, np.append(kept, grid[0]), _sample_size(problem), 1.0).only(chosen)
+        for _ in range(2)
+    )
     # Without the new scale, and with the rest fitted to the sample as they will be with it.
-    without = np.pad(theta, ((0, 0), (0, problem.n_types)))
-    null = _objective(problem, link, np.append(kept, grid[0]), _sample_size(problem), 1.0)
+    without = np.pad(theta[chosen], ((0, 0), (0, problem.n_types)))
     null.held = np.full(without.shape, np.nan) if null.held is None else null.held
     null.held[:, -problem.n_types :] = 0.0
     nothing = maximise(null, without, np.append(kept, grid[0]), None, 0.05, max_passes=10).value
@@ -93,7 +102,8 @@ def _promising(
         objective.lowest = _objective(problem, link, starts[g][1]).lowest
         rough, passes = (0.05 if few else 0.5) + 0.02 * gains.max(), 25 if few else 8
         if abs(kept - grid[g]).min(initial=1) > 0.3:
-            found = maximise(objective, starts[g][0], starts[g][1], None, rough, max_passes=passes)
+            rows, dials = starts[g][0][chosen], starts[g][1]
+            found = maximise(objective, rows, dials, None, rough, max_passes=passes)
             gains[g] = max(found.value - nothing + min(found.gain_left, rough), 0.0)
     peaks = peaks_above(gains, 0.6 * gains.max() - 0.02)
     return [starts[g] for g in peaks[: 6 if few and not kept.size else 3]]
@@ -117,17 +127,28 @@ def climb_linked(
             seen = problem.passes.counts * size / count >= 30 * start[0].shape[1]
             near = np.where(seen[:, None], rough.theta, start[0]), rough.dials
     exact, tolerance, relu = objective(), problem.tolerance, isinstance(link, ReLU)
-    for floor, enough in ((20.0, 3e-4 * count), (2.0, 10.0)) if relu else ():
-        rough = maximise(objective(0, floor), *near, limits, enough, rival)
-        near, passes = rough[:2], passes + rough.passes
-    for floor in (0.2, 1e-2, 1e-4, 1e-7, 1e-10) if relu else ():
-        soft = maximise(objective(0, floor), *near, limits, tolerance, rival)
+    floors = (20.0, 3e-4 * count), (2.0, 10.0), *((f, tolerance) for f in _LAST_FLOORS)
+    widths = np.zeros(problem.n_types)
+    for floor, enough in floors if relu else ():
+        softened, theta = objective(0, floor), near[0].copy()
+        # A baseline on the rounded corner keeps its place there as the corner narrows.
+        inside = abs(theta[:, 0]) < widths
+        theta[inside, 0] *= softened.corner_widths[inside] / widths[inside]
+        soft, widths = (
+            maximise(softened, theta, near[1], limits, enough, rival),
+            softened.corner_widths,
+        )
         near, passes = soft[:2], passes + soft.passes
-        check = maximise(exact, *near, limits, tolerance, max_passes=1)
-        # The softened likelihood is never below the exact one, so its maximum bounds ours.
-        if check.value > soft.value - tolerance or soft.value < rival:
+        if floor not in _LAST_FLOORS:
+            continue
+        check, slack = (
+            maximise(exact, *near, limits, tolerance, max_passes=1),
+            softened.slack(soft.theta),
+        )
+        # The softened maximum, with what the rounding takes off, bounds the exact one.
+        if check.value > soft.value + slack - tolerance or soft.value + slack < rival:
             return soft._replace(value=check.value, passes=passes)
-        if check.value > soft.value - 1:
+        if check.value > soft.value - 1 and not slack:
             break
     found = maximise(exact, *near, limits, tolerance, rival)
     if found.value == -np.inf:

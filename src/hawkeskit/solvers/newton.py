@@ -8,7 +8,7 @@ import numpy as np
 from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.engines.compiled import kernel
 from hawkeskit.engines.dense import Columns
-from hawkeskit.solvers.objective import Local, Objective
+from hawkeskit.solvers.objective import LinkObjective, Local, Objective
 from hawkeskit.solvers.quadratic import ALL_COLUMNS, bounded_step, choose_columns
 from hawkeskit.work import announce, in_order
 
@@ -237,6 +237,13 @@ def _at_fixed_dials(
     return after
 
 
+def _stragglers(gains: Floats, left: float) -> Ints:
+    """The few rows that have most of what is left to gain, and are worth passes of their own."""
+    behind = np.flatnonzero(gains > 0.01 * gains.max())
+    worth = gains.max() > 0.5 and gains.sum() > left / 2 and 4 * behind.size <= gains.size
+    return behind if worth else behind[:0]
+
+
 def maximise(
     objective: Objective,
     theta: Floats,
@@ -273,6 +280,13 @@ def maximise(
             )
         passes += 1
         announce(f"Fitting: pass {passes}, about {left:.2g} nats to gain")
+        if isinstance(objective, LinkObjective) and (behind := _stragglers(rows.gains, left)).size:
+            theta, part = rows.theta.copy(), objective.only(behind)
+            caught_up = maximise(part, theta[behind], point.dials, None, 0.05, max_passes=30)
+            theta[behind], lengths[behind] = caught_up.theta, 1.0
+            passes += caught_up.passes * behind.size // len(theta)
+            point = _evaluate(objective, theta, point.dials, learn, point)
+            continue
         # The curvature hardly changes over a short step of a climb that is closing in.
         stale = near and left * (left / was_left) ** 2 > tolerance
         near = stride < 0.03 and left < was_left / 8 and bool(point.kept) and not stale
@@ -288,6 +302,8 @@ def maximise(
             objective, _stepped(objective, point, lengths, shift), moved, learn, point, near
         )
         own = np.ones(lengths.shape)
+        # Correcting an overshoot can lead straight back here, so that has to gain in earnest.
+        floor += 0.01 * inner * (after.rows.values.sum() < floor)
         # Theta's response to the dials is only linear, so a step that loses may need correcting.
         for _ in range(min(_CORRECTIONS, max_passes - passes)):
             if not 0 < floor - after.rows.values.sum() < after.rows.gains.sum():

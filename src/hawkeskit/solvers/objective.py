@@ -1,13 +1,15 @@
 """The log-likelihood of a dense model, with its derivatives, from an engine's sums."""
 
 from collections.abc import Iterator
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Array, Floats
+from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.engines.dense import EVERY_EVENT, Columns, Sums
 from hawkeskit.engines.gaps import GapEngine
+from hawkeskit.engines.stream import lead_in
 from hawkeskit.parts.chain import Chain
 from hawkeskit.parts.kernels import Delay
 from hawkeskit.parts.links import Link, ReLU
@@ -47,11 +49,11 @@ class Objective:
     ) -> None:
         self.problem, self.kernel = problem, kernel
         self.targets = targets or range(problem.n_types)
-        rows, size = slice(self.targets.start, self.targets.stop), kernel.n_terms * problem.n_types
-        self.counts, held = problem.passes.counts[rows], problem.held(kernel.n_terms)
-        self.held = None if held is None else held[rows]
+        self.rows: slice | Ints = slice(self.targets.start, self.targets.stop)
+        self.counts, held = problem.passes.counts[self.rows], problem.held(kernel.n_terms)
+        self.held = None if held is None else held[self.rows]
         # The least value of each entry of a row of theta.
-        self.lowest = np.zeros(problem.columns + size)
+        self.lowest = np.zeros(problem.columns + kernel.n_terms * problem.n_types)
         self._shares = EVERY_EVENT
         if sample:
             wanted = np.maximum(self.counts * sample / problem.passes.size, 30 * self.lowest.size)
@@ -123,8 +125,7 @@ class Objective:
         """A start with the known values in place, at which every event has a cause if any can."""
         if self.held is None:
             return theta
-        rows = slice(self.targets.start, self.targets.stop)
-        faint = 1e-3 * self.problem.diffuse(self.kernel.n_terms)[rows]
+        faint = 1e-3 * self.problem.diffuse(self.kernel.n_terms)[self.rows]
         known = ~np.isnan(self.held)
         moved = (known & (theta != self.held)).any(axis=1, keepdims=True)
         return np.where(known, self.held, theta + faint * moved)
@@ -141,7 +142,9 @@ class LinkObjective(Objective):
         """With `sample`, about that many events are scored, in stretches.
 
         ReLU's logarithm is softened below `floor` times the least intensity to expect at an
-        event, which is about the mean rate over the root of the count.
+        event, which is about the mean rate over the root of the count. Before a sequence's
+        first event the drive is the baseline alone, which gives the likelihood a corner where that
+        is zero. Newton's steps jam on it, so it is rounded off over the same width.
         """
         super().__init__(problem, kernel)
         passes, counts = problem.passes, np.maximum(self.counts, 1)
@@ -151,16 +154,48 @@ class LinkObjective(Objective):
             share = min(sample / max(passes.size, 1) or 1.0, 1.0)
             scales = self._rates * np.minimum(floor / np.sqrt(counts * share), 0.3)
         self._engine = GapEngine(passes.stream, passes.timeline, link.code, scales, sample)
+        rounds = isinstance(link, ReLU) and not sample and problem.columns == 1
+        self._lead_in = lead_in(passes.stream) * rounds
+        self.corner_widths = scales * (self._lead_in > 0)
+        if self.held is not None:
+            self.corner_widths[~np.isnan(self.held[:, 0])] = 0.0
+
+    def slack(self, theta: Floats) -> float:
+        """The most that rounding takes off, in the rows that are on their corner."""
+        return self._lead_in * self.corner_widths[abs(theta[:, 0]) < self.corner_widths].sum() / 4
+
+    def _round_corners(self, local: Local, theta: Floats) -> None:
+        """Put a parabola in the place of max(baseline, 0)."""
+        levels, widths = theta[local.rows, 0], self.corner_widths[local.rows]
+        rows = np.flatnonzero(abs(levels) < widths)
+        level, width = levels[rows], widths[rows]
+        local.value[rows] -= self._lead_in * (width - abs(level)) ** 2 / (4 * width)
+        local.gradient[rows, 0] += self._lead_in * ((level > 0) - (level + width) / (2 * width))
+        local.gram[rows, 0, 0] += self._lead_in / (2 * width)
+
+    def only(self, rows: Ints) -> "LinkObjective":
+        """For these of theta's rows, at their share of the cost."""
+        part = copy(self)
+        part.rows, part._engine = (
+            np.arange(self.problem.n_types)[self.rows][rows],
+            self._engine.only(rows),
+        )
+        part.counts, part._rates = self.counts[rows], self._rates[rows]
+        part.corner_widths = self.corner_widths[rows]
+        part.held = None if self.held is None else self.held[rows]
+        return part
 
     def __call__(
         self, theta: Floats, dials: Floats, columns: Columns | None, learn: Array | None
     ) -> Iterator[Local]:
         chain, decays, size = self.chain(dials, learn), np.exp(dials), theta.shape[1]
-        units = np.append(np.ones(self.problem.columns), np.repeat(decays, len(theta)))
-        nothing = np.zeros((3, len(theta), decays.size)), np.zeros(size)
+        n_types = self.problem.n_types
+        units = np.append(np.ones(self.problem.columns), np.repeat(decays, n_types))
+        nothing = np.zeros((3, n_types, decays.size)), np.zeros(size)
         for batch, sums in self._engine(theta, tuple(decays.tolist()), True):
             with np.errstate(invalid="ignore", over="ignore"):  # at an impossible point
                 local = self._local(batch, sums, theta, columns, chain, *nothing)
+                self._round_corners(local, theta)
                 # Where the link is straight nothing curves the likelihood, so limit each step
                 # to about what would reach the next bend.
                 reach = self._rates[batch, None] / units + np.abs(theta[batch])

@@ -137,8 +137,7 @@ def rough_climb(objective: Objective, theta: Floats, dials: Floats, limits: Floa
     noise = theta.size * problem.passes.size / size
     found = maximise(sample, theta, dials, limits, 0.05 * noise, max_passes=20)
     # Events outside the sample need a baseline too.
-    rows = slice(objective.targets.start, objective.targets.stop)
-    faint = 0.01 * problem.poisson(objective.kernel.n_terms)[rows]
+    faint = 0.01 * problem.poisson(objective.kernel.n_terms)[objective.rows]
     return found._replace(theta=np.maximum(found.theta, faint), passes=0, converged=False)
 
 

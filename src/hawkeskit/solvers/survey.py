@@ -45,6 +45,13 @@ class Profile(NamedTuple):
     by_target: Floats
 
 
+def some_targets(counts: Ints, wanted: float) -> Floats:
+    """How many types each stands for, or 0: a systematic sample, in proportion to the counts."""
+    chances = np.minimum(wanted * counts / counts.sum(), 1.0)
+    taken = np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0) > 0
+    return np.where(taken, 1 / np.maximum(chances, 1e-300), 0.0)
+
+
 def plan_sample(counts: Ints, width: int, effort: float) -> Sample | None:
     """A sample that grows with `effort`, or None where its rows would take too much memory."""
     total = counts.sum()
@@ -57,11 +64,8 @@ def plan_sample(counts: Ints, width: int, effort: float) -> Sample | None:
     weights = np.ones(counts.size)
     wanted = effort * max(_WORK / width**2, 12)
     if wanted < np.count_nonzero(counts) and (counts * width).sum() > 2e8 * effort:
-        # Systematic sampling, with chances in proportion to the counts.
-        chances = np.minimum(wanted * counts / total, 1.0)
-        taken = np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0) > 0
-        weights = np.where(taken, 1 / np.maximum(chances, 1e-300), 0.0)
-        shares = np.where(taken | (counts == 0), shares, 0.0)
+        weights = some_targets(counts, wanted)
+        shares = np.where((weights > 0) | (counts == 0), shares, 0.0)
     return Sample(shares, weights)
 
 
