@@ -122,6 +122,8 @@ def test_a_fit_that_stops_short_says_so(monkeypatch):
     monkeypatch.setattr(newton, "_MAX_PASSES", 1)
     with pytest.warns(hk.ConvergenceWarning, match="short of the optimum"):
         assert not hk.fit(about(50_000, random_model(3))).converged
+    with pytest.warns(hk.ConvergenceWarning, match="events for 421 parameters"):
+        hk.fit(about(500, random_model(20)))
 
 
 @pytest.mark.parametrize(

@@ -236,7 +236,13 @@ def fit_by(
     model, found, value, size = quick or solve(
         recipe, recipe.problem(events), events.labels, events.clock, initial
     )
+    fit = Fit(model, events, value, found.converged, size, found.passes, ties, recipe)
     if not found.converged:
         message = f"The fit stopped about {found.gain_left:.2g} nats short of the optimum."
+        if len(events) < 3 * fit.n_parameters:
+            message += (
+                f" There are only {len(events):,} events for {fit.n_parameters:,} parameters, "
+                "so fit fewer types or give a mask."
+            )
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    return Fit(model, events, value, found.converged, size, found.passes, ties, recipe)
+    return fit
