@@ -138,8 +138,9 @@ def chunk_sums(
                 scale = load(bank.lanes, lane) * inverse
                 for at in stride(lane, size, lanes):
                     density = load(state, at) * scale
-                    store(densities, at, density)
                     add_to(level, b * size + at, density)
+                    if room:
+                        store(densities, at, density)
             for k in stride(0, timeline.which.shape[1], 1):
                 base[b, np.uint32(timeline.which[piece, k])] += timeline.value[piece, k] * inverse
             if room == 0:
