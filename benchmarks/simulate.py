@@ -21,8 +21,8 @@ PEERS = {"hawkes-rs": "hawkes_rs_simulate", "tick": "tick_simulate"}
 
 def run(limit):
     header("Model", "Library", "Events", "Time", "Ratio")
-    cases = [(f"linear, {count} types", dense_model(count), PEERS) for count in (1, 10, 100)]
-    cases += [(f"ReLU, {count} types", relu_model(count), ["tick"]) for count in (1, 10, 100)]
+    cases = [(f"linear, {count} type(s)", dense_model(count), PEERS) for count in (1, 10, 100)]
+    cases += [(f"ReLU, {count} type(s)", relu_model(count), ["tick"]) for count in (1, 10, 100)]
     cases += [(f"rank 16, {n:,} types", low_rank_model(n, 16), []) for n in (1000, 100_000)]
     for name, model, rivals in cases:
         end = end_for(model, 1e6)
