@@ -158,9 +158,11 @@ def test_steps_that_undo_each_other_do_not_go_on_for_ever():
     assert hk.fit(chain.simulate(end=1e4, seed=1), link="relu").converged
 
 
-def test_a_search_of_some_targets_finds_inhibition_among_many_types():
-    truth = hk.Hawkes(np.linspace(1, 3, 26), -1.5 * np.eye(26), hk.Exponential(5), link="relu")
-    events = truth.simulate(end=500, seed=1)
-    fit = hk.fit(events, link="relu")
-    assert fit.converged and fit.log_likelihood > truth.log_likelihood(events)
-    assert fit.model.kernel.decay == approx(5, rel=0.2)
+@pytest.mark.parametrize("inhibited", [slice(None), [0]])
+def test_a_search_of_some_targets_finds_inhibition_among_many_types(inhibited):
+    own = np.zeros(26)
+    own[inhibited] = -3
+    truth = hk.Hawkes(np.ones(26), np.diag(own), hk.Exponential(3), link="relu")
+    events = truth.simulate(end=4000, seed=1)
+    fit, told = (hk.fit(events, link="relu", kernel=kernel) for kernel in (None, truth.kernel))
+    assert fit.converged and fit.log_likelihood > told.log_likelihood - 1e-3

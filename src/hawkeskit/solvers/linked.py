@@ -5,23 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from hawkeskit.arrays import Floats
+from hawkeskit.arrays import Floats, Ints
 from hawkeskit.parts.kernels import Exponential
 from hawkeskit.parts.links import Link, ReLU, Softplus
 from hawkeskit.solvers.newton import Solution, maximise
 from hawkeskit.solvers.objective import LinkObjective
+from hawkeskit.solvers.panels import panels
 from hawkeskit.solvers.problem import Problem
 from hawkeskit.solvers.scales import fit_scales, slowest_first
 from hawkeskit.solvers.search import best_of, lead, linear_profile, log_grid, peaks_above, start_at
-from hawkeskit.solvers.survey import some_targets
 from hawkeskit.work import announce
 
 Start = tuple[Floats, Floats]
 
 # Up to this many events, the search over decays is fine and each point is fitted closely.
 _FEW = 20_000
-# With over twice as many types, the search fits only this many targets.
-_TARGETS = 12
 # Inhibition can gain from a decay well above one over the least gap: it then makes a dead time.
 _BEYOND = np.log(10)
 _LAST_FLOORS = 0.2, 1e-2, 1e-4, 1e-7, 1e-10
@@ -74,39 +72,49 @@ def _sample_size(problem: Problem) -> int:
     return max(16_000, 20 * problem.n_types**2, 1000 * problem.columns)
 
 
+def _profile(
+    problem: Problem, link: Link, starts: list[Start], before: Floats, rows: Ints
+) -> Floats:
+    """What these targets gain from each start's last scale."""
+    few, grid = _few(problem), np.array([dials[-1] for _, dials in starts])
+    objective, null = (
+        _objective(problem, link, starts[0][1], _sample_size(problem), 1.0).only(rows)
+        for _ in range(2)
+    )
+    # Without the new scale, and with the rest fitted to the sample as they will be with it.
+    without = np.pad(before[rows], ((0, 0), (0, problem.n_types)))
+    null.held = np.full(without.shape, np.nan) if null.held is None else null.held
+    null.held[:, -problem.n_types :] = 0.0
+    nothing = maximise(null, without, starts[0][1], None, 0.05, max_passes=10).value
+    gains, middle = np.zeros(grid.size), np.log(problem.passes.size / problem.passes.duration)
+    # From the middle outwards, since the rest need less care once a high peak is known.
+    for done, g in enumerate(np.argsort(abs(grid - middle))):
+        announce(f"Searching {grid.size} time scales for inhibition", done / grid.size)
+        theta, dials = starts[g]
+        # A point that fails or crawls, as a hard dead time does, only scores low.
+        objective.lowest = _objective(problem, link, dials).lowest
+        rough, passes = (0.05 if few else 0.5) + 0.02 * gains.max(), 25 if few else 8
+        if abs(dials[:-1] - dials[-1]).min(initial=1) > 0.3:
+            found = maximise(objective, theta[rows], dials, None, rough, max_passes=passes)
+            gains[g] = max(found.value - nothing + min(found.gain_left, rough), 0.0)
+    return gains
+
+
 def _promising(
     problem: Problem, link: Link, grid: Floats, before: Start, start: Callable[[int], Floats]
 ) -> list[Start]:
     """Starts at the peaks of the profile of a sample, each decay joining the scales `before`."""
-    few, (theta, kept) = _few(problem), before
-    chosen = np.arange(problem.n_types)
-    if chosen.size > 2 * _TARGETS:
-        chosen = chosen[some_targets(problem.passes.counts, _TARGETS) > 0]
-    objective, null = (
-        _objective(problem, link, np.append(kept, grid[0]), _sample_size(problem), 1.0).only(chosen)
-        for _ in range(2)
-    )
-    # Without the new scale, and with the rest fitted to the sample as they will be with it.
-    without = np.pad(theta[chosen], ((0, 0), (0, problem.n_types)))
-    null.held = np.full(without.shape, np.nan) if null.held is None else null.held
-    null.held[:, -problem.n_types :] = 0.0
-    nothing = maximise(null, without, np.append(kept, grid[0]), None, 0.05, max_passes=10).value
-    gains = np.zeros(grid.size)
+    kept = before[1]
     starts = [(start(g), np.append(kept, log_decay)) for g, log_decay in enumerate(grid)]
-    # From the middle outwards, since the rest need less care once a high peak is known.
-    for done, g in enumerate(
-        np.argsort(abs(grid - np.log(problem.passes.size / problem.passes.duration)))
-    ):
-        announce(f"Searching {grid.size} time scales for inhibition", done / grid.size)
-        # A point that fails or crawls, as a hard dead time does, only scores low.
-        objective.lowest = _objective(problem, link, starts[g][1]).lowest
-        rough, passes = (0.05 if few else 0.5) + 0.02 * gains.max(), 25 if few else 8
-        if abs(kept - grid[g]).min(initial=1) > 0.3:
-            rows, dials = starts[g][0][chosen], starts[g][1]
-            found = maximise(objective, rows, dials, None, rough, max_passes=passes)
-            gains[g] = max(found.value - nothing + min(found.gain_left, rough), 0.0)
+    gains = sum(
+        (
+            weight * _profile(problem, link, starts, before[0], rows)
+            for rows, weight in panels(problem, grid)
+        ),
+        np.zeros(grid.size),
+    )
     peaks = peaks_above(gains, 0.6 * gains.max() - 0.02)
-    return [starts[g] for g in peaks[: 6 if few and not kept.size else 3]]
+    return [starts[g] for g in peaks[: 6 if _few(problem) and not kept.size else 3]]
 
 
 def climb_linked(
@@ -134,17 +142,12 @@ def climb_linked(
         # A baseline on the rounded corner keeps its place there as the corner narrows.
         inside = abs(theta[:, 0]) < widths
         theta[inside, 0] *= softened.corner_widths[inside] / widths[inside]
-        soft, widths = (
-            maximise(softened, theta, near[1], limits, enough, rival),
-            softened.corner_widths,
-        )
-        near, passes = soft[:2], passes + soft.passes
+        soft = maximise(softened, theta, near[1], limits, enough, rival)
+        near, passes, widths = soft[:2], passes + soft.passes, softened.corner_widths
         if floor not in _LAST_FLOORS:
             continue
-        check, slack = (
-            maximise(exact, *near, limits, tolerance, max_passes=1),
-            softened.slack(soft.theta),
-        )
+        check = maximise(exact, *near, limits, tolerance, max_passes=1)
+        slack = softened.slack(soft.theta)
         # The softened maximum, with what the rounding takes off, bounds the exact one.
         if check.value > soft.value + slack - tolerance or soft.value + slack < rival:
             return soft._replace(value=check.value, passes=passes)

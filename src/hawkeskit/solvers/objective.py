@@ -176,10 +176,8 @@ class LinkObjective(Objective):
     def only(self, rows: Ints) -> "LinkObjective":
         """For these of theta's rows, at their share of the cost."""
         part = copy(self)
-        part.rows, part._engine = (
-            np.arange(self.problem.n_types)[self.rows][rows],
-            self._engine.only(rows),
-        )
+        part.rows = np.arange(self.problem.n_types)[self.rows][rows]
+        part._engine = self._engine.only(rows)
         part.counts, part._rates = self.counts[rows], self._rates[rows]
         part.corner_widths = self.corner_widths[rows]
         part.held = None if self.held is None else self.held[rows]
