@@ -14,7 +14,9 @@ import hawkeskit as hk
 from hawkeskit.cli import main
 from hawkeskit.engines.passes import Passes
 from hawkeskit.solvers.objective import LinkObjective
+from hawkeskit.solvers.panels import panels
 from hawkeskit.solvers.problem import Problem
+from hawkeskit.solvers.search import log_grid
 
 LINKS = ["relu", hk.Softplus(0.3), hk.Exp(2.0), hk.Sigmoid(4.0)]
 
@@ -158,11 +160,19 @@ def test_steps_that_undo_each_other_do_not_go_on_for_ever():
     assert hk.fit(chain.simulate(end=1e4, seed=1), link="relu").converged
 
 
-@pytest.mark.parametrize("inhibited", [slice(None), [0]])
-def test_a_search_of_some_targets_finds_inhibition_among_many_types(inhibited):
-    own = np.zeros(26)
-    own[inhibited] = -3
-    truth = hk.Hawkes(np.ones(26), np.diag(own), hk.Exponential(3), link="relu")
-    events = truth.simulate(end=4000, seed=1)
+def test_a_search_of_some_targets_finds_inhibition_among_many_types():
+    truth = hk.Hawkes(np.linspace(1, 3, 26), -1.5 * np.eye(26), hk.Exponential(5), link="relu")
+    events = truth.simulate(end=500, seed=1)
     fit, told = (hk.fit(events, link="relu", kernel=kernel) for kernel in (None, truth.kernel))
     assert fit.converged and fit.log_likelihood > told.log_likelihood - 1e-3
+
+
+@pytest.mark.parametrize(("target", "source", "decay"), [(0, 0, 3), (17, 4, 0.3), (39, 39, 10)])
+def test_the_only_inhibited_target_is_among_those_searched(target, source, decay):
+    branching = np.zeros((40, 40))
+    branching[target, source] = -1
+    truth = hk.Hawkes(np.ones(40), branching, hk.Exponential(decay), link="relu")
+    problem = Problem(Passes(truth.simulate(end=4000, seed=1)))
+    (unusual, _), (typical, weight) = panels(problem, log_grid(problem.decay_range, 4))
+    assert target in unusual
+    assert unusual.size + weight * typical.size == approx(40, rel=0.05)
