@@ -31,3 +31,9 @@ def listing(values: Sequence[object], limit: int = 8) -> str:
     """The first few values, for a message."""
     shown = ", ".join(repr(value) for value in values[:limit])
     return shown if len(values) <= limit else f"{shown} and {len(values) - limit:,} more"
+
+
+def damaged(what: str, error: BaseException) -> InputError:
+    """For a file that a library could not read, with the first line of its reason."""
+    reason = (str(error).splitlines() or ["it ends early"])[0][:200].rstrip(".")
+    return InputError(f"Cannot read {what}: {reason}. Check that it is whole.")

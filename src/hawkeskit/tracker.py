@@ -149,8 +149,8 @@ class Tracker:
             out.item(1) + total * (now - self._now) - (math.log(rate) if rate > 0 else -math.inf)
         )
         self._now = now
-        self.count = self.count + 1
-        self.log_likelihood = self.log_likelihood - surprise
+        self.count += 1
+        self.log_likelihood -= surprise
         return surprise
 
     def extend(self, times: Any, types: Any = None, marks: Any = None) -> Floats:
@@ -178,8 +178,8 @@ class Tracker:
             out[0, order] = out[1] + quiet - np.log(out[0] + baselines)
         self._now = float(at[-1])
         self._opening = float(edges[0]) if self._opening is None else self._opening
-        self.count = self.count + at.size
-        self.log_likelihood = self.log_likelihood - float(out[0].sum())
+        self.count += at.size
+        self.log_likelihood -= float(out[0].sum())
         return out[0].copy()
 
     def _read(self, size: int, types: Any, marks: Any) -> tuple[Ints, Floats]:

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hawkeskit.errors import InputError
+from hawkeskit.errors import InputError, damaged
 
 
 @contextmanager
@@ -17,8 +17,7 @@ def _reading(what: str) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, UnicodeError) as error:
-        reason = (str(error).splitlines() or ["it ends early"])[0][:200].rstrip(".")
-        raise InputError(f"Cannot read {what}: {reason}. Check that it is whole.") from None
+        raise damaged(what, error) from None
 
 
 @contextmanager

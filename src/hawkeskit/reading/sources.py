@@ -19,7 +19,7 @@ import polars as pl
 
 from hawkeskit.arrays import Ints
 from hawkeskit.data.labels import natural_order
-from hawkeskit.errors import InputError, RowError, listing
+from hawkeskit.errors import InputError, RowError, damaged, listing
 from hawkeskit.reading.layout import BLANKS, Layout, find_layout, find_separator, split_line
 
 _SAMPLE_LINES = 120
@@ -73,8 +73,7 @@ def opened(source: Any, form: Format, content: str) -> Iterator[Source]:
         unreadable = isinstance(error, _UNREADABLE) or type(error).__name__ == "PanicException"
         if not unreadable or getattr(error, "filename", None):  # then the fault is the path's
             raise
-        reason = (str(error).splitlines() or ["it ends early"])[0][:200]
-        raise InputError(f"Cannot read {label}: {reason}. Check that it is whole.") from None
+        raise damaged(label, error) from None
 
 
 def parquet_paths(source: Any) -> list[Path]:

@@ -34,12 +34,16 @@ def lowest_values(rate: float, link: Link, columns: int, n_types: int, decays: F
     return -100 * rate * np.append(np.ones(columns), np.repeat(1 / decays, n_types))
 
 
+def _lowest(problem: Problem, link: Link, dials: Floats) -> Floats:
+    rate = problem.passes.size / problem.passes.duration
+    return lowest_values(rate, link, problem.columns, problem.n_types, np.exp(dials))
+
+
 def _objective(
     problem: Problem, link: Link, dials: Floats, sample: int = 0, floor: float = 0.0
 ) -> LinkObjective:
     objective = LinkObjective(problem, Exponential(scales=dials.size), link, sample, floor)
-    rate = problem.passes.size / problem.passes.duration
-    objective.lowest = lowest_values(rate, link, problem.columns, problem.n_types, np.exp(dials))
+    objective.lowest = _lowest(problem, link, dials)
     return objective
 
 
@@ -77,10 +81,8 @@ def _profile(
 ) -> Floats:
     """What these targets gain from each start's last scale."""
     few, grid = _few(problem), np.array([dials[-1] for _, dials in starts])
-    objective, null = (
-        _objective(problem, link, starts[0][1], _sample_size(problem), 1.0).only(rows)
-        for _ in range(2)
-    )
+    whole = _objective(problem, link, starts[0][1], _sample_size(problem), 1.0)
+    objective, null = whole.only(rows), whole.only(rows)
     # Without the new scale, and with the rest fitted to the sample as they will be with it.
     without = np.pad(before[rows], ((0, 0), (0, problem.n_types)))
     null.held = np.full(without.shape, np.nan) if null.held is None else null.held
@@ -92,7 +94,7 @@ def _profile(
         announce(f"Searching {grid.size} time scales for inhibition", done / grid.size)
         theta, dials = starts[g]
         # A point that fails or crawls, as a hard dead time does, only scores low.
-        objective.lowest = _objective(problem, link, dials).lowest
+        objective.lowest = _lowest(problem, link, dials)
         rough, passes = (0.05 if few else 0.5) + 0.02 * gains.max(), 25 if few else 8
         if abs(dials[:-1] - dials[-1]).min(initial=1) > 0.3:
             found = maximise(objective, theta[rows], dials, None, rough, max_passes=passes)

@@ -154,8 +154,8 @@ class LinkObjective(Objective):
             share = min(sample / max(passes.size, 1) or 1.0, 1.0)
             scales = self._rates * np.minimum(floor / np.sqrt(counts * share), 0.3)
         self._engine = GapEngine(passes.stream, passes.timeline, link.code, scales, sample)
-        rounds = isinstance(link, ReLU) and not sample and problem.columns == 1
-        self._lead_in = lead_in(passes.stream) * rounds
+        rounds = isinstance(link, ReLU) and floor > 0 and not sample and problem.columns == 1
+        self._lead_in = lead_in(passes.stream) if rounds else 0.0
         self.corner_widths = scales * (self._lead_in > 0)
         if self.held is not None:
             self.corner_widths[~np.isnan(self.held[:, 0])] = 0.0
