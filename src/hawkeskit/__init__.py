@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hawkeskit import forks as _forks  # noqa: F401  (it must be there before any fork)
 from hawkeskit.errors import ConvergenceWarning, ExplosionError, InputError
 
 if TYPE_CHECKING:

@@ -25,13 +25,12 @@ from hawkeskit.parts.links import Link, LinkLike
 from hawkeskit.parts.lowrank import LowRank
 from hawkeskit.parts.marks import Marks, MarksLike
 from hawkeskit.parts.process import Process, build_process
+from hawkeskit.simulation.future import future_of
 from hawkeskit.simulation.methods import (
     Method,
     Seed,
     as_events,
-    history_until,
     seed_number,
-    simulate,
 )
 from hawkeskit.simulation.replica import replicate, sequences_named
 from hawkeskit.sources.stored import StoredEvents, in_memory
@@ -60,6 +59,9 @@ class Hawkes:
         then defaults to 1.
     marks
         How an event's mark sets its weight: `Marks`, or "weight".
+    weights
+        Values from which each simulated event draws its own weight, as `Events` has them. A fit
+        to weighted events keeps theirs.
     link
         "linear"; or, for signed baselines and branching, "relu", "softplus", "exp", "sigmoid",
         or one of those with its setting, such as `Softplus(0.5)`. For simulation also any
@@ -88,6 +90,7 @@ class Hawkes:
         *,
         link: LinkLike = "linear",
         marks: MarksLike = None,
+        weights: Any = None,
         jump: ArrayLike | None = None,
         u: ArrayLike | None = None,
         v: ArrayLike | None = None,
@@ -98,7 +101,9 @@ class Hawkes:
         zone: str | None = None,
     ) -> None:
         clock, factors = stated_clock(unit, origin, zone), (u, v, diagonal)
-        process = build_process(baseline, branching, jump, factors, kernel, link, marks, clock)
+        process = build_process(
+            baseline, branching, jump, factors, kernel, link, marks, weights, clock
+        )
         count = process.n_types
         names = tuple(range(count)) if labels is None else as_labels(labels)
         if len(names) != count:
@@ -137,7 +142,9 @@ class Hawkes:
         else:
             parts["branching"] = by_term("matrix")
         parts |= {"kernel": self.kernel, "link": self.link}
-        marks = {} if self.marks is None else {"marks": self.marks}
+        marks: dict[str, Any] = {} if self.marks is None else {"marks": self.marks}
+        if self.process.weights is not None:
+            marks["weights"] = self.process.weights.draw
         return {"labels": list(self.labels), **clock, **parts, **marks}
 
     @property
@@ -221,7 +228,7 @@ class Hawkes:
 
     @property
     def spectral_radius(self) -> float:
-        """The growth of a cascade per generation, from the positive part of the branching.
+        """The growth of a cascade per generation, from the positive part of each pair's kernel.
 
         Below 1, a linear, ReLU or softplus model is stable.
         """
@@ -357,11 +364,13 @@ class Hawkes:
         end
             A time, a date, or a span after the start such as "7d".
         start
-            By default the end of the history, or 0.
+            By default the end of the history, or 0. Any time between the two is drawn too, and
+            left out.
         seed
             The same seed gives the same events.
         history
-            Earlier events that go on exciting. They are not part of the result.
+            Earlier events that go on exciting. They are not part of the result, but their gaps
+            are.
         paths
             The number of independent runs, returned as sequences.
         parents
@@ -384,6 +393,9 @@ class Hawkes:
         if last < first:
             raise InputError(f"end={clock.show(last)} is before the start, {clock.show(first)}.")
         options: Any = {"method": method, "max_events": max_events, "marks": marks}
+        options["advice"] = (
+            "Lower the excitation, shorten the window, or raise max_events (--max-events)."
+        )
         known = self._blank(first, last, sequence) if past is None else past
         with job():
             if past is None and known.n_sequences > 1:
@@ -394,11 +406,9 @@ class Hawkes:
                 return replicate(
                     self.process, known, np.random.default_rng(seed_number(seed)), **options
                 )
-            history_ = history_until(known, first, self.process)
-            frame = known.within(0, first, last)
-            draws = simulate(
-                self.process, frame, history_, paths=paths, parents=parents, seed=seed, **options
-            )
+            future = future_of(self.process, known, first, last)
+            draws = future.draw(self.process, paths=paths, parents=parents, seed=seed, **options)
+        frame = future.frame
         events, named = as_events(draws, frame), paths == 1 and sequences_named(self.process)
         return events.replaced(sequence_labels=frame.sequence_labels) if named else events
 
@@ -429,8 +439,9 @@ class Hawkes:
     ) -> Forecast:
         """What follows the events, over a span such as 1.0 or "7d".
 
-        It starts from the window's end, or from `start`, ignoring later events. `paths` is by
-        default 2,000, or fewer if they are long. `level` is that of the printed ranges.
+        It starts from the window's end, or from `start`, ignoring later events. What happens
+        between the window's end and a later start is unknown, and gaps are left out. `paths` is
+        by default 2,000, or fewer if they are long. `level` is that of the printed ranges.
         `sequence` names one where there are several, and `marks` is as for `simulate`.
         """
         one, span = self._one_sequence(events, sequence, horizon)
@@ -463,7 +474,7 @@ class Hawkes:
 
     def to_dict(self) -> dict[str, Any]:
         """What `save` writes, as plain values."""
-        return storage.encode(self._fields(), self.process.plain)
+        return storage.encode(self._fields())
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, whole or not at all."""

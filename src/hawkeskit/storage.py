@@ -19,22 +19,31 @@ from hawkeskit.parts.links import NAMED, FunctionLink, Link
 from hawkeskit.parts.marks import Marks
 from hawkeskit.parts.powerlaw import PowerLaw
 
-# Format 2 only adds to format 1, which is still written for the models that it can hold.
-FORMAT = 2
+# Each format only adds to the one before.
+FORMAT = 3
 _REQUIRED = ("labels", "baseline", "kernel")
-_OPTIONAL = ("branching", "u", "v", "diagonal", "link", "marks", "unit", "origin", "zone")
+_OPTIONAL = (
+    "branching",
+    "u",
+    "v",
+    "diagonal",
+    "link",
+    "marks",
+    "weights",
+    "unit",
+    "origin",
+    "zone",
+)
 _KERNELS = {kind.name: kind for kind in (Exponential, PowerLaw, FreeForm)}
 _PARTS = {kind.name: kind for kind in (Steps, Trend, Periodic, Covariates)}
 _DRAWS = {"observed": Observed, "gutenberg-richter": GutenbergRichter}
 
 
-def encode(fields: dict[str, Any], plain: bool) -> dict[str, Any]:
+def encode(fields: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `Hawkes` as plain JSON values."""
     if not isinstance(fields["kernel"], Delay) or isinstance(fields["link"], FunctionLink):
         raise InputError("A model that holds Python functions cannot be saved. Keep its code.")
-    return {"format": 1 if plain else FORMAT} | {
-        name: _plain(value) for name, value in fields.items()
-    }
+    return {"format": FORMAT} | {name: _plain(value) for name, value in fields.items()}
 
 
 def _plain(value: Any) -> Any:
@@ -48,6 +57,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Marks):
         named = {name: _plain(getattr(value, name)) for name in ("rule", "exponent", "reference")}
         return named | {"draw": value.draw and value.draw.settings()}
+    if isinstance(value, Observed):
+        return value.settings()
     if isinstance(value, np.datetime64):
         return str(value)
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
@@ -92,6 +103,8 @@ def decode(encoded: Any) -> dict[str, Any]:
     if link != link.settled(None):
         raise InputError('the field "link" must hold its setting.')
     parts = {"kernel": _built("kernel", saved["kernel"], _KERNELS), "link": link}
+    if saved.get("weights") is not None:
+        parts["weights"] = _built("weights", saved["weights"], {"observed": Observed})
     return (
         saved
         | parts

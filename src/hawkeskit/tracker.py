@@ -13,15 +13,17 @@ from hawkeskit.analysis.memory import new_memory
 from hawkeskit.arrays import Floats, Ints, checked, positive
 from hawkeskit.data.clock import stated_clock
 from hawkeskit.data.events import Events
+from hawkeskit.data.gaps import NO_GAPS, inside, with_daily
 from hawkeskit.data.labels import as_label, encode, positions, recode
 from hawkeskit.errors import InputError, listing
 from hawkeskit.files import PathLike
 from hawkeskit.model import Hawkes
+from hawkeskit.simulation.future import Future
 from hawkeskit.simulation.methods import Seed
 from hawkeskit.simulation.routes import owed_within
 from hawkeskit.work import job
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 class Tracker:
@@ -35,7 +37,8 @@ class Tracker:
     model
         A linear model.
     history
-        Earlier events. Tracking begins where their window ends, and in their clock.
+        Earlier events. Tracking begins where their window ends, in their clock. Their gaps go on:
+        time in them is not quiet time, and events in them are not scored.
     start
         In place of `history`: when watching began. By default at the first event.
 
@@ -58,11 +61,11 @@ class Tracker:
         self._memory = new_memory(model.process, -np.inf)
         self._sequence: Any = 0 if past is None else past.sequence_labels[0]
         self._opening: float | None = None if past is None else float(past.first_starts[0])
+        self._gaps = (NO_GAPS, NO_GAPS)
+        if past is not None:
+            self._gaps = past.gaps[past.gaps[:, 1] > past.end], past.daily_gaps
         self._codes: dict[Any, int] = {label: at for at, label in enumerate(model.labels)}
         self._codes |= positions(model.labels)
-        self._steady = (
-            None if model.baseline_parts else (model.baseline.tolist(), float(model.baseline.sum()))
-        )
         self._one = np.zeros(1), np.zeros(1, np.int32), np.ones(1), np.zeros((2, 1))
         self._now, self.count, self.log_likelihood = -math.inf, 0, 0.0
         if past is not None:
@@ -82,10 +85,38 @@ class Tracker:
         """The latest time that it knows of, as a number or a date; None before the first."""
         return self._clock.stamps(np.array([self._now]))[0] if self._now > -math.inf else None
 
+    @cached_property
+    def _steady(self) -> tuple[list[float], float] | None:
+        """Each type's baseline and their total, if those never change or pause."""
+        if self.model.baseline_parts or any(gaps.size for gaps in self._gaps):
+            return None
+        return self.model.baseline.tolist(), float(self.model.baseline.sum())
+
     def _frame(self, start: float, end: float) -> Events:
         frame = Events.blank(self.model.labels, self._clock, start, end, (self._sequence,))
         return frame.replaced(
-            openings=np.array([start if self._opening is None else self._opening])
+            openings=np.array([start if self._opening is None else self._opening]),
+            gaps=with_daily(*self._gaps, self._clock, start, end),
+            daily_gaps=self._gaps[1],
+        )
+
+    def _follow(self, frame: Events, at: Floats, codes: Ints, weights: Floats, out: Floats) -> None:
+        """As the memory does, but with no integral over the frame's gaps."""
+        edges = frame.gaps.ravel()
+        edges = edges[(edges > frame.start) & (edges < frame.end)]
+        if not frame.gaps.size:
+            self._memory.follow(at, codes, weights, out)
+            return
+        places = np.searchsorted(at, edges)
+        times, found = np.insert(at, places, edges), np.empty((2, at.size + edges.size))
+        self._memory.follow(
+            times, np.insert(codes, places, 0), np.insert(weights, places, 0), found
+        )
+        middles = (times + np.append(frame.start, times[:-1])) / 2
+        own = np.arange(at.size) + np.searchsorted(edges, at, "right")
+        out[0] = found[0, own]
+        out[1] = np.add.reduceat(
+            found[1] * ~inside(frame.gaps, middles), np.append(0, own[:-1] + 1)
         )
 
     def _time(self, name: str, when: Any) -> float:
@@ -126,19 +157,20 @@ class Tracker:
         """Returns the excitation's integral on the way."""
         times, types, weights, out = self._one
         times[0], types[0], weights[0] = time, 0, 0.0
-        self._memory.follow(times, types, weights, out)
+        frame = self._frame(self._now if self._now > -math.inf else time, time)
+        self._follow(frame, times, types, weights, out)
         self._now, self._opening = time, time if self._opening is None else self._opening
         return float(out[1, 0])
 
-    def add(self, time: Any, type: Any = None, mark: float | None = None) -> float:
+    def add(
+        self, time: Any, type: Any = None, mark: float | None = None, weight: float = 1.0
+    ) -> float:
         """Take one event, and return its surprise. A late one is refused, and changes nothing."""
         code = 0 if type is None and self.model.n_types == 1 else self._codes.get(type, -1)
-        if self._steady is None or code < 0 or self._process.marks or self._now == -math.inf:
-            return float(
-                self.extend(
-                    [time], None if type is None else [type], None if mark is None else [mark]
-                )[0]
-            )
+        weighed = self._process.marks or weight != 1
+        if self._steady is None or code < 0 or weighed or self._now == -math.inf:
+            kinds, marks = (None if given is None else [given] for given in (type, mark))
+            return float(self.extend([time], kinds, marks, [weight])[0])
         now = self._time("time", time)
         times, types, weights, out = self._one
         baselines, total = self._steady
@@ -153,11 +185,13 @@ class Tracker:
         self.log_likelihood -= surprise
         return surprise
 
-    def extend(self, times: Any, types: Any = None, marks: Any = None) -> Floats:
+    def extend(
+        self, times: Any, types: Any = None, marks: Any = None, weights: Any = None
+    ) -> Floats:
         """Take events in any order, and return their surprises in that order. If any is late or
         unreadable, none is taken."""
         at = self._clock.read("times", times).ravel() if len(times) else np.empty(0)
-        codes, weights = self._read(at.size, types, marks)
+        codes, weights = self._read(at.size, types, marks, weights)
         if not at.size:
             return at
         order = np.argsort(at, kind="stable") if (at[1:] < at[:-1]).any() else slice(None)
@@ -171,9 +205,12 @@ class Tracker:
             frame = self._frame(edges[0], edges[-1])
             baselines = baseline_at(self._process, frame, 0, at, codes)
             quiet = integrated_baseline(self._process, frame, edges)
+            self._follow(frame, at, codes, weights, out)
+            unscored = inside(frame.gaps, at)
+            out[0, unscored], baselines[unscored] = 0.0, 1.0
         else:
             baselines, quiet = self.model.baseline[codes], self._steady[1] * np.diff(edges)
-        self._memory.follow(at, codes, weights, out)
+            self._memory.follow(at, codes, weights, out)
         with np.errstate(divide="ignore"):
             out[0, order] = out[1] + quiet - np.log(out[0] + baselines)
         self._now = float(at[-1])
@@ -182,7 +219,7 @@ class Tracker:
         self.log_likelihood -= float(out[0].sum())
         return out[0].copy()
 
-    def _read(self, size: int, types: Any, marks: Any) -> tuple[Ints, Floats]:
+    def _read(self, size: int, types: Any, marks: Any, weights: Any) -> tuple[Ints, Floats]:
         labels, rule = self.model.labels, self._process.marks
         if types is None and len(labels) > 1 and size:
             raise InputError(f"Give each event's type: one of {listing(labels)}.")
@@ -196,7 +233,12 @@ class Tracker:
         given = np.ones(size) if rule is None or not size else checked("marks", marks, signed=True)
         if not codes.shape == given.shape == (size,):
             raise InputError(f"There are {size} times, {codes.size} types and {given.size} marks.")
-        return codes, given if rule is None else np.array(rule.weights(given, codes))
+        by_marks = given if rule is None else np.array(rule.weights(given, codes))
+        if weights is None:
+            return codes, by_marks
+        if (own := checked("weights", weights)).shape != (size,):
+            raise InputError(f"There are {size} times and {own.size} weights.")
+        return codes, by_marks * own
 
     def advance(self, to: Any) -> None:
         """Record that nothing happened until this time. That counts in `log_likelihood`."""
@@ -232,19 +274,15 @@ class Tracker:
         seed: Seed = None,
         marks: Any = None,
     ) -> Forecast:
-        """As `Hawkes.forecast`, from `now`, or from a later `start` with no events before it."""
+        """As `Hawkes.forecast`, from `now` or from a later `start`."""
         first = self._moment("start", start)
         span = positive("horizon", self._clock.span("horizon", horizon))
+        since = self._now if self._now > -math.inf else first
+        frame = self._frame(since, first + span)
+        frame = frame.replaced(gaps=frame.gaps_between(since, frame.end))
+        future = Future(frame.within(0, first, first + span), self._memory, since)
         with job():
-            return forecast_from(
-                self._process,
-                self._frame(first, first + span),
-                self._memory,
-                paths,
-                level,
-                seed,
-                marks,
-            )
+            return forecast_from(self._process, future, paths, level, seed, marks)
 
     def _fields(self) -> dict[str, Any]:
         origin = self._clock.origin
@@ -267,6 +305,7 @@ class Tracker:
                 )
             ],
             "count": self.count,
+            "gaps": [gaps.tolist() for gaps in self._gaps],
             "memory": {name: array.tolist() for name, array in self._memory.arrays.items()},
         }
 
@@ -300,6 +339,12 @@ def _restored(saved: dict[str, Any]) -> Tracker:
         ).shape != array.shape:
             raise ValueError
         array[...] = values
+    once, daily = (
+        checked("gaps", gaps, signed=True).reshape(-1, 2) for gaps in saved.get("gaps", [[], []])
+    )
+    tracker._gaps = once, daily
+    if not tracker._memory.possible(now) or saved["count"] < 0:
+        raise ValueError
     tracker._memory.clock[0] = now
     tracker._now = now
     tracker._opening = None if math.isnan(opening) else opening

@@ -1,6 +1,7 @@
 """Long work: threads, the progress bar, and the notice that code is being compiled."""
 
 import os
+import signal
 import sys
 import threading
 import time
@@ -62,6 +63,47 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         pass
 
 
+class _HeldInterrupt(event.Listener):  # type: ignore[misc]
+    """Holds Ctrl-C back until the compiler's next step. Raised inside one of LLVM's callbacks, it
+    would be printed and forgotten."""
+
+    def __init__(self) -> None:
+        self._owner = threading.current_thread()
+        self._depth = 0
+        self._holding = False
+        self._pressed = False
+
+    def _note(self, *_: Any) -> None:
+        self._pressed = True
+
+    def _raise_if_pressed(self) -> None:
+        if self._pressed:
+            self._pressed = False
+            raise KeyboardInterrupt
+
+    def on_start(self, locking: Any) -> None:
+        if not threading.current_thread() is self._owner is threading.main_thread():
+            return
+        self._raise_if_pressed()
+        self._depth += 1
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            self._holding = True
+            signal.signal(signal.SIGINT, self._note)
+
+    def on_end(self, locking: Any) -> None:
+        if not threading.current_thread() is self._owner is threading.main_thread():
+            return
+        self._depth -= 1
+        if not self._depth:
+            self.let_go()
+
+    def let_go(self) -> None:
+        if self._holding:
+            self._holding = False
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            self._raise_if_pressed()
+
+
 @contextmanager
 def job(threads: int | None = None, progress: bool | None = None) -> Iterator[None]:
     """Settings for the work inside the block. A job within a job shares the outer one's."""
@@ -72,13 +114,18 @@ def job(threads: int | None = None, progress: bool | None = None) -> Iterator[No
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     current = _Job(count, watched if progress is None else progress)
     token = _job.set(current)
+    interrupt = _HeldInterrupt()
     try:
-        with event.install_listener("numba:compile", _CompileNotice()):
+        with (
+            event.install_listener("numba:compile", _CompileNotice()),
+            event.install_listener("numba:compiler_lock", interrupt),
+        ):
             yield
     finally:
         _job.reset(token)
         if current.bar is not None:
             current.bar.close()
+        interrupt.let_go()
 
 
 def announce(stage: str | None, done: float = 0.0) -> None:
@@ -86,6 +133,12 @@ def announce(stage: str | None, done: float = 0.0) -> None:
     if (current := _job.get()) is not None:
         current.stage = stage or current.stage
         current.report(int(1000 * min(done, 1.0)), 1000)
+
+
+def job_threads() -> int | None:
+    """Those of the job that is running, if any is."""
+    current = _job.get()
+    return None if current is None else current.threads
 
 
 @contextmanager
@@ -132,10 +185,3 @@ def in_order(
     finally:
         for future in waiting:
             future.cancel()
-
-
-def memory_bytes() -> int:
-    """The machine's memory, for refusing what cannot fit before it is allocated."""
-    import psutil
-
-    return int(psutil.virtual_memory().total)

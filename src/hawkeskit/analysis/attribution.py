@@ -14,6 +14,7 @@ from hawkeskit.engines.parents import Weights, likeliest_parents
 from hawkeskit.engines.stream import stream_of
 from hawkeskit.engines.vectors import padded
 from hawkeskit.errors import InputError
+from hawkeskit.memory import require_memory
 from hawkeskit.parts.process import Process
 from hawkeskit.solvers.objective import Objective
 from hawkeskit.solvers.problem import Problem
@@ -137,6 +138,7 @@ def attribute(process: Process, events: Events, top: int) -> Attribution:
         )
     if whole("top", top) > 100:
         raise InputError(f"top is {top}. At most 100 parents are listed.")
+    require_memory(16 * top * len(events), "The lists of parents", "Lower top.")
     shape = process.delay.shape()
     weights = _weights(process)
     stream = stream_of(process.weighed(events))

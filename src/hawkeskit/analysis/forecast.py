@@ -1,28 +1,31 @@
 """What happens next: exact means where they exist, and simulated paths for the rest."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammainc
 
+from hawkeskit.analysis.cascade import cascade_sizes, mean_cascade
 from hawkeskit.analysis.intensity import integrated_baseline, integrated_intensity
-from hawkeskit.arrays import Array, Floats, Ints, chance, checked, frozen, whole
+from hawkeskit.arrays import Array, Floats, Ints, chance, checked, whole
 from hawkeskit.data.events import Events
-from hawkeskit.data.gaps import NO_GAPS
 from hawkeskit.data.labels import named
 from hawkeskit.errors import InputError
-from hawkeskit.parts.baselines.whole import Baseline
+from hawkeskit.memory import require_memory
 from hawkeskit.parts.distributions import GutenbergRichter
 from hawkeskit.parts.process import Process
-from hawkeskit.simulation.methods import Seed, as_events, history_until, seed_number, simulate
-from hawkeskit.simulation.request import Past
-from hawkeskit.simulation.routes import owed_within
+from hawkeskit.simulation.future import Future, future_of
+from hawkeskit.simulation.methods import Seed, as_events, seed_number
+from hawkeskit.simulation.routes import owed_by, owed_within
 from hawkeskit.tables import Page, Table, cell, plain, type_table
+from hawkeskit.work import job
 
 # The default number of paths falls from 2,000 to as few as 100 to stay near this many events.
 _DEFAULT_EVENTS = 5e6
+_MAX_WINDOWS = 100_000
+_ADVICE = "Shorten the horizon."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -33,17 +36,17 @@ class Forecast(Page):
     ----------
     mean
         The expected count of each type: exact for a linear model with one decay, a constant
-        baseline and no marks; otherwise the mean of the paths.
+        baseline, no marks and no gap ahead; otherwise the mean of the paths.
     paths, counts
         The simulated futures as sequences, and their counts, shape (paths, types).
     no_event
-        The exact chance of no event at all.
+        The chance of no event at all: exact, unless events may come unseen before or between.
     next_times, next_type
         The time of each path's first event (infinite if it has none), and the chance that the
         next event is of each type, given that one comes.
     cascade
         For a linear model, the expected number of each type that the history will still trigger,
-        through all generations and with no time limit. Otherwise, and for a power law, None.
+        through all generations and with no time limit. Otherwise, and with gaps ahead, None.
     """
 
     start: float
@@ -55,7 +58,7 @@ class Forecast(Page):
     next_times: Floats
     next_type: Floats
     cascade: Floats | None
-    _origin: tuple[Process, Events, Past]
+    _origin: tuple[Process, Future]
 
     def quantiles(self, levels: ArrayLike = (0.05, 0.5, 0.95)) -> Ints:
         """Of each type's count, shape (levels, types)."""
@@ -63,15 +66,12 @@ class Forecast(Page):
 
     def cascade_sizes(self, paths: int = 2000, seed: Seed = None) -> Ints:
         """Draws of the number of events that the history will still trigger in all."""
-        process, frame, history = self._origin
         if self.cascade is None or np.isinf(self.cascade).any():
             raise InputError(
-                "Only a stable linear model has a final cascade size, and a power law has none."
+                "Only a stable linear model with no gap ahead has a final cascade size."
             )
-        forever = frame.within(
-            0, self.start, self.start + 2 * process.memory / (1 - process.spectral_radius)
-        )
-        return simulate(_unfed(process), forever, history, seed=seed, paths=paths).sizes
+        with job():
+            return cascade_sizes(*self._origin, paths, seed)
 
     def above(self, levels: ArrayLike) -> Table:
         """For each level, such as a magnitude: the mean number of events whose mark is at least
@@ -103,22 +103,20 @@ class Forecast(Page):
         }
 
 
-def _unfed(process: Process) -> Process:
-    return replace(process, schedule=Baseline(), levels=frozen(np.zeros((process.n_types, 1))))
-
-
-def exact_mean(process: Process, owed: Floats, horizon: float) -> Floats:
-    """Sum over generations. The g-th arrives after a Gamma(g) delay, so each term is closed.
-
-    `owed` is the history's children that are still to come.
-    """
-    (decay,), apply = process.decays, process.excitation.apply
+def exact_mean(process: Process, owed: Floats, lead: float, horizon: float) -> Floats:
+    """Over a horizon that opens after the `lead`, by generations. The g-th arrives after a
+    Gamma(g) delay, so each term is closed. `owed` is the history's children still to come."""
+    (decay,), apply = process.decays, process.offspring.apply
     fed, total = np.stack([apply(process.baseline), owed]), process.baseline * horizon
     for generation in range(1, 1_000_000):
-        arrived, following = gammainc([generation, generation + 1], decay * horizon)
-        term = fed[0] * (horizon * arrived - generation / decay * following) + fed[1] * arrived
+        stages = np.array([[generation], [generation + 1]])
+        (early, arrived), following = gammainc(stages, decay * np.array([lead, lead + horizon]))
+        waited = lead * (arrived - early) - generation / decay * np.diff(following)[0]
+        term = fed[0] * (horizon * arrived + waited) + fed[1] * (arrived - early)
+        # Generations that have all arrived before the horizon opens say nothing of the later ones.
+        left = term.sum() + fed[1].sum() * early
         total, fed = total + term, apply(fed)
-        if not 1e-15 * total.sum() < term.sum() < 1e200:
+        if not 1e-15 * total.sum() < left < 1e200:
             break
     return total
 
@@ -134,53 +132,51 @@ def forecast(
     marks: Any = None,
 ) -> Forecast:
     """`events` is one sequence. Those after `start` are not used."""
-    history = history_until(events, start, process)
-    known = {**history._asdict(), "marks": None, "bounds": np.array([0, history.times.size])}
-    frame = events.replaced(None, **known, gaps=NO_GAPS).within(0, start, start + horizon)
+    future = future_of(process, events, start, start + horizon)
     rate = events.times.size / (events.duration or horizon)
-    return forecast_from(process, frame, history, paths, level, seed, marks, rate)
+    return forecast_from(process, future, paths, level, seed, marks, rate)
+
+
+def _calm(process: Process, future: Future) -> float:
+    """The integral of the total intensity over the window, if no event comes."""
+    frame = future.frame
+    if not process.linear:
+        return float(integrated_intensity(process, frame, 0, frame.ends).sum())
+    opens, closes = (edges - future.since for edges in frame.windows[1:3])
+    owed = owed_by(process, future.past, future.since, np.append(opens, closes))
+    background = integrated_baseline(process, frame, np.array([frame.start, frame.end]))[0]
+    return float(background + owed[opens.size :].sum() - owed[: opens.size].sum())
 
 
 def forecast_from(
     process: Process,
-    frame: Events,
-    history: Past,
+    future: Future,
     paths: int | None,
     level: float,
     seed: Seed,
     marks: Any,
     rate: float = 0.0,
 ) -> Forecast:
-    """Over the window of `frame`, which under a link also holds the history's events. `rate` is
-    a guess at that of all events."""
-    n_types = frame.n_types
-    level = chance("level", level)
-    start = frame.start
-    horizon = frame.duration
-    mean = cascade = None
-    if process.linear:
-        calm = owed_within(process, history, start, horizon).sum()
-        calm += integrated_baseline(process, frame, np.array([start, frame.end]))[0]
-    else:
-        calm = integrated_intensity(process, frame, 0, frame.ends).sum()
-    if process.linear and process.memory < np.inf:
-        owed, stable = owed_within(process, history, start, np.inf), process.spectral_radius < 1
-        cascade = process.offspring.total_effect(owed) if stable else np.full(n_types, np.inf)
-        mean = exact_mean(process, owed, horizon) if process.plain else None
+    """Under a link, the future's frame holds the history's events. `rate` is a guess at that of
+    all events."""
+    frame, n_types, level = future.frame, process.n_types, chance("level", level)
+    calm, mean, cascade = _calm(process, future), None, None
+    if process.linear and not frame.gaps.size:
+        cascade = mean_cascade(process, future)
+        if process.plain:
+            owed = owed_within(process, future.past, future.since, np.inf)
+            mean = exact_mean(process, owed, frame.start - future.since, frame.duration)
     if paths is None:
-        guess = (
-            max(rate * horizon, calm / max(1 - process.spectral_radius, 0.05))
-            if mean is None
-            else mean.sum()
-        )
+        guess = max(rate * frame.duration, calm / max(1 - process.spectral_radius, 0.05))
+        guess = guess if mean is None else mean.sum()
         paths = int(np.clip(_DEFAULT_EVENTS / (guess + n_types), 100, 2000))
-    drawn = simulate(process, frame, history, seed=seed, paths=paths, marks=marks)
+    drawn = future.draw(process, seed=seed, paths=paths, marks=marks, advice=_ADVICE)
     futures = as_events(drawn, frame)
     cells = np.repeat(np.arange(paths) * n_types, drawn.sizes) + drawn.types
     counts = np.bincount(cells, minlength=paths * n_types).reshape(paths, n_types)
     firsts, next_times = futures.bounds[:-1][drawn.sizes > 0], np.full(paths, np.inf)
     next_times[drawn.sizes > 0] = drawn.times[firsts]
-    quiet = float(np.exp(-calm))
+    quiet = float(np.exp(-calm) if future.all_seen else np.mean(drawn.sizes == 0))
     fields: dict[str, Any] = {
         "mean": counts.mean(axis=0) if mean is None else mean,
         "next_type": np.bincount(drawn.types[firsts], minlength=n_types) / max(firsts.size, 1),
@@ -188,7 +184,7 @@ def forecast_from(
     }
     page = _page(futures, counts, next_times, quiet, level, **fields)
     fields |= {"paths": futures, "counts": counts, "no_event": quiet, "next_times": next_times}
-    return Forecast(*page, start=start, end=frame.end, _origin=(process, frame, history), **fields)
+    return Forecast(*page, start=frame.start, end=frame.end, _origin=(process, future), **fields)
 
 
 def _quantiles(counts: Ints, levels: ArrayLike) -> Array:
@@ -223,7 +219,9 @@ def _page(
         "chance of no event": f"{quiet:.4g}",
         "median wait": clock.length(wait) if wait < np.inf else "beyond the horizon",
     }
-    if cascade is not None:
+    if futures.gaps.size:
+        facts["outside the gaps"] = clock.length(futures.duration)
+    if cascade is not None and np.isfinite(cascade).all():
         facts["still to be triggered"] = f"{cell(cascade.sum())} events, by the history, in the end"
     columns = {"mean": mean, "lower": lower, "median": median, "upper": upper, "next": next_type}
     title = (
@@ -242,9 +240,12 @@ def backtest(
     seed: Seed,
 ) -> Table:
     """Forecasts for the last windows of one sequence, each from the events before it."""
-    count = min(whole("windows", windows), int(events.duration / horizon + 1e-9))
+    count = min(whole("windows", windows), int(min(events.duration / horizon + 1e-9, 1e18)))
     if count < 1:
         raise InputError("The horizon is longer than the events' window. Shorten it.")
+    if count > _MAX_WINDOWS:
+        raise InputError(f"A backtest takes at most {_MAX_WINDOWS:,} windows, not {count:,}.")
+    require_memory(64 * count * events.n_types, "The backtest's table", "Use fewer windows.")
     starts = events.end - horizon * np.arange(count, 0, -1)
     rng = np.random.default_rng(seed_number(seed))
     # A window that a gap cuts into has no count to compare with.

@@ -15,6 +15,7 @@ from hawkeskit.engines.scan import Bank, Opening, bank_of, states_at
 from hawkeskit.engines.stream import stream_of
 from hawkeskit.engines.timeline import Timeline
 from hawkeskit.engines.vectors import aligned
+from hawkeskit.memory import require_memory
 from hawkeskit.parts.combinations import LINK, STREAMED, require_combination
 from hawkeskit.parts.process import Process
 from hawkeskit.solvers.factors import FactorObjective, Structure
@@ -104,7 +105,13 @@ def baseline_at(
     return np.einsum("nk,nk->n", own, timeline.value[pieces])
 
 
+def _require_room(process: Process, times: Floats) -> None:
+    what = f"{process.n_types:,} types at {times.size:,} times"
+    require_memory(32 * times.size * process.n_types, what, "Give fewer times with at.")
+
+
 def intensity(process: Process, events: Events, run: int, times: Floats) -> Floats:
+    _require_room(process, times)
     drives = baseline_at(process, events, run, times)
     if process.recursive:
         order = np.argsort(times, kind="stable")
@@ -125,6 +132,7 @@ def _trace(process: Process, events: Events, timeline: Timeline, by_piece: bool)
 
 def integrated_intensity(process: Process, events: Events, run: int, times: Floats) -> Floats:
     """Over the time observed, from the window's start."""
+    _require_room(process, times)
     times, _ = np.append(times, events.starts[run]), process.delay
     grid = np.union1d(times, np.clip(events.gaps, times.min(), times.max()))
     if process.linear and not process.schedule.parts and not events.gaps.size:

@@ -33,6 +33,10 @@ class Memory:
     def span(self, start: float, end: float) -> float:
         return self._span
 
+    def possible(self, now: float) -> bool:
+        """Whether events up to now could have left these arrays."""
+        return bool(0 <= self.arrays["state"].min() <= self.arrays["state"].max() < 1e200)
+
     def state(self, bank: Bank, start: float, n_types: int) -> Floats:
         raise NotImplementedError
 
@@ -69,6 +73,10 @@ class _FactorMemory(Memory):
         own[:, 0], self.arrays = -1e300, {"own": own, "state": states}
         self._follow = follow_factors
         self._arguments = (self._decays, np.ascontiguousarray(theta), own, states)
+
+    def possible(self, now: float) -> bool:
+        times, weights = self.arrays["own"][:, 0], self.arrays["own"][:, 1:]
+        return super().possible(now) and times.max() <= max(now, -1e300) and weights.min() >= 0
 
     def state(self, bank: Bank, start: float, n_types: int) -> Floats:
         own = self.arrays["own"]

@@ -4,12 +4,13 @@ import argparse
 import io
 import os
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import hawkeskit as hk
-from hawkeskit.cli import check, explore, fit, forecast, report, simulate
+from hawkeskit.cli import check, explore, fit, forecast, outputs, report, simulate
 
 _COMMANDS = {
     "fit": fit,
@@ -46,25 +47,49 @@ def _say(message: Any, *_: Any) -> None:
     print(f"hawkeskit: {message}", file=sys.stderr)
 
 
+def _steady_output() -> None:
+    if not isinstance(sys.stdout, io.TextIOWrapper):
+        return
+    if isinstance(sys.stdout.buffer, io.RawIOBase):  # which may write only a part, in silence
+        sys.stdout = open(sys.stdout.fileno(), "w", encoding=sys.stdout.encoding, closefd=False)  # noqa: SIM115
+    sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _abandon_output() -> None:
+    """What is still buffered would fail again at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    """Returns 0, or 1 for a fit that did not converge, or 2 for bad input."""
+    """Returns 0; 1 for a fit that did not converge; 2 for bad input; 3 for a fault of ours."""
     arguments = _parser().parse_args(argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    _steady_output()
     try:
-        with warnings.catch_warnings():
+        from hawkeskit.work import job
+
+        outputs.require_safe(arguments)
+        with warnings.catch_warnings(), job(getattr(arguments, "threads", None)):
             warnings.showwarning = _say  # type: ignore[assignment]
             code = int(arguments.run(arguments))
         sys.stdout.flush()
         return code
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _abandon_output()
         return 141
     except hk.InputError as error:
         _say(error)
+    except MemoryError:
+        _say("There is not enough memory for this. Use fewer events, types or paths.")
     except OSError as error:
         _say(f"{error.filename}: {error.strerror}. Check the path." if error.filename else error)
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _abandon_output()
     except KeyboardInterrupt:
         _say("stopped")
         return 130
+    except Exception:
+        traceback.print_exc()
+        return 3
     return 2

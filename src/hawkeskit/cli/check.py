@@ -25,7 +25,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from hawkeskit.reading.write import write_columns
 
-    options.check_output(arguments.causes, arguments.file, arguments.model)
     model, events, code = fit.events_and_model(arguments)
     extra = {}
     if arguments.causes:

@@ -5,7 +5,6 @@ import webbrowser
 from pathlib import Path
 
 import hawkeskit as hk
-from hawkeskit.cli import options
 
 EXAMPLES = """examples:
   hawkeskit explore
@@ -22,7 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    options.check_output(arguments.output, arguments.model)
     hk.explore(hk.load(arguments.model) if arguments.model else None).save(arguments.output)
     path = Path(arguments.output).expanduser().resolve()
     print(path)

@@ -1,12 +1,16 @@
 """Fit a model to a file of events."""
 
 import argparse
+import re
 import sys
+from functools import partial
 from typing import Any
 
 import hawkeskit as hk
 from hawkeskit.cli import options, parts
 from hawkeskit.files import atomic_write
+
+_NOT_XML = re.compile(r"[\\\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 EXAMPLES = """examples:
   hawkeskit fit orders.csv --time time --type type -o model.json
@@ -122,9 +126,18 @@ def _fit_each(arguments: argparse.Namespace) -> int:
     return 0 if fits["converged"].all() else 1
 
 
+def _write_graph(graph: Any, path: str) -> None:
+    import networkx
+
+    # XML cannot hold control characters. A backslash is doubled, so that no two labels merge.
+    escape = partial(_NOT_XML.sub, lambda found: repr(found[0])[1:-1])
+    if any(_NOT_XML.search(str(label).replace("\\", "")) for label in graph):
+        graph = networkx.relabel_nodes(graph, lambda label: escape(str(label)))
+    with atomic_write(path) as file:
+        networkx.write_graphml(graph, file)
+
+
 def run(arguments: argparse.Namespace) -> int:
-    for output in (arguments.output, arguments.graph):
-        options.check_output(output, arguments.file)
     if arguments.by or arguments.window is not None or arguments.step is not None:
         return _fit_each(arguments)
     if (arguments.stream or arguments.scheduler) and (
@@ -143,9 +156,6 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.holdout is not None:
         extra["holdout"] = fit.holdout(arguments.holdout, arguments.holdout_by)
     if arguments.graph:
-        import networkx
-
-        with atomic_write(arguments.graph) as file:
-            networkx.write_graphml(fit.to_networkx(arguments.fdr), file)
+        _write_graph(fit.to_networkx(arguments.fdr), arguments.graph)
     options.show(arguments, fit, fit.summary, **extra)
     return 0 if fit.converged else 1

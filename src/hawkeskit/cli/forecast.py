@@ -37,7 +37,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    options.check_output(arguments.output, arguments.file, arguments.model)
     model, events, code = fit.events_and_model(arguments)
     shared = {"level": arguments.level, "seed": arguments.seed, "sequence": arguments.of}
     horizon, extra = arguments.horizon, {}

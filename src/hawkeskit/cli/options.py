@@ -1,12 +1,9 @@
 """Options that several commands share."""
 
 import argparse
-import errno
 import json
-import os
 import sys
 from inspect import signature
-from pathlib import Path
 from typing import Any
 
 import hawkeskit as hk
@@ -98,8 +95,8 @@ def _streams(path: str, arguments: argparse.Namespace) -> bool:
 
     if not (paths := parquet_paths(path)):
         return False
+    from hawkeskit.memory import memory_bytes
     from hawkeskit.reading.arrow import parquet_rows
-    from hawkeskit.work import memory_bytes
 
     return parquet_rows(paths) * BYTES_A_ROW > memory_bytes()
 
@@ -150,19 +147,6 @@ def load(arguments: argparse.Namespace) -> "hk.Hawkes":
         if arguments.covariates
         else model
     )
-
-
-def check_output(output: str | None, *inputs: str | None) -> None:
-    """Refuse a bad output path now, rather than after the work."""
-    if output is None:
-        return
-    target = Path(output).expanduser()
-    if not target.parent.is_dir() or target.is_dir():
-        code = errno.EISDIR if target.is_dir() else errno.ENOENT
-        raise OSError(code, os.strerror(code), output)
-    for source in inputs:
-        if source and target.is_file() and Path(source).exists() and target.samefile(source):
-            raise hk.InputError(f"The output {output} would replace the input. Name another file.")
 
 
 def show(arguments: argparse.Namespace, result: Any, printed: Any = None, **extra: Any) -> None:

@@ -20,19 +20,24 @@ EXTRAS = (
 )  # fmt: skip
 
 
-def _matrix(text: str) -> Any:
+def _matrix(text: str | None) -> Any:
     """Rows as typed, or as the lines of a file, which may be labelled by type."""
-    if not Path(text[:255]).is_file():
-        return options.rows(text)
-    content = Path(text).read_text(encoding="utf-8-sig").replace(";", ",").strip()
+    if text is None:
+        return None
+    path = Path(text[:255]).expanduser()
+    try:
+        return _matrix_file(Path(text).expanduser()) if path.is_file() else options.rows(text)
+    except (argparse.ArgumentTypeError, UnicodeError) as error:
+        raise hk.InputError(f"Cannot read the matrix {text[:80]!r}: {error}.") from None
+
+
+def _matrix_file(path: Path) -> Any:
+    content = path.read_text(encoding="utf-8-sig").replace(";", ",").strip()
     if not content:
-        raise argparse.ArgumentTypeError(f"{text} is empty")
+        raise argparse.ArgumentTypeError("it is empty")
     (_, *across), *rest = filter(None, csv.reader(content.splitlines()))
-    if (
-        len(set(across)) == len(across) == len(rest) > 1
-        and set(across) == {row[0] for row in rest}
-        and all(across)
-    ):
+    square = len(set(across)) == len(across) == len(rest) > 1
+    if square and set(across) == {row[0] for row in rest} and all(across):
         import pandas as pd
 
         return pd.read_csv(io.StringIO(content), index_col=0, converters={0: str})
@@ -75,7 +80,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     ).add_argument
     add(
         "--mask",
-        type=_matrix,
         metavar="ROWS",
         help="0 where there is no link, as '1,0;1,1'; or a file",
     )
@@ -85,7 +89,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="RATES",
         help="hold these; leave blank those to fit",
     )
-    add("--branching", type=_matrix, metavar="ROWS", help="hold these, as ',0.2;0.5,'; or a file")
+    add("--branching", metavar="ROWS", help="hold these, as ',0.2;0.5,'; or a file")
     for name in ("l1", "ridge"):
         meaning = "a penalty, by default of the strength that predicts best"
         add(
@@ -164,7 +168,8 @@ def settings(arguments: argparse.Namespace) -> dict[str, Any]:
     _only_with(arguments, bool(arguments.marks or arguments.etas), ("mark_exponent",), "--marks")
     _only_with(arguments, arguments.l1 is None, ("ridge",), "a fit without --l1")
     found = {name: getattr(arguments, name) or None for name in ("symmetric", "diagonal")}
-    found |= {name: getattr(arguments, name) for name in ("rank", "mask", "branching")}
+    found |= {name: _matrix(getattr(arguments, name)) for name in ("mask", "branching")}
+    found["rank"] = arguments.rank
     found["baseline"] = _baseline(arguments)
     found["marks"] = arguments.marks and hk.Marks(arguments.marks, arguments.mark_exponent)
     found["initial"] = arguments.initial and hk.load(arguments.initial)

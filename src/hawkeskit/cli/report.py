@@ -26,7 +26,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    options.check_output(arguments.output, arguments.file)
     fitted, title = fit.fit_file(arguments, auto=True), arguments.title or Path(arguments.file).name
     hk.make_report(fitted, title, arguments.horizon, arguments.seed).save(arguments.output)
     print(Path(arguments.output).expanduser().resolve())

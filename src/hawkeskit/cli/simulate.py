@@ -60,7 +60,6 @@ def _model(arguments: argparse.Namespace) -> "hk.Hawkes":
 def run(arguments: argparse.Namespace) -> int:
     from hawkeskit.reading.write import as_frame, write_events, write_text
 
-    options.check_output(arguments.output, arguments.model)
     names = ("start", "seed", "paths", "parents", "method", "max_events", "sequence")
     events = _model(arguments).simulate(arguments.end, **{n: getattr(arguments, n) for n in names})
     if arguments.output:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from hawkeskit.arrays import Array, Floats, Ints, checked
 from hawkeskit.data.clock import Clock, as_times, require_finite, unit_name
-from hawkeskit.data.gaps import read_gaps
+from hawkeskit.data.gaps import read_gaps, with_daily
 from hawkeskit.data.labels import Labels, as_label, as_labels, encode, recode, sort_codes
 from hawkeskit.data.windows import guessed_edges, is_per_sequence, window_edges
 from hawkeskit.data.zones import in_zone
@@ -131,13 +131,15 @@ def assemble(
         time, limit = clock.show(fields["times"][at]), clock.show(ends[filled][late][0])
         problem = f"time {time} is after end={limit}. Raise end or drop the row."
         raise RowError(at if order is None else order[at], problem)
+    once, daily = read_gaps(gaps, clock, time_unit)
     return fields | {
         "labels": columns.types[1],
         "sequence_labels": names,
         "bounds": bounds,
         "starts": starts,
         "ends": ends,
-        "gaps": read_gaps(gaps, clock, time_unit, starts.min(), ends.max()),
+        "gaps": with_daily(once, daily, clock, starts.min(), ends.max()),
+        "daily_gaps": daily,
         "clock": clock,
         "guessed": tuple(name for name, edge in given.items() if edge is None),
     }

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from hawkeskit.arrays import Array, Floats, Ints, frozen
 from hawkeskit.data.assembly import assemble, columns_from, take
 from hawkeskit.data.clock import Clock
-from hawkeskit.data.gaps import NO_GAPS, Windows, cut_windows
+from hawkeskit.data.gaps import NO_GAPS, Windows, cut_windows, inside, with_daily
 from hawkeskit.data.labels import Labels, decode, positions, recode
 from hawkeskit.data.zones import zone_info
 from hawkeskit.errors import InputError, listing
@@ -84,6 +84,8 @@ class Events:
     starts: Floats
     ends: Floats
     gaps: Floats = NO_GAPS
+    # Times of day, which `gaps` repeats only as far as the windows reach.
+    daily_gaps: Floats = NO_GAPS
     # When each sequence began, where a split has moved its start.
     openings: Floats | None = None
     clock: Clock
@@ -207,6 +209,16 @@ class Events:
         if not self.gaps.size:
             return whole
         return Windows(*map(frozen, cut_windows(self.times, whole, self.gaps)))
+
+    @property
+    def quiet_gaps(self) -> bool:
+        """Whether no event lies in a gap, as when a market is shut."""
+        return not (self.gaps.size and inside(self.gaps, self.times).any())
+
+    def gaps_between(self, low: float, high: float) -> Floats:
+        """Those that reach between these times, which may lie beyond the windows."""
+        gaps = with_daily(self.gaps, self.daily_gaps, self.clock, low, high)
+        return gaps[(gaps[:, 1] > low) & (gaps[:, 0] < high)]
 
     @property
     def unit(self) -> str | None:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Floats, Ints, frozen
+from hawkeskit.arrays import Array, Floats, Ints, frozen
 from hawkeskit.data.clock import Clock, as_times
 from hawkeskit.data.cycles import recurrences
 from hawkeskit.errors import InputError, RowError
@@ -24,28 +24,37 @@ class Windows(NamedTuple):
     runs: Ints
 
 
-def read_gaps(gaps: Any, clock: Clock, time_unit: str | None, low: float, high: float) -> Floats:
-    """Pairs of times as sorted, separate intervals. With dates, times of day recur daily."""
+def read_gaps(gaps: Any, clock: Clock, time_unit: str | None) -> tuple[Floats, Floats]:
+    """Pairs of times as intervals; and, with dates, pairs of times of day, which recur daily."""
     if gaps is None or not len(gaps):
-        return NO_GAPS
+        return NO_GAPS, NO_GAPS
     pairs = np.asarray(gaps.to_numpy() if hasattr(gaps, "columns") else gaps, dtype=object)
     pairs = pairs[None] if pairs.shape == (2,) else pairs
     if pairs.ndim != 2 or pairs.shape[1] != 2:
         raise InputError("gaps must be pairs of times, such as [(10, 12), (30, 31)].")
-    daily = np.array([clock.dated and _is_time_of_day(pair[0]) for pair in pairs])
-    found = [
-        clock.read("gaps", pairs[~daily].ravel().tolist(), time_unit).reshape(-1, 2)
-        if not daily.all()
-        else NO_GAPS
-    ]
-    if (backwards := found[0][:, 0] > found[0][:, 1]).any():
-        first, last = (clock.show(time) for time in found[0][backwards][0])
+    recurs = np.array([clock.dated and _is_time_of_day(pair[0]) for pair in pairs])
+    once, daily = NO_GAPS, NO_GAPS
+    if not recurs.all():
+        once = clock.read("gaps", pairs[~recurs].ravel().tolist(), time_unit).reshape(-1, 2)
+    if (backwards := once[:, 0] > once[:, 1]).any():
+        first, last = (clock.show(time) for time in once[backwards][0])
         raise InputError(f"A gap runs from {first} back to {last}. Give its start first.")
-    for pair in pairs[daily]:
-        day, phases = clock.span("a day", "1d"), clock.read("gaps", pair.tolist())
-        phases[1] += day * (phases[1] < phases[0])
-        found.append(recurrences(clock, day, phases, low, high))
-    return merged(np.concatenate(found))
+    if recurs.any():
+        daily = np.array([clock.read("gaps", pair.tolist()) for pair in pairs[recurs]])
+        daily[:, 1] += clock.span("a day", "1d") * (daily[:, 1] < daily[:, 0])
+    return once, daily
+
+
+def with_daily(once: Floats, daily: Floats, clock: Clock, low: float, high: float) -> Floats:
+    """Sorted, separate intervals, in which the daily ones are repeated from `low` to `high`."""
+    days = [recurrences(clock, clock.span("a day", "1d"), phases, low, high) for phases in daily]
+    return merged(np.concatenate([once, *days]))
+
+
+def inside(gaps: Floats, times: Floats) -> Array:
+    """Whether each time lies in a gap, whose two edges do not count."""
+    left, right = (np.searchsorted(gaps.ravel(), times, side) for side in ("left", "right"))
+    return (left == right) & (left % 2 == 1)
 
 
 def merged(joined: Floats) -> Floats:

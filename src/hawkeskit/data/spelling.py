@@ -8,6 +8,7 @@ import polars as pl
 from hawkeskit.arrays import Array
 from hawkeskit.data.zones import zone_of
 from hawkeskit.errors import InputError, RowError
+from hawkeskit.forks import fork_safe
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*\.?"
@@ -72,6 +73,7 @@ def parse_numbers(text: pl.Series, decimal: str | None = None) -> pl.Series:
     return _cast(plain.str.replace(",", ".", literal=True))
 
 
+@fork_safe
 def parse_times(
     values: pl.Series | Sequence[str | None],
     *,

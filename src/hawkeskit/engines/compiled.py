@@ -9,6 +9,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from hawkeskit.engines.cache import cache_for
 from hawkeskit.engines.vectors import Vector, if_less, power_of_two, size_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,7 +26,9 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 def kernel(function: Function) -> Function:
     """A loop that Python calls: compiled once, cached on disk, and run without the GIL."""
-    return numba.njit(cache=True, fastmath=_SUMS, **_OPTIONS)(function)
+    compiled = numba.njit(fastmath=_SUMS, **_OPTIONS)(function)
+    compiled._cache = cache_for(function)
+    return compiled
 
 
 def helper(function: Function) -> Function:

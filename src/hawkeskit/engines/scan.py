@@ -15,7 +15,17 @@ from hawkeskit.arrays import Floats, Ints
 from hawkeskit.engines.compiled import HORIZON, fade, flushed, inline, kernel, least
 from hawkeskit.engines.stream import Stream, first_from, weight_of
 from hawkeskit.engines.strides import stride
-from hawkeskit.engines.vectors import WIDTH, add_to, aligned, filled, if_equal, load, padded, store
+from hawkeskit.engines.vectors import (
+    PADDING,
+    WIDTH,
+    add_to,
+    aligned,
+    filled,
+    if_equal,
+    load,
+    padded,
+    store,
+)
 from hawkeskit.work import in_order
 
 # A time, and the state just before it that events held elsewhere have left.
@@ -30,9 +40,9 @@ SPENT = 45.0
 class Bank(NamedTuple):
     """Lane `j * n_rates + r` is source j at its r-th rate.
 
-    `lanes` has three rows: each lane's rate, its source, and the least rate in its vector. The
-    rates repeat every `period` lanes. `moments[c]` rows of the state carry the tilt's c-th
-    power. An event is forgotten after `reach` e-foldings.
+    `lanes` has three rows: each lane's rate, its source, and the least rate in its run of
+    `PADDING`. The rates repeat every `period` lanes. `moments[c]` rows of the state carry the
+    tilt's c-th power. An event is forgotten after `reach` e-foldings.
     """
 
     lanes: Floats
@@ -53,8 +63,8 @@ def bank_of(
     lanes = aligned(3, size := padded(n_types * count))
     order = np.arange(size)
     lanes[0], lanes[1] = rates.ravel()[order % rates.size], order // count
-    lanes[2, ::WIDTH] = lanes[0].reshape(-1, WIDTH).min(axis=1)
-    return Bank(lanes, count, min(math.lcm(rates.size, WIDTH), size), moments, reach)
+    lanes[2] = lanes[0].reshape(-1, PADDING).min(axis=1).repeat(PADDING)
+    return Bank(lanes, count, min(math.lcm(rates.size, PADDING), size), moments, reach)
 
 
 @inline

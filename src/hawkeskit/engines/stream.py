@@ -59,6 +59,12 @@ def window_of(bounds: Ints, event: int) -> int:
     return first_from(bounds, 0, bounds.size, event + 1) - 1
 
 
+@inline
+def is_shut(edges: Floats, time: float) -> bool:
+    """Whether the time lies in one of the gaps that have these ascending edges."""
+    return first_from(edges, 0, edges.size, time) & 1 == 1
+
+
 def chunk_edges(stream: Stream, ns_per_event: float, least: int = 1) -> Ints:
     """Where to cut the events. Only the data decides, so any number of threads gives one result.
 

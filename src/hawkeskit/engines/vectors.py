@@ -10,14 +10,19 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import ConcreteTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from hawkeskit.arrays import Floats
 
-WIDTH = 8 if binding.get_host_cpu_features().get("avx512f") else 4
+# Arrays are padded alike on every machine, since they travel between machines.
+PADDING = 8
+# A vector suits the processor that Numba compiles for, which need not be this one.
+_FEATURES = numba.config.CPU_FEATURES
+WIDTH = 8 if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES) else 4
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _WORD = ir.IntType(32)
@@ -49,8 +54,8 @@ def aligned(*shape: int) -> Floats:
 
 
 def padded(count: int) -> int:
-    """The least number of whole vectors' entries that holds this many."""
-    return (count + WIDTH - 1) // WIDTH * WIDTH
+    """The least length that holds this many entries, and whole vectors of any width."""
+    return (count + PADDING - 1) // PADDING * PADDING
 
 
 def _spread(builder: Any, value: Any) -> Any:

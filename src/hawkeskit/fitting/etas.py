@@ -47,9 +47,12 @@ class EtasFit(Fit):
         listed = ", ".join(
             f"{name} {value:.5g}" for name, value in self.ogata.items() if np.ndim(value) == 0
         )
+        steps = f" in steps of {law.step:g}" if law.step else ", not rounded"
         facts = {
             f"Ogata's, at M {self.reference:g}": listed,
-            "Gutenberg-Richter": f"b {cell(law.b)}, magnitudes {law.least:g} to {law.largest:g}",
+            "Gutenberg-Richter": (
+                f"b {cell(law.b)}, magnitudes {law.least:g} to {law.largest:g}{steps}"
+            ),
         }
         return replace(page, facts={**page.facts, **facts})
 

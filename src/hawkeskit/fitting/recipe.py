@@ -11,6 +11,7 @@ from hawkeskit.arrays import Floats, checked, whole
 from hawkeskit.data.events import Events
 from hawkeskit.engines.passes import Passes
 from hawkeskit.errors import InputError
+from hawkeskit.memory import memory_bytes
 from hawkeskit.parts.baselines.whole import Baseline
 from hawkeskit.parts.combinations import (
     JAX,
@@ -30,7 +31,6 @@ from hawkeskit.solvers.factors import Structure
 from hawkeskit.solvers.problem import Problem
 from hawkeskit.sources.passes import StoredPasses
 from hawkeskit.sources.stored import StoredEvents
-from hawkeskit.work import memory_bytes
 
 MAX_DENSE_TYPES = 5000
 MAX_LINK_TYPES = 1000

@@ -16,6 +16,7 @@ from hawkeskit.errors import InputError
 from hawkeskit.fitting.recipe import Recipe
 from hawkeskit.model import Hawkes
 from hawkeskit.parts.kernels import Delay, Exponential
+from hawkeskit.parts.marks import observed_weights
 from hawkeskit.parts.powerlaw import PowerLaw
 from hawkeskit.solvers import small
 from hawkeskit.solvers.factors import FactorObjective, fit_factors, fit_factors_baseline, resumable
@@ -155,11 +156,13 @@ def solve(
     else:
         _, u, v, diagonal = Factors.of(found.theta, corner, terms)
         parts = {"u": u, "v": by_term(v), "diagonal": by_term(diagonal)}
+    marks = problem.weigher.fitted(found.dials[-1]) if problem.weigher else None
     model = Hawkes(
         problem.schedule.with_levels(found.theta[:, :corner], problem.passes.costs),
         kernel=kernel.at(problem.own_dials(found.dials)),
         link=recipe.link,
-        marks=problem.weigher.fitted(found.dials[-1]) if problem.weigher else None,
+        marks=marks,
+        weights=observed_weights(problem.passes.events, marks),
         labels=labels,
         unit=clock.unit,
         origin=clock.origin,

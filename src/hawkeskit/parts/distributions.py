@@ -1,6 +1,7 @@
 """Where simulations draw their marks from."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 
 from hawkeskit.arrays import Floats, Ints, checked, positive
 from hawkeskit.errors import InputError
+from hawkeskit.parts.rounding import Rounding, decay_rate, roundings_of
 
 # The midpoints and widths of slices of probability, which thin out into both tails.
 _CUTS = np.concatenate([[0.0], 1 / (1 + np.exp(-np.linspace(-25, 25, 20_001))), [1.0]])
@@ -29,6 +31,11 @@ class Distribution:
     def atoms(self) -> Atoms:
         middles = (_CUTS[1:] + _CUTS[:-1]) / 2
         return Atoms(self.quantiles(middles, np.zeros(middles.size, np.int32)), np.diff(_CUTS))
+
+    def mean(self, function: Callable[[Floats], Floats]) -> float:
+        """Of a function that is not negative, where all types share the distribution."""
+        values, chances, _ = self.atoms()
+        return float(np.einsum("n,n", chances, function(values)))
 
     def settings(self) -> dict[str, Any]:
         raise InputError(
@@ -114,14 +121,15 @@ class GutenbergRichter(Distribution):
 
     def fitted(self, marks: Floats) -> "GutenbergRichter":
         least = float(marks.min()) if self.least is None else self.least
-        excess, step = marks[marks >= least - 1e-9] - least, self.step
-        if step is None:
-            some, steps = excess[:: excess.size // 2000 + 1], (1, 0.5, 0.1, 0.05, 0.01)
-            step = next((s for s in steps if np.allclose(some / s, np.rint(some / s), 0, 1e-4)), 0)
-        if self.b is None and not excess.any():
+        used = marks[marks >= least - 1e-9]
+        if self.b is None and not (used > least + 1e-9).any():
             raise InputError("The magnitudes do not vary, so they have no Gutenberg-Richter law.")
-        mean = float(excess.mean()) if excess.any() else 1.0
-        b = self.b or (math.log1p(step / mean) / step if step else 1 / mean) / math.log(10)
+        roundings = roundings_of(used) if self.step is None else [Rounding(self.step, 1.0, least)]
+        b = self.b or decay_rate(used, least, roundings) / math.log(10)
+        usual = max(roundings, key=lambda rounding: rounding.share)
+        step = usual.step
+        if self.least is None and usual.share > 0.9:  # a stray must not shift every draw
+            least = usual.lowest(least)
         largest = float(marks.max()) + 0.5 if self.largest is None else self.largest
         return replace(self, b=b, least=least, largest=largest, step=step)
 
@@ -147,6 +155,23 @@ class _Frozen(Distribution):
 
     def quantiles(self, levels: Floats, types: Ints) -> Floats:
         return checked("the marks drawn", self.given.ppf(np.maximum(levels, 1e-17)), signed=True)
+
+    def mean(self, function: Callable[[Floats], Floats]) -> float:
+        """A heavy tail holds much of the mean beyond the last slice, so each goes on as a power."""
+
+        def at(levels: Floats) -> Floats:
+            return function(self.quantiles(levels, np.zeros(levels.size, np.int32)))
+
+        far, near = 2.0**-36, 2.0**-30  # which 1 less them holds exactly
+        reach = math.log(1 / far - 1)
+        levels = 1 / (1 + np.exp(-np.linspace(-reach, reach, _CUTS.size)))
+        total = float(
+            np.trapezoid(at(levels) * levels * (1 - levels), dx=2 * reach / (levels.size - 1))
+        )
+        for outer, inner in (at(np.array([far, near])), at(np.array([1 - far, 1 - near]))):
+            power = math.log(outer / inner) / math.log(near / far) if outer > inner > 0 else 0.0
+            total += outer * far / (1 - power) if power < 1 - 1e-6 else math.inf
+        return total
 
 
 def as_distribution(given: Any) -> Distribution:

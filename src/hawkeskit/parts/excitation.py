@@ -49,6 +49,10 @@ class Dense:
         """`sources @ branching.T`: what amounts of each source give each target."""
         return sources @ self.matrix.T
 
+    def largest(self) -> float:
+        """No entry's size is above this."""
+        return float(max(self.matrix.max(), -self.matrix.min()))
+
     def spectral_radius(self) -> float:
         return radius(self.matrix)
 

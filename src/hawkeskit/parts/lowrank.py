@@ -5,8 +5,8 @@ from numpy.typing import ArrayLike
 
 from hawkeskit.arrays import Floats, Ints, checked, frozen
 from hawkeskit.errors import InputError
+from hawkeskit.memory import memory_bytes
 from hawkeskit.parts.excitation import Links, radius
-from hawkeskit.work import memory_bytes
 
 # The strongest links are sought among this many of the strongest targets and sources.
 _CANDIDATES = 4096
@@ -41,6 +41,10 @@ class LowRank:
 
     def apply(self, sources: Floats) -> Floats:
         return sources @ self.v @ self.u.T + sources * self.diagonal
+
+    def largest(self) -> float:
+        u, v = float(self.u.max()), float(self.v.max())
+        return max(u, v, u * v, float(self.diagonal.max()))
 
     def _loop_gain(self, growth: float) -> Floats:
         """From factor to factor, through any run of self-excitation, discounted by `growth`."""

@@ -97,7 +97,13 @@ class Marks:
             return self
         if self.draw is None:
             return replace(self, reference=float(self.rule == "power"))
-        return replace(self, reference=_Population.of(self, self.draw).reference(self))
+        near = replace(self, reference=_Population.of(self, self.draw).reference(self))
+        if np.allclose(near.mean_weights, 1, 0, 1e-6) or not self.exponent:
+            return near
+        if np.isinf(near.mean_weights).any():
+            raise InputError("The marks' mean weight is infinite. Give Marks a reference.")
+        scores = self.scores(near.reference) + np.log(near.mean_weights) / self.exponent
+        return replace(self, reference=np.exp(scores) if self.rule == "power" else scores)
 
     def distribution(self) -> Distribution:
         if self.draw is None:
@@ -112,7 +118,7 @@ class Marks:
         values, chances, types = self.draw.atoms()
         if types is not None:
             return sum_by(types, chances * self.weights(values, types))
-        mean = (chances * self.weights(values, np.zeros(values.size, np.int32))).sum(keepdims=True)
+        mean = np.array([self.draw.mean(lambda v: self.weights(v, np.zeros(v.size, np.int32)))])
         if self.rule == "weight":
             return mean
         centres = self.scores(self.reference)
@@ -283,6 +289,24 @@ class Weigher:
             values = np.exp(values) if marks.rule == "power" else values
         digits = 10.0 ** (10 - np.ceil(np.log10(np.maximum(np.abs(values), 1e-30))).clip(-12, 10))
         return Observed(np.rint(values * digits) / digits, counts[used], used // bins)
+
+
+def observed_weights(events: Events, marks: Marks | None) -> Observed | None:
+    """What a model draws, to weigh its events as these were weighed."""
+    if events.weights is None or (events.weights == 1).all():
+        return None
+    found = Weigher(Marks("weight"), events.replaced(marks=events.weights)).fitted(0.0).draw
+    if marks is None:
+        return found
+    # Marks and weights are drawn apart, so the weights carry what the two have in common.
+    own = marks.weights(marks.marks_of(events), events.types)
+    counts, by_marks, by_weights, both = (
+        sum_by(events.types, amounts, events.n_types)
+        for amounts in (np.ones(own.size), own, events.weights, own * events.weights)
+    )
+    apart = by_marks * by_weights
+    factors = np.divide(both * counts, apart, out=np.ones(counts.size), where=apart > 0)
+    return replace(found, values=found.values * factors[found.types])
 
 
 MarksLike = str | Marks | None

@@ -14,17 +14,24 @@ from hawkeskit.data.clock import Clock
 from hawkeskit.data.events import Events
 from hawkeskit.engines.compiled import HORIZON
 from hawkeskit.engines.lowrank import Factors
+from hawkeskit.engines.positive import positive_masses
 from hawkeskit.errors import InputError
 from hawkeskit.parts.baselines.whole import Baseline, as_baseline
 from hawkeskit.parts.chain import Chain
 from hawkeskit.parts.combinations import LINK, RANK, kernel_feature, require_combination
 from hawkeskit.parts.custom import Kernel, PairKernels
+from hawkeskit.parts.distributions import Observed
 from hawkeskit.parts.excitation import Dense
 from hawkeskit.parts.kernels import Delay, Exponential
 from hawkeskit.parts.links import FunctionLink, Linear, Link, LinkLike, as_link
 from hawkeskit.parts.lowrank import LowRank
 from hawkeskit.parts.marks import Marks, MarksLike, as_marks
 from hawkeskit.parts.powerlaw import PowerLaw
+
+# No rate or jump may pass this, so that their sums and squares stay finite.
+_LARGEST = 1e100
+# Stands in for an infinite mean weight, where a matrix must be finite.
+_ENDLESS = 1e30
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +45,8 @@ class Process:
     kernel: Any
     link: Link
     marks: Marks | None = None
+    # What each simulated event's own weight is drawn from, as `Marks` of the rule "weight".
+    weights: Marks | None = None
 
     @property
     def n_types(self) -> int:
@@ -120,26 +129,55 @@ class Process:
         return np.inf if isinstance(self.kernel, PowerLaw) else HORIZON / np.min(self.kernel.decay)
 
     @cached_property
+    def mean_weights(self) -> Floats:
+        """Of an event of each type."""
+        means = np.ones(self.n_types)
+        for rule in filter(None, (self.marks, self.weights)):
+            means *= rule.mean_weights
+        return means
+
+    @cached_property
+    def positive_masses(self) -> tuple[Floats, Floats]:
+        """Shape (terms, types, types): each term's mass over the delays at which its pair's kernel
+        is positive, and that mass's derivative in the term's log decay. For a dense model."""
+        branching = np.stack([term.matrix for term in self.terms])
+        masses, slopes = np.zeros(branching.shape), np.zeros(branching.shape)
+        if self.linear or len(branching) == 1:
+            return masses + (branching >= 0), slopes
+        order = np.argsort(self.decays)
+        flat = (array.reshape(order.size, -1) for array in (branching[order], masses, slopes))
+        positive_masses(np.array(self.decays)[order], *flat)
+        return masses[np.argsort(order)], slopes[np.argsort(order)]
+
+    @cached_property
     def offspring(self) -> Dense | LowRank:
-        """The branching that decides stability: the positive part of each pair's integral, for an
-        event of the mean weight."""
+        """The branching that decides stability: the integral of the positive part of each pair's
+        kernel, for an event of the mean weight."""
         if not self.recursive:
             return Dense("branching", self.pairs.positive_branching, self.n_types)
+        plain = self.excitation
         if not self.linear:
-            matrix = sum(np.maximum(term.matrix, 0.0) for term in self.terms)
-            return Dense("branching", matrix, self.n_types)
-        if self.marks is None:
-            return self.excitation
-        return self.excitation.times(np.resize(self.marks.mean_weights, self.n_types))
+            terms = zip(self.terms, self.positive_masses[0], strict=True)
+            matrix = np.maximum(sum(term.matrix * mass for term, mass in terms), 0.0)
+            plain = Dense("branching", matrix, self.n_types)
+        if self.marks is None and self.weights is None:
+            return plain
+        return plain.times(np.minimum(self.mean_weights, _ENDLESS))
+
+    @property
+    def total_mass(self) -> float:
+        """Of each term of the kernel, of which the branching may count only a part."""
+        return self.kernel.total_mass if self.recursive else 1.0
 
     @cached_property
     def spectral_radius(self) -> float:
-        return self.offspring.spectral_radius()
+        radius = self.offspring.spectral_radius()
+        return np.inf if radius > _ENDLESS**0.5 and np.isinf(self.mean_weights).any() else radius
 
     @property
     def surely_stable(self) -> bool:
-        mass = self.kernel.total_mass if self.recursive else 1.0
-        return self.spectral_radius == 0 or self.spectral_radius * mass * self.link.growth < 1
+        growth = self.spectral_radius * self.total_mass * self.link.growth
+        return self.spectral_radius == 0 or growth < 1
 
     def theta(self, rows: slice = slice(None)) -> Floats:
         """As the dense engines take it: a row for each target, with its baseline first."""
@@ -239,6 +277,23 @@ def _factor_terms(factors: tuple[Any, Any, Any], terms: int, count: int) -> list
     return [LowRank(u, *pair, count) for pair in zip(sources, own, strict=True)]
 
 
+def _listed(weights: Any) -> Observed:
+    listed = weights if isinstance(weights, Observed) else Observed(weights)
+    checked("weights", listed.values)
+    return listed
+
+
+def _require_computable(process: Process) -> None:
+    sizes = {"baseline": np.abs(process.levels).max()}
+    for term in process.terms:
+        sizes["branching"] = max(sizes.get("branching", 0.0), term.largest())
+    if process.recursive:
+        sizes["kernel"] = np.exp(min(np.abs(process.kernel.dials()).max(), 700))
+    for name, size in sizes.items():
+        if not size <= _LARGEST:
+            raise InputError(f"{name} has a value too extreme to compute: the limit is 1e100.")
+
+
 def build_process(
     baseline: Any,
     branching: ArrayLike | None,
@@ -247,6 +302,7 @@ def build_process(
     kernel: Any,
     link: LinkLike,
     marks: MarksLike,
+    weights: Any,
     clock: Clock,
 ) -> Process:
     """Check the arguments of `Hawkes`."""
@@ -261,10 +317,12 @@ def build_process(
     if (custom or signed) and u is not None:
         raise InputError("Low-rank factors take only the linear link and an exponential kernel.")
     several = not custom and np.ndim(getattr(kernel, "decay", [])) > 0
-    if (custom or isinstance(settled, FunctionLink)) and (rule or schedule.parts or several):
+    if (custom or isinstance(settled, FunctionLink)) and (
+        rule or weights is not None or schedule.parts or several
+    ):
         raise InputError(
-            "A kernel or link that is a function does not combine with marks, a changing "
-            "baseline or more than one decay. Drop one."
+            "A kernel or link that is a function does not combine with marks, weights, a "
+            "changing baseline or more than one decay. Drop one."
         )
     if not custom:
         present = {RANK: u is not None, LINK: signed, "marks": rule is not None}
@@ -291,7 +349,10 @@ def build_process(
             _dense_terms("jump", jump, n_terms, count, signed), kernel.shape().rates, strict=True
         )
         terms = [Dense("jump", term.matrix / decay, count) for term, decay in jumps]
-    process = Process(schedule, levels, tuple(terms), kernel, settled, rule and rule.settled(count))
+    own = None if weights is None else Marks("weight", draw=_listed(weights)).settled(count)
+    marked = rule and rule.settled(count)
+    process = Process(schedule, levels, tuple(terms), kernel, settled, marked, own)
+    _require_computable(process)
     if custom:
         _ = process.pairs  # checks the kernels now
     return process

@@ -14,6 +14,7 @@ from hawkeskit.data.assembly import Coded, Columns, assemble
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import as_labels, recode
 from hawkeskit.errors import InputError, RowError
+from hawkeskit.forks import fork_safe
 from hawkeskit.reading import columns as cols
 from hawkeskit.reading.selection import pool_rare, rows_where
 from hawkeskit.reading.side_tables import read_gap_table
@@ -23,6 +24,7 @@ Names = str | int | Sequence[str | int] | None
 TimeParser = Callable[[list[int]], tuple[Array, str | None]]
 
 
+@fork_safe
 def read_events(
     source: Any,
     time: Names = None,

@@ -9,6 +9,7 @@ from hawkeskit.arrays import Array, Floats
 from hawkeskit.data.assembly import Coded
 from hawkeskit.data.clock import Clock
 from hawkeskit.errors import InputError, listing
+from hawkeskit.forks import fork_safe
 from hawkeskit.reading import columns as cols
 from hawkeskit.reading.layout import TIME_NAMES, simplified
 from hawkeskit.reading.sources import Format, Source, opened
@@ -32,6 +33,7 @@ def _find(table: Source, given: str | None, usual: set[str], role: str) -> int |
     return found[0] if found else None
 
 
+@fork_safe
 def read_covariates(
     source: Any, time: str | None, sequence: str | None, clock: Clock
 ) -> tuple[list[str], Floats, Floats | None, Coded | None]:
@@ -62,6 +64,7 @@ def read_covariates(
         return names, np.column_stack(values), offsets, runs
 
 
+@fork_safe
 def read_gap_table(source: Any, date_order: str | None, times: Array) -> list[tuple[Any, Any]]:
     """A row for each gap. `times` are some of the events', as they were read."""
     with opened(source, Format([]), "gaps") as table:

@@ -11,6 +11,7 @@ from hawkeskit.data.clock import Clock
 from hawkeskit.data.events import Events
 from hawkeskit.errors import InputError
 from hawkeskit.files import PathLike, atomic_write
+from hawkeskit.forks import fork_safe
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
 
@@ -40,6 +41,7 @@ def write_events(events: Events, path: PathLike) -> None:
     write_columns(events.columns(), events.clock, path)
 
 
+@fork_safe
 def write_columns(columns: dict[str, Array], clock: Clock, path: PathLike) -> None:
     frame, name = as_frame(columns, clock), Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix

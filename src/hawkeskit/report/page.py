@@ -11,7 +11,7 @@ from importlib.resources import files
 from typing import Any
 
 import numpy as np
-from matplotlib import rc_context
+from matplotlib import style
 from matplotlib.figure import Figure
 
 from hawkeskit import plots
@@ -29,12 +29,14 @@ _UNTESTED = "There are no intervals or tests: they need simulations of the model
 
 
 def _picture(description: str, width: float, draw: Callable[[Any], Any]) -> str:
-    figure, buffer = Figure((width, 3.0 if width > 6 else 3.7), layout="constrained"), io.BytesIO()
-    # Text stays text in the SVG, so the reader's fonts show labels in any script.
+    buffer = io.BytesIO()
+    # Text stays text in the SVG, so the reader's fonts show labels in any script. The user's own
+    # settings, such as TeX, have no say.
     with (
-        rc_context({"svg.fonttype": "none", "svg.hashsalt": "hawkeskit"}),
+        style.context(["default", {"svg.fonttype": "none", "svg.hashsalt": "hawkeskit"}]),
         warnings.catch_warnings(),
     ):
+        figure = Figure((width, 3.0 if width > 6 else 3.7), layout="constrained")
         warnings.filterwarnings("ignore", "Glyph .* missing")
         draw(figure.subplots())
         figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
@@ -90,7 +92,7 @@ def _half_life(model: Hawkes, span: float) -> float:
 
 
 def _forecast(fit: Fit, horizon: Any, seed: int, trusted: bool) -> str:
-    events = fit.events
+    events, asked = fit.events, horizon is not None
     if horizon is None:
         horizon = float(events.ends[-1] - events.starts[-1] or events.duration) / 20
     expected = len(events) / events.duration * events.clock.span("horizon", horizon)
@@ -100,6 +102,8 @@ def _forecast(fit: Fit, horizon: Any, seed: int, trusted: bool) -> str:
             events, horizon, paths=paths, seed=seed, sequence=events.sequence_labels[-1]
         )
     except ExplosionError as error:
+        if asked and fit.model.process.surely_stable:
+            raise
         return f"<p>There is no forecast. {escape(str(error))}</p>"
     notes = [] if trusted else ["The model failed its check, so the true ranges are likely wider."]
     if events.n_sequences > 1:
@@ -127,7 +131,9 @@ def make_report(
     """
     fit = choose(fit, seed=seed) if isinstance(fit, Events) else fit
     ladder, fit = fit.ladder, replace(fit, ladder=None)
-    summary, check, links = fit.summary(), fit.check(), _links(fit)
+    check = fit.check()
+    ahead = _forecast(fit, horizon, seed, check.passed)
+    summary, links = fit.summary(), _links(fit)
     finding, tables = (
         _finding(fit, check, int(links["significant"].sum()) if links else 0),
         [*summary.tables],
@@ -160,16 +166,16 @@ def make_report(
         "The choice of model": ladder and ladder._repr_html_(),
         "The network": fit.excites and f'<div class="pair">{pictures}</div>{tested}',
         "Checks": _picture("QQ plot", 5.9, lambda ax: plots.qq(check, ax)) + _body(check, notes=[]),
-        "Forecast": _forecast(fit, horizon, seed, check.passed),
+        "Forecast": ahead,
     }
     body = "".join(f"<h2>{name}</h2>{content}" for name, content in sections.items() if content)
-    style = files(__package__).joinpath("style.css").read_text(encoding="utf-8")
+    css = files(__package__).joinpath("style.css").read_text(encoding="utf-8")
     return HtmlPage(
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         '<link rel="icon" href="data:,">'
-        f"<title>{escape(title)}</title><style>{style}</style></head>"
+        f"<title>{escape(title)}</title><style>{css}</style></head>"
         f"<body><h1>{escape(title)}</h1><p>{escape(summary.heading)}</p>{body}"
         f"<footer>Made by hawkeskit {version('hawkeskit')}.</footer></body></html>"
     )

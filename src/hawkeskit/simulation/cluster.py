@@ -7,7 +7,9 @@ import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints, grown
 from hawkeskit.data.assembly import time_order
+from hawkeskit.data.gaps import inside
 from hawkeskit.engines.compiled import helper, kernel
+from hawkeskit.engines.stream import is_shut
 from hawkeskit.engines.timeline import Timeline
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.alias import draw
@@ -20,13 +22,14 @@ _ROOTS_A_PART = 16_000
 
 
 class _Family(NamedTuple):
-    """Events in order of birth. The last three columns are empty where they are not wanted."""
+    """Events in order of birth. The last four columns are empty where they are not wanted."""
 
     times: Array
     types: Array
     parents: Array
     paths: Array
     marks: Array
+    weights: Array
 
 
 @helper
@@ -43,6 +46,7 @@ def _breed(
     rng: np.random.Generator,
     routes: Routes,
     end: float,
+    shut: Floats,
     family: _Family,
     weights: Floats,
     ready: int,
@@ -52,8 +56,9 @@ def _breed(
 
     `place` is where to go on from, and is returned: the current parent, the number of events, and
     the children still owed to the parent. `weights` are those of the events just before `ready`.
+    None is born in the gaps whose edges are `shut`.
     """
-    (times, types, parents, paths, _), (parent, count, owed) = family, place
+    (times, types, parents, paths, _, _), (parent, count, owed) = family, place
     means, childless, channels, stages, waits, within, rows, child_types = routes
     last = min(parent + _BETWEEN_INTERRUPTS, ready - 1)
     while True:
@@ -89,7 +94,7 @@ def _breed(
                 parents[count] = parent
             if paths.size:
                 paths[count] = paths[parent]
-            count += times[count] <= end
+            count += times[count] <= end and not (shut.size and is_shut(shut, times[count]))
         owed = 0
 
 
@@ -166,14 +171,16 @@ def simulate_clusters(request: Request, process: Process) -> Draws:
         family.parents[family.parents >= 0] += total
         families.append(family)
         request.budget.require(total := total + family.times.size)
+        if len(families) > 1:  # the first may hold all of the history's children
+            request.budget.expect(total + (count - len(families)) * family.times.size)
     if count > 1:
         joined = _Family(*(np.concatenate(column) for column in zip(*families, strict=True)))
         families = [joined if by_path else _sorted(joined, request, "stable")]
-    times, types, parents, paths, marks = families[0]
+    times, types, parents, paths, marks, weights = families[0]
     sizes = np.bincount(paths, minlength=request.paths) if request.paths > 1 else [total]
     kinds = types if process.n_types > 1 else np.zeros(total, np.int32)
     extras = parents if request.parents else None, marks if request.marks else None
-    return Draws(times, kinds, np.asarray(sizes), *extras)
+    return Draws(times, kinds, np.asarray(sizes), *extras, weights if request.weights else None)
 
 
 def _found(
@@ -190,33 +197,48 @@ def _found(
         kinds = np.repeat(np.arange(legacy.mean.size), rng.poisson(legacy.mean))
         waits, born = np.empty(kinds.size), np.empty(kinds.size, np.int32)
         _inherit(rng, routes, legacy, kinds, waits, born)
-        inside = (waits := request.start + waits) <= request.end
-        times, types = np.append(times, waits[inside]), np.append(types, born[inside])
+        waits += request.start
+        kept = (waits <= request.end) & ~inside(request.gaps, waits)
+        times, types = np.append(times, waits[kept]), np.append(types, born[kept])
     return _Family(
         np.minimum(times, request.end, out=times),
         types,
         np.repeat([-1, -2], [roots, times.size - roots]) if request.parents else np.empty(0, int),
         rng.integers(request.paths, size=times.size if request.paths > 1 else 0, dtype=np.int32),
         np.empty(times.size if request.marks else 0),
+        np.empty(times.size if request.weights else 0),
     )
+
+
+def _weigh(rng: np.random.Generator, request: Request, family: _Family, rows: slice) -> Floats:
+    """Draw these events' marks and own weights. Returns what each then weighs in all."""
+    kinds = family.types[rows]
+    weights = np.ones(kinds.size)
+    if request.marks:
+        rule, distribution = request.marks
+        family.marks[rows] = distribution.quantiles(rng.random(kinds.size), kinds)
+        weights *= rule.weights(family.marks[rows], kinds)
+    if request.weights:
+        family.weights[rows] = request.weights.quantiles(rng.random(kinds.size), kinds)
+        weights *= family.weights[rows]
+    return weights
 
 
 def _grow(rng: np.random.Generator, request: Request, routes: Routes, family: _Family) -> _Family:
     """With every descendant. With one type, `types` comes back empty."""
     parent, count, owed, weights = -1, family.times.size, 0, np.empty(0)
-    ready = 0 if request.marks else 2**62
+    weighed, shut = bool(request.marks or request.weights), request.gaps.flatten()
+    ready = 0 if weighed else 2**62
     while owed or parent + 1 < count:
         if count + owed >= family.times.size:
             room = min(4 * (count + owed), request.budget.limit + 1)
             family = _Family(
                 *(grown(c, count, max(room, count + owed)) if c.size else c for c in family)
             )
-        if request.marks and not owed and parent + 1 == ready:
-            (rule, distribution), kinds = request.marks, family.types[ready:count]
-            family.marks[ready:count] = distribution.quantiles(rng.random(kinds.size), kinds)
-            weights, ready = np.array(rule.weights(family.marks[ready:count], kinds)), count
+        if weighed and not owed and parent + 1 == ready:
+            weights, ready = _weigh(rng, request, family, slice(ready, count)), count
         place = parent, count, owed
-        parent, count, owed = _breed(rng, routes, request.end, family, weights, ready, place)
+        parent, count, owed = _breed(rng, routes, request.end, shut, family, weights, ready, place)
         request.budget.require(count + owed)
     times, types, *rest = (column[:count] for column in family)
     return _Family(times, types if routes.mean.size > 1 else types[:0], *rest)

@@ -1,10 +1,12 @@
 """Thinning of the field in plain Python, for kernels and links that are users' functions."""
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints, grown
+from hawkeskit.data.gaps import inside
 from hawkeskit.errors import InputError
 from hawkeskit.parts.links import Link
 from hawkeskit.simulation.field import field_keys, new_cursors, next_point
@@ -49,15 +51,16 @@ def _one_path(
         drive = baseline + excitation(now - times[past], types[past], weights[past], bound)
         return link(drive)
 
-    while True:
+    for candidates in itertools.count():
+        request.budget.require_candidates(candidates)
         with np.errstate(over="ignore"):
             bounds = rates(True)
         now, kind, height = next_point(keys, cursors, bounds, now)
         request.budget.require(np.inf if kind == -2 else made + count - first)
         if now > request.end:
-            return times[first:count], types[first:count]
+            break
         _require_within(actual := rates(False), bounds, now)
-        if height < actual[kind]:
+        if height < actual[kind] and not inside(request.gaps, np.array([now]))[0]:
             if count == times.size:
                 times, types, weights = (
                     grown(c, count, 2 * count + 64) for c in (times, types, weights)
@@ -65,6 +68,7 @@ def _one_path(
             times[count], types[count], weights[count] = now, kind, 1.0
             count += 1
             announce("Simulating", (now - request.start) / (request.end - request.start))
+    return times[first:count], types[first:count]
 
 
 def _require_within(rates: Floats, bounds: Floats, now: float) -> None:

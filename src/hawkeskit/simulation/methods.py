@@ -8,6 +8,7 @@ from hawkeskit.arrays import Ints, whole
 from hawkeskit.data.events import Events
 from hawkeskit.data.gaps import NO_GAPS
 from hawkeskit.errors import InputError
+from hawkeskit.memory import require_memory
 from hawkeskit.parts.combinations import kernel_feature
 from hawkeskit.parts.distributions import as_distribution
 from hawkeskit.parts.links import FunctionLink, ReLU
@@ -22,6 +23,7 @@ Seed = int | np.random.Generator | None
 
 _MAX_FIELD_TYPES = 2000
 _MAX_PATHS = 100_000_000
+_BYTES_A_PATH = 100
 
 
 def seed_number(seed: Seed) -> int:
@@ -38,6 +40,9 @@ def as_events(draws: Draws, frame: Events) -> Events:
         types=draws.types,
         parents=draws.parents,
         marks=draws.marks,
+        weights=draws.weights,
+        gaps=frame.gaps,
+        daily_gaps=frame.daily_gaps,
         labels=frame.labels,
         sequence_labels=tuple(range(count)),
         bounds=np.append(0, np.cumsum(draws.sizes)),
@@ -61,8 +66,8 @@ def history_until(events: Events, start: float, process: Process) -> History:
 def _off_the_field(process: Process, parents: bool) -> str:
     if not process.shared_scales:
         return min(kernel_feature(process.kernel))
-    if process.marks:
-        return "marks"
+    if process.marks or process.weights:
+        return "marks" if process.marks else "weights"
     return "the parents of several scales or a changing baseline" * (parents and not process.plain)
 
 
@@ -77,13 +82,18 @@ def simulate(
     parents: bool = False,
     max_events: int | None = None,
     marks: Any = None,
+    advice: str = "Shorten the time, or draw fewer paths.",
 ) -> Draws:
-    """Over the window of the one sequence `frame`, through any gaps. Its events are ignored."""
+    """Over the window of the one sequence `frame`, whose events are ignored. None comes in its
+    gaps. `advice` is for a user whose simulation is too large."""
     n_types, link = process.n_types, process.link
     if method not in ("auto", "field"):
         raise InputError(f"method is {method!r}. Use 'auto' or 'field'.")
     if whole("paths", paths) > _MAX_PATHS:
         raise InputError(f"paths is {paths:,}. The limit is {_MAX_PATHS:,}.")
+    require_memory(
+        paths * (_BYTES_A_PATH + 24 * n_types * (paths > 1)), f"{paths:,} paths", "Draw fewer."
+    )
     if parents and not process.linear:
         raise InputError("Under a link an event has no single cause, so there are no parents.")
     if method == "field" and n_types > _MAX_FIELD_TYPES:
@@ -99,15 +109,17 @@ def simulate(
     work = (150 if method == "field" else 1) * n_types
     quick = 10**7 if clusters else min(10**7, 3 * 10**8 // work) if compiled else 5000
     limit = None if max_events is None else whole("max_events", max_events)
-    budget = Budget(limit, quick, process)
-    timeline, rule = process.schedule.timeline(frame.replaced(gaps=NO_GAPS)), process.marks
+    budget, rule = Budget(limit, quick, process, paths, advice), process.marks
+    # Thinning walks through the gaps, and refuses what comes there.
+    timeline = process.schedule.timeline(frame if clusters else frame.replaced(gaps=NO_GAPS))
     drawn = (
         None
         if rule is None
         else (rule, rule.distribution() if marks is None else as_distribution(marks))
     )
     settings = int(paths), seed_number(seed), history, budget, parents, timeline, drawn
-    request = Request(frame.start, frame.end, *settings)
+    weights = process.weights and process.weights.draw
+    request = Request(frame.start, frame.end, *settings, weights, frame.gaps)
     if clusters:
         return simulate_clusters(request, process)
     if compiled:

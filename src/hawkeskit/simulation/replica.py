@@ -7,9 +7,11 @@ import numpy as np
 from hawkeskit.arrays import Array
 from hawkeskit.data.assembly import time_order
 from hawkeskit.data.events import Events
+from hawkeskit.data.gaps import NO_GAPS
 from hawkeskit.parts.baselines.covariates import Covariates
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.methods import history_until, simulate
+from hawkeskit.simulation.request import Draws
 
 
 def sequences_named(process: Process) -> tuple[Any, ...]:
@@ -25,37 +27,36 @@ def replicate(process: Process, events: Events, rng: np.random.Generator, **opti
     remembers[events.sequences[past]] = True
     # Sequences that differ only in length, or in what the baseline ignores, are drawn as paths.
     apart = np.where(remembers | bool(sequences_named(process)), np.arange(lengths.size), -1)
-    clocked = np.column_stack([events.starts, events.first_starts]) * bool(process.schedule.parts)
+    clocked = np.column_stack([events.starts, events.first_starts])
+    clocked *= bool(process.schedule.parts or events.gaps.size)
     _, group = np.unique(np.column_stack([apart, clocked]), axis=0, return_inverse=True)
-    marks = np.zeros(past.size) if events.marks is None else events.marks
-    parts: list[tuple[Array, ...]] = [
-        (events.times[past], events.types[past], marks[past], events.sequences[past])
-    ]
+    gaps = events.gaps if events.quiet_gaps else NO_GAPS
+    parts = [_columns(events, events.times, events.sequences, past)]
     order = np.argsort(group, kind="stable")
     for runs in np.split(order, np.flatnonzero(np.diff(group[order])) + 1):
         start = events.starts[runs[0]]
-        frame = events.within(runs[0], start, start + lengths[runs].max())
+        frame = events.within(runs[0], start, start + lengths[runs].max()).replaced(gaps=gaps)
         history = history_until(frame, np.nextafter(start, -np.inf), process)
         drawn = simulate(process, frame, history, seed=rng, paths=runs.size, **options)
         owners = np.repeat(runs, drawn.sizes)
         times = drawn.times + (events.starts[owners] - start)
-        columns = (
-            times,
-            drawn.types,
-            np.zeros(times.size) if drawn.marks is None else drawn.marks,
-            owners,
-        )
-        parts.append(tuple(column[times <= events.ends[owners]] for column in columns))
-    times, types, marks, owners = (np.concatenate(column) for column in zip(*parts, strict=True))
-    rows = time_order(times, types, owners)
-    rows = np.arange(times.size) if rows is None else rows
-    if events.gaps.size and events.times.size - len(events) == past.sum():
-        rows = rows[np.searchsorted(events.gaps.ravel(), times[rows]) % 2 == 0]
+        parts.append(_columns(drawn, times, owners, times <= events.ends[owners]))
+    times, types, marks, weights, owners = map(np.concatenate, zip(*parts, strict=True))
+    ranks = time_order(times, types, owners)
+    rows = slice(None) if ranks is None else ranks
     return events.replaced(
         times=times[rows],
         types=types[rows],
         marks=marks[rows] if process.marks else None,
-        weights=None,
+        weights=weights[rows] if process.weights else None,
         parents=None,
-        bounds=np.append(0, np.cumsum(np.bincount(owners[rows], minlength=lengths.size))),
+        bounds=np.append(0, np.cumsum(np.bincount(owners, minlength=lengths.size))),
     )
+
+
+def _columns(source: Events | Draws, times: Array, owners: Array, kept: Array) -> list[Array]:
+    marks, weights = (
+        np.ones(times.size) if column is None else column
+        for column in (source.marks, source.weights)
+    )
+    return [column[kept] for column in (times, source.types, marks, weights, owners)]

@@ -4,17 +4,19 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from hawkeskit.arrays import Floats, Ints, frozen
+from hawkeskit.arrays import Array, Floats, Ints, frozen
 from hawkeskit.engines.scan import Bank, summarise
 from hawkeskit.engines.stream import Stream
 from hawkeskit.engines.timeline import Timeline
 from hawkeskit.errors import ExplosionError
+from hawkeskit.memory import memory_bytes
 from hawkeskit.parts.distributions import Distribution
 from hawkeskit.parts.marks import Marks
 from hawkeskit.parts.process import Process
-from hawkeskit.work import memory_bytes
 
+# Several paths take twice this, with their own column and their counts.
 _BYTES_PER_EVENT = 64
+_CANDIDATES_AN_EVENT = 1000
 
 
 class Past(Protocol):
@@ -50,11 +52,14 @@ class Budget:
     """How many events a simulation may make.
 
     By default, as many as fit in memory if the model is sure to be stable, and otherwise
-    `quick`, which the method makes in about a second.
+    `quick`, which the method makes in about a second. `advice` ends a refusal.
     """
 
-    def __init__(self, max_events: int | None, quick: int, process: Process) -> None:
-        self._given, self._process = max_events, process
+    def __init__(
+        self, max_events: int | None, quick: int, process: Process, paths: int, advice: str
+    ) -> None:
+        self._given, self._process, self._advice = max_events, process, advice
+        self._bytes_each = _BYTES_PER_EVENT * (2 if paths > 1 else 1)
         self.limit = max_events or quick
 
     def require(self, count: float) -> None:
@@ -63,7 +68,7 @@ class Budget:
             return
         radius, stable = self._process.spectral_radius, self._process.surely_stable
         if self._given is None and stable:
-            self.limit = memory_bytes() // _BYTES_PER_EVENT
+            self.limit = memory_bytes() // self._bytes_each
             if count <= self.limit:
                 return
         if stable:
@@ -76,10 +81,16 @@ class Budget:
             cause = f"The link is steep enough to explode at spectral radius {radius:.4g}."
         if count == float("inf"):
             raise ExplosionError(f"{cause} The intensity runs away. Lower the excitation.")
-        raise ExplosionError(
-            f"{cause} The simulation passes {self.limit:,} events. "
-            "Lower the excitation, shorten the window, or raise max_events."
-        )
+        raise ExplosionError(f"{cause} The simulation passes {self.limit:,} events. {self._advice}")
+
+    def require_candidates(self, count: float) -> None:
+        """Those that thinning refuses take time too."""
+        self.require(count / _CANDIDATES_AN_EVENT)
+
+    def expect(self, count: float) -> None:
+        """Raise early if about this many events are on their way, and are far too many."""
+        if count > 2 * self.limit and self._process.surely_stable:
+            self.require(count / 2)
 
 
 class Request(NamedTuple):
@@ -93,6 +104,9 @@ class Request(NamedTuple):
     parents: bool
     timeline: Timeline
     marks: tuple[Marks, Distribution] | None
+    weights: Distribution | None
+    # Times at which no event can come, in pairs.
+    gaps: Floats
 
 
 class Draws(NamedTuple):
@@ -106,3 +120,15 @@ class Draws(NamedTuple):
     sizes: Ints
     parents: Ints | None = None
     marks: Floats | None = None
+    weights: Floats | None = None
+
+    def only(self, kept: Array) -> "Draws":
+        """A parent that is left out counts as history."""
+        before = np.append(0, np.cumsum(kept))
+        sizes = np.diff(before[np.append(0, np.cumsum(self.sizes))])
+        parents = None if self.parents is None else self.parents[kept]
+        if parents is not None:
+            own = np.maximum(parents, 0)
+            parents = np.where(parents < 0, parents, np.where(kept[own], before[own], -2))
+        marks, weights = (None if part is None else part[kept] for part in self[4:])
+        return Draws(self.times[kept], self.types[kept], sizes, parents, marks, weights)

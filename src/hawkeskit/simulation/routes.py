@@ -114,3 +114,12 @@ def owed_within(process: Process, past: Past, start: float, horizon: float | Non
     rows = np.broadcast_to(found.rows, children.shape)
     by_row = sum_by(rows[rows >= 0], children[rows >= 0], len(found.types))
     return by_row @ found.shares() + (children * (rows < 0)).sum(axis=1)
+
+
+def owed_by(process: Process, past: Past, start: float, delays: Floats) -> Floats:
+    """The past's children of all types that are expected within each delay of the start."""
+    found = channels_of(process, past.span(start, start + delays.max()))
+    (owed, left), rates = found.waiting(past, start), found.rates[:, found.lanes]
+    owed = owed if len(rates) > 1 else owed.sum(axis=1, keepdims=True)
+    stages = np.maximum(left, 1)
+    return np.array([(owed * gammainc(stages, rates * delay)).sum() for delay in delays])

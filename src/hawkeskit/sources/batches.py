@@ -9,10 +9,11 @@ import pyarrow as pa
 from hawkeskit.arrays import Array, Floats, Ints, sum_by
 from hawkeskit.data.assembly import Coded
 from hawkeskit.data.clock import Clock, require_finite
-from hawkeskit.data.gaps import read_gaps
+from hawkeskit.data.gaps import inside, read_gaps, with_daily
 from hawkeskit.data.labels import Labels
 from hawkeskit.data.zones import in_zone
 from hawkeskit.errors import InputError, RowError
+from hawkeskit.forks import fork_safe
 from hawkeskit.reading import columns as cols
 from hawkeskit.reading.selection import rows_where
 from hawkeskit.reading.sources import Source
@@ -58,6 +59,7 @@ class Reader(NamedTuple):
         except RowError as error:
             raise _placed(error, rows) from None
 
+    @fork_safe
     def __call__(self, table: Any) -> Batch:
         kept, times, zone, rows = self.raw(table)
         if self.clock.zone and self.clock.zone[0] in "+-" and zone not in (None, self.clock.zone):
@@ -148,10 +150,9 @@ def take_census(
         return None, dropped
     scored = slice(np.searchsorted(times, watch.start), None)
     seen, steps = types[scored], np.diff(times)
-    gaps = read_gaps(watch.gaps, reader.clock, reader.time_unit, times[0], times[-1]).ravel()
-    if gaps.size:
-        inside = [np.searchsorted(gaps, times[scored], side) % 2 for side in ("left", "right")]
-        seen = seen[inside[0] & inside[1] == 0]
+    given = read_gaps(watch.gaps, reader.clock, reader.time_unit)
+    if (gaps := with_daily(*given, reader.clock, times[0], times[-1])).size:
+        seen = seen[~inside(gaps, times[scored])]
     cut = int(np.searchsorted(times, times[max(times.size - quota, 0)])) if quota else times.size
     # Lumps grow with their distance from the stretch, so that each time scale is kept alike.
     bins = (

@@ -11,9 +11,10 @@ import polars as pl
 
 from hawkeskit.data.clock import Clock, unit_name
 from hawkeskit.data.events import Events
-from hawkeskit.data.gaps import merged, read_gaps
+from hawkeskit.data.gaps import merged, read_gaps, with_daily
 from hawkeskit.data.labels import Labels, as_labels, recode, sort_codes
 from hawkeskit.errors import InputError, RowError
+from hawkeskit.forks import fork_safe
 from hawkeskit.reading import columns as cols
 from hawkeskit.reading.arrow import parquet_file, valid
 from hawkeskit.reading.read import Names, listed
@@ -59,6 +60,32 @@ def scan_events(
 
     The other parameters are those of `read_events`.
     """
+    options = {name: value for name, value in locals().items() if name != "client"}
+    on_cluster = client is not None or hasattr(source, "to_delayed")
+    return _scan(client, **options) if on_cluster else _scan_files(**options)
+
+
+@fork_safe
+def _scan_files(**options: Any) -> StoredEvents:
+    return _scan(None, **options)
+
+
+def _scan(
+    client: Any,
+    source: Any,
+    time: Names,
+    type: Names,
+    start: Any,
+    end: Any,
+    gaps: Any,
+    unit: str | None,
+    time_unit: str | None,
+    zone: str | None,
+    where: str | None,
+    labels: Iterable[Any] | None,
+    date_order: str | None,
+    letter_case: str | None,
+) -> StoredEvents:
     head, parts_for = _open(source, client)
     types = cols.find_columns(head, listed(type), "type")
     times = cols.find_columns(head, listed(time), "time") or [cols.guess_time_column(head, types)]
@@ -183,8 +210,10 @@ def _frame(
     guessed = tuple(
         name for name, edge in zip(("start", "end"), edges, strict=True) if edge is None
     )
-    unseen = read_gaps(gaps, clock, reader.time_unit, start, end)
-    return Events.blank(labels, clock, start, end).replaced(gaps=unseen, guessed=guessed)
+    once, daily = read_gaps(gaps, clock, reader.time_unit)
+    unseen = with_daily(once, daily, clock, start, end)
+    frame = Events.blank(labels, clock, start, end)
+    return frame.replaced(gaps=unseen, daily_gaps=daily, guessed=guessed)
 
 
 def _stored(

@@ -1,0 +1,58 @@
+"""What follows given events: through any time that was not observed, and around the gaps."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hawkeskit.data.events import Events
+from hawkeskit.data.gaps import NO_GAPS, inside
+from hawkeskit.parts.process import Process
+from hawkeskit.simulation.methods import history_until, simulate
+from hawkeskit.simulation.request import Draws, Past
+
+# A stable process has forgotten its state after this many of its slowest time scales, for each
+# generation that a cascade lasts.
+_SETTLING = 150
+
+
+class Future(NamedTuple):
+    """The window of `frame`, with its gaps. The `past` is known until `since`, and what happened
+    from then until the window opens is not. If the gaps are `quiet`, nothing happens in them."""
+
+    frame: Events
+    past: Past
+    since: float
+    quiet: bool = True
+
+    @property
+    def all_seen(self) -> bool:
+        """Whether every event that will come falls in the window."""
+        return self.since == self.frame.start and (self.quiet or not self.frame.gaps.size)
+
+    def draw(self, process: Process, **options: Any) -> Draws:
+        """The options are those of `simulate`."""
+        frame = self.frame
+        if self.all_seen:
+            return simulate(process, frame, self.past, **options)
+        since = max(self.since, frame.start - _settling_time(process))
+        gaps = frame.gaps_between(since, frame.end) if self.quiet else NO_GAPS
+        longer = frame.within(0, since, frame.end).replaced(gaps=gaps)
+        drawn = simulate(process, longer, self.past, **options)
+        return drawn.only((drawn.times > frame.start) & ~inside(frame.gaps, drawn.times))
+
+
+def _settling_time(process: Process) -> float:
+    if process.memory == np.inf or not process.surely_stable or process.spectral_radius >= 1:
+        return np.inf
+    every = np.empty(0, np.int64)
+    return _SETTLING * process.time_scales(every, every)[1] / (1 - process.spectral_radius)
+
+
+def future_of(process: Process, events: Events, start: float, end: float) -> Future:
+    """`events` is one sequence. Those after `start` are not used. The frame holds the rest, with
+    the weights that their marks give them."""
+    since = min(start, events.end)
+    history = history_until(events, since, process)
+    known = {**history._asdict(), "marks": None, "bounds": np.array([0, history.times.size])}
+    frame = events.replaced(None, **known, gaps=events.gaps_between(since, end))
+    return Future(frame.within(0, start, end), history, since, events.quiet_gaps)
