@@ -3,7 +3,7 @@ import pytest
 from pytest import approx
 
 import hawkeskit as hk
-from hawkeskit.fitting.ties import find_tick
+from hawkeskit.ties.settle import find_tick
 
 
 def simulated(baseline=0.5, count=40_000, seed=1):

@@ -29,11 +29,15 @@ _WORTH_A_THREAD_NS = 5e5
 
 @dataclass
 class _Job:
-    threads: int
+    given_threads: int | None
     show: bool
     began: float = field(default_factory=time.monotonic)
     stage: str = ""
     bar: Any = None
+
+    @property
+    def threads(self) -> int:
+        return self.given_threads or numba.config.NUMBA_NUM_THREADS
 
     def report(self, done: int, total: int) -> None:
         if not self.show or time.monotonic() - self.began < _QUIET_SECONDS:
@@ -110,7 +114,7 @@ def job(threads: int | None = None, progress: bool | None = None) -> Iterator[No
     if _job.get() is not None:
         yield
         return
-    count = numba.config.NUMBA_NUM_THREADS if threads is None else whole("threads", threads)
+    count = None if threads is None else whole("threads", threads)
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     current = _Job(count, watched if progress is None else progress)
     token = _job.set(current)
@@ -136,16 +140,16 @@ def announce(stage: str | None, done: float = 0.0) -> None:
 
 
 def job_threads() -> int | None:
-    """Those of the job that is running, if any is."""
+    """Those that the running job was given, if any."""
     current = _job.get()
-    return None if current is None else current.threads
+    return None if current is None else current.given_threads
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
     """For a step of longer work, whose own progress would only flicker."""
     current = _job.get()
-    token = _job.set(current and _Job(current.threads, show=False))
+    token = _job.set(current and _Job(current.given_threads, show=False))
     try:
         yield
     finally:

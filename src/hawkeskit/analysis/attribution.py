@@ -11,6 +11,7 @@ from hawkeskit.arrays import Array, Floats, Ints, whole
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import named
 from hawkeskit.engines.parents import Weights, likeliest_parents
+from hawkeskit.engines.peaks import humps_of, parents_near_peaks, sources_of
 from hawkeskit.engines.stream import stream_of
 from hawkeskit.engines.vectors import padded
 from hawkeskit.errors import InputError
@@ -140,14 +141,23 @@ def attribute(process: Process, events: Events, top: int) -> Attribution:
         raise InputError(f"top is {top}. At most 100 parents are listed.")
     require_memory(16 * top * len(events), "The lists of parents", "Lower top.")
     shape = process.delay.shape()
-    weights = _weights(process)
     stream = stream_of(process.weighed(events))
     parents, scores = np.full((len(events), top), -1), np.zeros((len(events), top))
     index = np.arange(events.times.size)[events.scored()]
 
-    def search(part: slice) -> None:
-        low, high = index[part.start], index[part.stop - 1] + 1
-        likeliest_parents(stream, shape, weights, low, high, parents[part], scores[part])
+    if shape.orders.any():
+        humps = humps_of(shape.rates.flat[0], np.dstack([term.matrix for term in process.terms]))
+        sources = sources_of(stream, process.n_types)
+
+        def search(part: slice) -> None:
+            parents_near_peaks(stream, humps, sources, index[part], parents[part], scores[part])
+
+    else:
+        weights = _weights(process)
+
+        def search(part: slice) -> None:
+            low, high = index[part.start], index[part.stop - 1] + 1
+            likeliest_parents(stream, shape, weights, low, high, parents[part], scores[part])
 
     cuts = np.unique(np.linspace(0, index.size, 3 + index.size // 4_000_000).astype(int))
     list(in_order(search, list(map(slice, cuts[:-1], cuts[1:])), 50.0 * index.size))

@@ -10,7 +10,7 @@ from hawkeskit.engines.stream import gap_statistics, stream_of
 
 _EXPLANATIONS = {
     "impossible events": "Some events come where the model's intensity is zero.",
-    "coarse clock": "The clock is coarse, or events come in batches: many share a time.",
+    "coarse clock": "Many events share a time: a coarse clock, batches or duplicated rows.",
     "heaped clock": "The clock is heaped: far too many times fall on whole minutes or hours.",
     "refractoriness": (
         "Very short gaps are too rare, as with refractoriness: an event holds back the next. "

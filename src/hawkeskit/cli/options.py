@@ -16,6 +16,7 @@ _READING = {
     "type": ("COL", "the column of types, or several as A,B (default: one type)"),
     "sequence": ("COL", "the column that names independent runs, such as trials"),
     "mark": ("COL", "the column of marks, such as sizes or magnitudes"),
+    "weight": ("COL", "the column of weights: how strongly each event excites"),
     "start": ("X", "when observation began, or a column; earlier events are history"),
     "end": ("X", "when observation ended, or a column (default: the last event)"),
     "gaps": ("FILE", "a table of gaps in observation: from, to"),

@@ -58,7 +58,7 @@ def _model(arguments: argparse.Namespace) -> "hk.Hawkes":
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hawkeskit.reading.write import as_frame, write_events, write_text
+    from hawkeskit.reading.write import as_frame, empty_sequences, write_events, write_text
 
     names = ("start", "seed", "paths", "parents", "method", "max_events", "sequence")
     events = _model(arguments).simulate(arguments.end, **{n: getattr(arguments, n) for n in names})
@@ -66,5 +66,6 @@ def run(arguments: argparse.Namespace) -> int:
         write_events(events, arguments.output)
         print(f"Wrote {len(events):,} events to {arguments.output}", file=sys.stderr)
     else:
-        write_text(as_frame(events.columns(), events.clock), sys.stdout.buffer)
+        frame = as_frame(events.columns(), events.clock, empty_sequences(events))
+        write_text(frame, sys.stdout.buffer)
     return 0

@@ -182,6 +182,10 @@ class Clock:
             require_finite(values)
         except RowError as error:
             raise InputError(f"{name}: {error.problem.partition('. ')[0]}.") from None
+        return self.placed(values, zone, time_unit)
+
+    def placed(self, values: Array, zone: str | None, time_unit: str | None) -> Floats:
+        """As `offsets`, but dates that have no zone are readings of this clock."""
         if values.dtype.kind == "M" and zone is None and self.zone not in (None, "UTC"):
             values = values - self._utc_offsets(values)
         return self.offsets(values, time_unit)

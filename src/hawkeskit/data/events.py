@@ -268,6 +268,10 @@ class Events:
             return self
         return self.replaced(types=np.zeros(self.times.size, np.int32), labels=(0,))
 
+    def only(self, kept: Array) -> "Events":
+        """The events for which this is true, in the same windows."""
+        return self.replaced(kept, bounds=np.append(0, np.cumsum(kept))[self.bounds])
+
     def sequence(self, run: int) -> tuple[Floats, Ints, Floats]:
         """The times, types and weights of the sequence with this code, history included."""
         rows = slice(self.bounds[run], self.bounds[run + 1])
@@ -355,8 +359,7 @@ class Events:
         # A sequence that ends before the cut goes to training whole, its last instant included.
         over = self.ends < cut
         early = (self.times < cuts[self.sequences]) | over[self.sequences]
-        bounds = np.concatenate([[0], np.cumsum(early)])[self.bounds]
-        train = self.replaced(early, bounds=bounds, ends=cuts, guessed=self._guessed("start"))
+        train = self.only(early).replaced(ends=cuts, guessed=self._guessed("start"))
         after = np.where(over, np.nextafter(cuts, np.inf), cuts)
         ends = np.maximum(after, self.ends)
         window = {"starts": after, "ends": ends, "openings": self.first_starts}

@@ -1,4 +1,4 @@
-"""The search for each event's likeliest parents."""
+"""The search for each event's likeliest parents, under a kernel that only falls."""
 
 from typing import NamedTuple
 
@@ -35,21 +35,17 @@ class Weights(NamedTuple):
 
 
 @inline
-def _term(rate: float, order: int, exponent: float, delay: float, bound: bool) -> float:
-    x = max(rate * delay, order * bound)
-    value = (1 + x) ** -exponent if exponent else fade(x)
-    for _ in range(order):
-        value *= x
-    return rate * value
+def _term(rate: float, exponent: float, delay: float) -> float:
+    return rate * ((1 + rate * delay) ** -exponent if exponent else fade(rate * delay))
 
 
 @inline
-def _effect(shape: Shape, amounts: Floats, i: Index, j: Index, delay: float, bound: bool) -> float:
-    """What one event adds at this delay, by `amounts[i, :, j]`; or at most, from then on."""
+def _effect(shape: Shape, amounts: Floats, i: Index, j: Index, delay: float) -> float:
+    """What one event adds at this delay, by `amounts[i, :, j]`."""
     effect, rates = 0.0, shape.rates
     target, source = np.uint32(i * (rates.shape[1] > 1)), np.uint32(j * (rates.shape[2] > 1))
     for p in stride(0, shape.orders.size, 1):
-        value = _term(rates[p, target, source], shape.orders[p], shape.exponent, delay, bound)
+        value = _term(rates[p, target, source], shape.exponent, delay)
         effect += amounts[i, p, j] * shape.heights[p] * value
     return effect
 
@@ -58,13 +54,11 @@ def _effect(shape: Shape, amounts: Floats, i: Index, j: Index, delay: float, bou
 def _ceilings(
     shape: Shape, pairs: Floats, i: Index, now: float, lasts: Floats, out: Floats
 ) -> None:
-    """`_effect`'s bound for the last event of every walk, in a loop that vectorises if it can."""
+    """`_effect` for the last event of every walk, in a loop that vectorises if it can."""
     count = pairs.shape[2]
-    if shape.exponent or shape.orders[-1] or shape.rates.size > shape.orders.size:
+    if shape.exponent or shape.rates.size > shape.orders.size:
         for j in stride(0, count, 1):
-            out[j] = (
-                _effect(shape, pairs, i, j, now - lasts[j], True) if lasts[j] > -np.inf else 0.0
-            )
+            out[j] = _effect(shape, pairs, i, j, now - lasts[j]) if lasts[j] > -np.inf else 0.0
         return
     for p in stride(0, shape.orders.size, 1):
         rate, height = shape.rates[p, 0, 0], shape.heights[p]
@@ -75,7 +69,7 @@ def _ceilings(
 
 
 @inline
-def _keep(parents: Ints, best: Floats, row: Index, event: int, effect: float) -> float:
+def keep_best(parents: Ints, best: Floats, row: Index, event: int, effect: float) -> float:
     """Put the event in its place among the row's best, and return the worst that is kept."""
     for k in range(np.uint32(best.shape[1])):
         held, owner, better = best[row, k], parents[row, k], effect > best[row, k]
@@ -95,7 +89,7 @@ def likeliest_parents(
     over the target's own type, and one over all others.
     """
     times, types, (pairs, u, v) = stream.times, stream.types, weights
-    marked, n_types, peaked = stream.weights.size > 0, len(pairs), shape.orders[-1] > 0
+    marked, n_types = stream.weights.size > 0, len(pairs)
     # For each event: the one before, and the last heavier one; within its type, then among all.
     earlier = np.empty((2 if v.size else 1, 2 if marked else 1, high), np.int64)
     latest, row, taken = np.zeros(n_types, np.int64) - 1, 0, 0
@@ -127,9 +121,7 @@ def likeliest_parents(
                 while m >= first:
                     at = np.uint64(m)
                     delay, weight = times[n] - times[at], stream.weights[at] if marked else 1.0
-                    effect = (
-                        ceilings[walk] if known else _effect(shape, pairs, i, walk, delay, True)
-                    )
+                    effect = ceilings[walk] if known else _effect(shape, pairs, i, walk, delay)
                     known = False
                     if effect * heaviest[np.uint32(n_types if others else source)] <= worst:
                         break
@@ -141,9 +133,8 @@ def likeliest_parents(
                             exact[i, p, 1] = 0.0
                             for r in range(u.shape[1] if types[at] != i else 0):
                                 exact[i, p, 1] += u[i, r] * v[types[at], p, r]
-                    if others or peaked:
-                        effect = _effect(shape, exact, i, walk, delay, False)
+                        effect = _effect(shape, exact, i, walk, delay)
                     if effect * weight > worst:
-                        worst = _keep(parents, best, np.uint64(row), m, effect * weight)
+                        worst = keep_best(parents, best, np.uint64(row), m, effect * weight)
                     m = earlier[int(others), 0, at]
             row += 1

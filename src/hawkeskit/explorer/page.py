@@ -88,7 +88,8 @@ def _fitted(model: Hawkes) -> dict[str, Any]:
     rate = float((model.stationary_rates if stable else link(model.baseline)).sum()) or decay
     end, each = _round_up(100 / rate), rate / model.n_types
     tops = [_round_up(max(2.5 * abs(value), each / 5)) for value in model.baseline]
-    reach = _round_up(max(1.5 * float(np.abs(model.jump).max()), decay))
+    jumps = model.jump * model.process.mean_weights  # the page's events all weigh the same
+    reach = _round_up(max(1.5 * float(np.abs(jumps).max()), decay))
     start = {"baseline": model.baseline.tolist(), "decay": decay, "end": end, "link": link.name}
     scales = {"softplus": each / 5, "exp": each, "sigmoid": 10 * rate}
     return {
@@ -102,7 +103,7 @@ def _fitted(model: Hawkes) -> dict[str, Any]:
             "end": [min(end / 20, 20 / decay), end * 10],
         },
         "presets": {
-            "The model": start | {"jump": model.jump.ravel().tolist()},
+            "The model": start | {"jump": jumps.ravel().tolist()},
             "No excitation": start | {"jump": [0] * model.n_types**2},
         },
     }

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
+import numpy as np
+
 from hawkeskit.arrays import positive, whole
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import Labels
@@ -13,7 +15,6 @@ from hawkeskit.fitting.recipe import Recipe, known_branching, structure_of
 from hawkeskit.fitting.result import Fit, fit_by
 from hawkeskit.fitting.stored import fit_stored
 from hawkeskit.fitting.strength import choose_strength
-from hawkeskit.fitting.ties import TieRule, settle_ties
 from hawkeskit.model import Hawkes
 from hawkeskit.parts.baselines.whole import as_baseline
 from hawkeskit.parts.kernels import Delay, Exponential
@@ -21,6 +22,7 @@ from hawkeskit.parts.links import Linear, LinkLike, as_link
 from hawkeskit.parts.marks import MarksLike, as_marks
 from hawkeskit.parts.penalties import Penalty
 from hawkeskit.sources.stored import StoredEvents
+from hawkeskit.ties.settle import TieRule, settle_ties
 from hawkeskit.work import job
 
 
@@ -101,13 +103,13 @@ def fit(
     recipe = recipe_for(events, *parts, rank, symmetric, diagonal, tolerance, engine, seed)
     if initial is not None and not isinstance(initial, Hawkes):
         raise InputError(f"initial is {type(initial).__name__}. Give a model, such as fit.model.")
-    if ties == "merge" and marks is not None:
-        raise InputError("ties='merge' does not combine with marks. Drop one.")
+    recipe.require_ties(ties)
     with job(threads, progress):
         if isinstance(events, StoredEvents):
             climb = partial(fit_stored, recipe, events, ties, tick)
         else:
             used, tie_record = settle_ties(events, ties, tick, recipe.seed)
+            recipe = recipe.after(tie_record, events)
             if penalty is not None and penalty.strength is None:
                 recipe = replace(recipe, penalty=choose_strength(recipe, used, penalty))
             climb = partial(fit_by, recipe, used, tie_record)
@@ -145,7 +147,7 @@ def recipe_for(
         kernel,
         link,
         as_marks(marks),
-        as_baseline(baseline),
+        as_baseline(baseline).owned(),
         known_branching(branching, mask, terms, count, signed),
         penalty,
         structure_of(count, rank, symmetric, diagonal),
@@ -153,6 +155,8 @@ def recipe_for(
         engine,
         whole("seed", seed, least=0),
     )
+    if rank is None:
+        _require_repeated_types(events)
     recipe.require_possible(count, isinstance(events, StoredEvents))
     return recipe
 
@@ -186,4 +190,13 @@ def _require_fittable(events: Events | StoredEvents) -> None:
             f"The {events.n_sequences:,} sequences average only "
             f"{len(events) / events.n_sequences:.1f} events, so taking their windows from their "
             f"events would bias the fit. Give {' and '.join(events.guessed)}."
+        )
+
+
+def _require_repeated_types(events: Events | StoredEvents) -> None:
+    seen = np.count_nonzero(events.counts)
+    if seen > 100 and len(events) < 1.5 * seen:
+        raise InputError(
+            f"The {len(events):,} events have {seen:,} different types, so the type looks like a "
+            "row's own id. Name another column, or pool rare types with min_count (--min-count)."
         )

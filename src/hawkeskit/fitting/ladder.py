@@ -15,7 +15,6 @@ from hawkeskit.errors import ConvergenceWarning, InputError
 from hawkeskit.fitting.fit import recipe_for
 from hawkeskit.fitting.recipe import Recipe
 from hawkeskit.fitting.result import Fit, fit_by
-from hawkeskit.fitting.ties import TieRule, Ties, settle_ties
 from hawkeskit.model import Hawkes
 from hawkeskit.parts.baselines.shapes import Periodic, Steps, Trend
 from hawkeskit.parts.baselines.whole import Baseline, Part
@@ -26,6 +25,7 @@ from hawkeskit.parts.powerlaw import PowerLaw
 from hawkeskit.solvers.factors import Structure
 from hawkeskit.sources.stored import in_memory
 from hawkeskit.tables import Table
+from hawkeskit.ties.settle import TieRule, Ties, settle_ties
 from hawkeskit.work import job
 
 # A day in days, hours, minutes, seconds and milliseconds, for times whose unit is not known.
@@ -52,7 +52,7 @@ def _name(fit: Fit) -> str:
 
 class _Ladder:
     def __init__(self, events: Events, ties: Ties) -> None:
-        self.events, self._ties = events, ties
+        self.events, self.ties = events, ties
         self._tried: dict[str, Fit | None] = {}
 
     @property
@@ -76,6 +76,7 @@ class _Ladder:
             self._tried[key] = None
             try:
                 recipe.require_possible(events.n_types)
+                recipe.require_ties(self.ties.action)
             except InputError:
                 return None
             levels = sum(recipe.baseline.settled(events.clock, events).partitions())
@@ -86,7 +87,7 @@ class _Ladder:
                 and not recipe.free_links(events.n_types).any()
             )
             if needed or _EVENTS_A_PARAMETER * events.n_types * (levels + links) <= len(events):
-                self._tried[key] = fit_by(recipe, events, self._ties, initial)
+                self._tried[key] = fit_by(recipe, events, self.ties, initial)
         return self._tried[key]
 
     def climb(self, start: Fit, changes: Iterable[dict[str, Any]], patience: int) -> Fit:
@@ -243,9 +244,11 @@ def choose(
         )
     events = in_memory(events, "Choosing a model")
     recipe, nothing = recipe_for(events, **options), np.zeros((1, 1, 1))
+    recipe.require_ties(ties)
     with job(threads, progress), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         ladder = _Ladder(*settle_ties(events, ties, tick, recipe.seed))
+        recipe = recipe.after(ladder.ties, events)
         plain = _best_structure(ladder, recipe)
         null: dict[str, Any] = {
             "branching": np.broadcast_to(nothing, (1, events.n_types, events.n_types)),

@@ -16,13 +16,14 @@ from hawkeskit.engines.stream import stream_of
 from hawkeskit.errors import ConvergenceWarning, InputError
 from hawkeskit.fitting.fit import fit, recipe_for
 from hawkeskit.fitting.solve import plain_model
-from hawkeskit.fitting.ties import NEGLIGIBLE_SHARE
 from hawkeskit.fitting.uncertainty import dial_labels, dial_values
 from hawkeskit.model import Hawkes
+from hawkeskit.parts.baselines.whole import as_baseline
 from hawkeskit.solvers import small
 from hawkeskit.solvers.small import Spans, fit_small
 from hawkeskit.sources.stored import in_memory
 from hawkeskit.tables import Table
+from hawkeskit.ties.settle import NEGLIGIBLE_SHARE, NOTABLE_COUNT
 from hawkeskit.work import announce, in_order, job, quietly
 
 _MAX_FITS = 10_000_000
@@ -154,9 +155,9 @@ def _compiled(groups: _Groups, count: int, options: dict[str, Any]) -> tuple[Flo
         fit_small(stream, own, recipe.kernel.dials()[0], thetas[rows], results[rows])
 
     list(in_order(run, range(0, count, _A_TASK)))
-    results[(results[:, small.TIED] >= NEGLIGIBLE_SHARE) & (rule == "auto"), small.LOG_DECAY] = (
-        np.nan
-    )
+    shares = results[:, small.TIED]
+    notable = (2 * shares * (spans.highs - spans.lows) > NOTABLE_COUNT - 1) & (n_types > 1)
+    results[((shares >= NEGLIGIBLE_SHARE) | notable) & (rule == "auto"), small.LOG_DECAY] = np.nan
     return thetas, results
 
 
@@ -211,12 +212,13 @@ def fit_each(
         )
     count, n_types = len(next(iter(groups.names.values()))), len(groups.labels)
     errors, models = np.full(count, "", object), dict[int, Hawkes]()
+    options["baseline"] = as_baseline(options.get("baseline")).owned()  # tables are read once
 
     def run(k: int) -> Any:
         try:
             with quietly():
                 found = fit(groups.get(k), **options)
-        except (ValueError, ArithmeticError, MemoryError) as error:
+        except (InputError, MemoryError) as error:
             return str(error) or type(error).__name__
         return found.model, found.log_likelihood, found.converged, len(found.events)
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from hawkeskit.data.labels import named
 from hawkeskit.errors import listing
-from hawkeskit.fitting.ties import REDRAWN
 from hawkeskit.parts.powerlaw import GREATEST_EXPONENT, PowerLaw
 from hawkeskit.solvers.linked import lowest_values
+from hawkeskit.ties.settle import REDRAWN
 
 if TYPE_CHECKING:
     from hawkeskit.fitting.result import Fit
@@ -66,13 +66,14 @@ def _excitation_notes(fit: "Fit") -> list[str]:
 
 
 def _tie_notes(fit: "Fit") -> list[str]:
-    action, share, tick, reason = fit.ties
+    action, share, tick, reason, unmoved = fit.ties
     tied = f"{100 * share:.3g}% of events share a time with the one before"
     if action == "merge":
         return [f"{tied}. Each type's were merged, and branching is per original event."]
     if action == "keep" or tick is None:
         return [f"{tied}. They were kept{reason and f' ({reason})'}."] if share else []
-    spread = f"{tied}. All were spread at random within ticks of {fit.model.clock.length(tick)}"
+    which = f"All but those of type {listing(unmoved)}" if unmoved else "All"
+    spread = f"{tied}. {which} were spread at random within ticks of {fit.model.clock.length(tick)}"
     blurred = fit.excites and fit.model.process.peaks.max() * tick > 1
     if reason == REDRAWN:
         spread += f", and then {REDRAWN}, so the standard errors are too small"

@@ -31,6 +31,7 @@ from hawkeskit.solvers.factors import Structure
 from hawkeskit.solvers.problem import Problem
 from hawkeskit.sources.passes import StoredPasses
 from hawkeskit.sources.stored import StoredEvents
+from hawkeskit.ties.settle import Ties
 
 MAX_DENSE_TYPES = 5000
 MAX_LINK_TYPES = 1000
@@ -70,6 +71,15 @@ class Recipe:
             v is not None for both in given for v in both
         )
 
+    @property
+    def by_type(self) -> bool:
+        """Whether it holds any value that belongs to one type or pair."""
+        own_decays = getattr(self.kernel, "per", None) and not np.isnan(self.kernel.dials()).any()
+        reference, draw = (getattr(self.marks, name, None) for name in ("reference", "draw"))
+        own_marks = np.size(reference) > 1 or getattr(draw, "types", None) is not None
+        levels = self.holds_baseline and (self.baseline.parts or np.ndim(self.baseline.constant))
+        return bool(self.branching is not None or levels or own_decays or own_marks)
+
     def require_possible(self, n_types: int, streamed: bool = False) -> None:
         """Refuse parts that do not combine, and models too large to fit."""
         if not isinstance(self.kernel, Delay):
@@ -99,6 +109,17 @@ class Recipe:
         if self.structure is None:
             self._require_room(n_types)
         self.kernel.groups(n_types)
+
+    def require_ties(self, rule: str) -> None:
+        if rule == "merge" and self.marks is not None:
+            raise InputError("ties='merge' does not combine with marks. Drop one.")
+
+    def after(self, ties: Ties, events: Events) -> "Recipe":
+        """For these events, as they were given, once their ties are settled."""
+        if ties.action != "spread" or ties.tick is None:
+            return self
+        parts = tuple(part.after_spread(events, ties.tick) for part in self.baseline.parts)
+        return replace(self, baseline=replace(self.baseline, parts=parts))
 
     def _require_room(self, n_types: int) -> None:
         own = not isinstance(self.kernel, Exponential) or self.kernel.per is not None

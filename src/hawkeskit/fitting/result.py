@@ -4,7 +4,7 @@ import math
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from hawkeskit.fitting.notes import notes_on
 from hawkeskit.fitting.recipe import Recipe
 from hawkeskit.fitting.solve import baseline_value, solve, solve_small
 from hawkeskit.fitting.summary import Summary, summarise
-from hawkeskit.fitting.ties import TieRule, Ties, settle_ties
 from hawkeskit.fitting.uncertainty import Uncertainty
 from hawkeskit.model import Hawkes
 from hawkeskit.simulation.methods import Seed
@@ -29,7 +28,8 @@ from hawkeskit.solvers.problem import Problem
 from hawkeskit.solvers.significance import FOUND, excitation_p_value
 from hawkeskit.sources.stored import StoredEvents, in_memory
 from hawkeskit.tables import Table, plain
-from hawkeskit.work import job
+from hawkeskit.ties.settle import Ties, settle_ties
+from hawkeskit.work import job, job_threads
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -41,7 +41,8 @@ class Fit:
 
     For events that were streamed, `events` only refers to their source.
     `log_likelihood` is that of `model` on `events`, with no penalty. `passes` counts the solver's
-    passes over them. `ladder` is the table of models that `choose` tried.
+    passes over them. `ladder` is the table of models that `choose` tried. Whatever is
+    worked out later uses as many `threads` as the fit was given.
     """
 
     model: Hawkes
@@ -53,10 +54,14 @@ class Fit:
     ties: Ties
     recipe: Recipe
     ladder: Table | None = None
+    threads: int | None = None
 
     def refit(self, events: Events, initial: Hawkes | None = None) -> "Fit":
-        """Fit other events in the same way, with their ties as they are."""
-        with job():
+        """Fit other events in the same way, with their ties as they are. Values that are held for a
+        type or a pair go by its label."""
+        if self.recipe.by_type:
+            events = self.model.matched(events)
+        with job(self.threads):
             return fit_by(self.recipe, events, settle_ties(events, "keep", None, 0)[1], initial)
 
     @property
@@ -96,7 +101,7 @@ class Fit:
         """The p-value of the excitation, and the range of log(decay) that was searched for it."""
         problem, model = self.problem(), self.model
         slow, fast = problem.decay_range
-        with job():
+        with job(self.threads):
             gain = self.log_likelihood - baseline_value(self.recipe, problem)
         active, signed = self.events.counts > 0, not model.process.linear
         if model.rank is not None:
@@ -124,7 +129,7 @@ class Fit:
         """From the observed information; for a low-rank model, from a bootstrap of 30 refits."""
         if self.model.rank is not None:
             return self.bootstrap(30, seed=0)
-        with job():
+        with job(self.threads):
             known = self.recipe, self.problem(), self.excitation_found
             errors = from_information(self.model, *known)
             if not (self.penalty and self.penalty.strength):
@@ -138,7 +143,7 @@ class Fit:
         """Standard errors and intervals from refitting simulations of the fitted model."""
         in_memory(self.events, "A bootstrap")
         try:
-            with job():
+            with job(self.threads):
                 return from_bootstrap(
                     self.model, self.events, lambda e: self.refit(e).model, samples, seed
                 )
@@ -169,13 +174,14 @@ class Fit:
 
     def check(self, level: float = 0.05) -> Check:
         """`model.check` on the events as they were fitted."""
-        return self.model.check(self.events, level)
+        with job(self.threads):
+            return self.model.check(self.events, level)
 
     def score(self, test: Events) -> Score:
         """The score over Poisson on other events, whose ties are treated as the fit's were."""
-        test, (action, _, tick, _) = self.model.matched(test), self.ties
-        with job():
-            settled = settle_ties(test, cast(TieRule, action), tick, 0)[0] if len(test) else test
+        test = self.model.matched(test)
+        with job(self.threads):
+            settled = self.ties.applied(test, 0) if len(test) else test
             return score(self.model.process, self.events, settled)
 
     def holdout(self, share: float = 0.2, by: str | None = None) -> Score:
@@ -236,7 +242,9 @@ def fit_by(
     model, found, value, size = quick or solve(
         recipe, recipe.problem(events), events.labels, events.clock, initial
     )
-    fit = Fit(model, events, value, found.converged, size, found.passes, ties, recipe)
+    fit = Fit(
+        model, events, value, found.converged, size, found.passes, ties, recipe, None, job_threads()
+    )
     if not found.converged:
         message = f"The fit stopped about {found.gain_left:.2g} nats short of the optimum."
         if len(events) < 3 * fit.n_parameters:

@@ -25,7 +25,7 @@ from hawkeskit.solvers.newton import Solution
 from hawkeskit.solvers.problem import Problem
 from hawkeskit.solvers.scales import fit_scales
 from hawkeskit.solvers.search import fit_baseline
-from hawkeskit.solvers.shapes import climb_from, fit_linear
+from hawkeskit.solvers.shapes import climb_from, fit_linear, learns_scales
 
 
 class Solved(NamedTuple):
@@ -79,7 +79,7 @@ def _resumed(
         recipe.linear
         and rank is None
         and process.shared_scales
-        and kernel == Exponential(scales=kernel.n_terms)
+        and learns_scales(kernel)
         and kernel.n_terms > len(process.terms)
     ):
         fewer = _resumed(recipe, problem, Exponential(scales=len(process.terms)), initial, labels)

@@ -8,17 +8,16 @@ import numpy as np
 
 from hawkeskit.errors import InputError
 from hawkeskit.fitting.recipe import Recipe
-from hawkeskit.fitting.redraw import in_time_order
 from hawkeskit.fitting.result import Fit, fit_by
 from hawkeskit.fitting.solve import solve
-from hawkeskit.fitting.ties import NEGLIGIBLE_SHARE, REDRAWN, TieRule, Ties, settle_ties, spread
 from hawkeskit.model import Hawkes
 from hawkeskit.sources.pieces import Piece
 from hawkeskit.sources.stored import StoredEvents
+from hawkeskit.ties.settle import REDRAWN, TieRule, Ties, settle_ties
 
 
-def _spread_piece(tick: float, seed: int, first: float, piece: Piece) -> Piece:
-    events = in_time_order(spread(piece.events, tick, seed, first)[0])
+def _spread_piece(ties: Ties, seed: int, first: float, piece: Piece) -> Piece:
+    events = ties.applied(piece.events, seed, first)
     return piece._replace(events=events, until=piece.until + (events.end - piece.events.end))
 
 
@@ -29,7 +28,7 @@ def _settled(
     share, sample = stored.tied / (len(stored) + stored.n_history), stored.sample
     if rule == "merge":
         raise InputError("Streaming does not combine with ties='merge'. Use read_events.")
-    if rule == "auto" and share < NEGLIGIBLE_SHARE:
+    if rule == "auto" and not share:
         return stored, Ties("keep", share, reason="too few to matter")
     if sample.weights is not None:  # the lumps are on no clock
         rows = np.arange(sample.times.size)[sample.scored()]
@@ -43,10 +42,10 @@ def _settled(
         )
     if ties.action == "keep" or ties.tick is None:
         return stored, ties
-    step, moved = ties.tick, spread(stored.sample, ties.tick, seed, stored.first)[0]
+    step, moved = ties.tick, ties.applied(stored.sample, seed, stored.first)
     end = stored.last + step if stored.last > stored.end - 1e-6 * step else stored.end
-    sample, ends = in_time_order(moved).replaced(ends=np.array([end])), np.array([end])
-    parts = stored.parts.changed(partial(_spread_piece, step, seed, stored.first))
+    sample, ends = moved.replaced(ends=np.array([end])), np.array([end])
+    parts = stored.parts.changed(partial(_spread_piece, ties, seed, stored.first))
     changes = {"frame": stored.frame.replaced(ends=ends), "least_gap": step / len(stored) ** 2}
     return replace(stored, parts=parts, sample=sample, **changes), ties  # type: ignore[arg-type]
 
@@ -57,6 +56,7 @@ def fit_stored(
     if recipe.penalty is not None and recipe.penalty.strength is None:
         raise InputError("Choosing a penalty's strength needs the events in memory. Give one.")
     used, ties = _settled(stored, rule, tick, recipe.seed)
+    recipe = recipe.after(ties, stored.sample)
     if initial is None or initial.kernel.n_terms < recipe.kernel.n_terms:
         sample, rough = used.sample, recipe
         if recipe.penalty is not None and recipe.penalty.strength:

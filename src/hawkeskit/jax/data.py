@@ -13,6 +13,8 @@ from hawkeskit.data.labels import stable_order
 from hawkeskit.errors import InputError
 from hawkeskit.jax.recurrence import FAR, foldings, require_float64
 from hawkeskit.jax.tiles import Tiles, tile, tiles_for
+from hawkeskit.ties.settle import TieRule, settle_ties
+from hawkeskit.work import job
 
 BLOCK = 8
 _PADDING = 128
@@ -201,17 +203,23 @@ def prepare(
     diagonal: bool = True,
     links: bool = True,
     segment: int | None = None,
+    ties: TieRule = "auto",
+    tick: Any = None,
+    seed: int = 0,
 ) -> Data:
     """Lay events out for `log_likelihood`, on JAX's default device.
 
     Working memory is that of one segment of events. Its length suits a model of this `rank`
     (by default a dense one) unless `segment` gives it. Turning `diagonal` or `links` off
-    saves time and memory, for models that have none.
+    saves time and memory, for models that have none. `ties`, `tick` and `seed` are as for `fit`,
+    so that both have the same optimum.
     """
     require_float64()
     if events.gaps.size:
         raise InputError("The pure JAX functions do not take gaps. Use fit(engine='jax').")
-    return lay_out_data(events, rank, diagonal, links, segment)
+    with job():
+        settled, _ = settle_ties(events, ties, tick, whole("seed", seed, least=0))
+    return lay_out_data(settled, rank, diagonal, links, segment)
 
 
 def lay_out_data(

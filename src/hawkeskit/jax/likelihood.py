@@ -1,6 +1,7 @@
 """The log-likelihood as a pure function of a parameter pytree."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -37,16 +38,27 @@ _matrix_logs, _factor_logs = _with_own_gradient(matrix_sums), _with_own_gradient
 _relu = jax.jit(relu_log_likelihood)
 
 
-def parameters(model: Hawkes) -> dict[str, Array]:
-    """A model's parameters, as `log_likelihood` takes them."""
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class _Link:
+    """An entry with no leaves, so that it passes through `grad` and `tree.map` untouched."""
+
+    name: str
+
+
+def parameters(model: Hawkes) -> dict[str, Any]:
+    """A model's parameters, as `log_likelihood` takes them. They carry its link, if it has one."""
     require_float64()
     if not model.process.plain:
         raise InputError(
             f"These functions take one decay, a constant baseline and no marks, not {model!r}."
         )
+    if model.link.name not in ("linear", "relu"):
+        raise InputError(f"These functions take the linear link and ReLU, not {model!r}.")
     names = ["baseline", *(["branching"] if model.rank is None else ["u", "v", "diagonal"])]
     fields = {name: getattr(model, name) for name in names} | {"decay": model.kernel.decay}
-    return {name: jnp.asarray(value) for name, value in fields.items()}
+    link = {} if model.process.linear else {"link": _Link(model.link.name)}
+    return {name: jnp.asarray(value) for name, value in fields.items()} | link
 
 
 def factor_logs(params: Mapping[str, Array], data: Data) -> Array:
@@ -77,7 +89,7 @@ def _checked(params: Mapping[str, Any], n_types: int) -> dict[str, Array]:
     return given
 
 
-def log_likelihood(params: Mapping[str, Any], data: Data, link: str = "linear") -> Array:
+def log_likelihood(params: Mapping[str, Any], data: Data, link: str | None = None) -> Array:
     """The exact log-likelihood, differentiable in `params` to any order.
 
     Parameters
@@ -90,12 +102,17 @@ def log_likelihood(params: Mapping[str, Any], data: Data, link: str = "linear") 
         From `prepare`. Pass it as an argument of a jitted function: closed over, it is copied
         into the program, which makes compiling slow.
     link
-        "linear", or "relu" for a dense matrix and baselines of any sign.
+        "linear", or "relu" for a dense matrix and baselines of any sign. By default that of the
+        model that `params` came from, or else linear.
     """
     require_float64()
     if not isinstance(data, Data):
         raise InputError(f"data is {type(data).__name__}. Use hawkeskit.jax.prepare(events).")
-    given = _checked(params, data.n_types)
+    values = dict(params)
+    own = values.pop("link", _Link(link or "linear")).name
+    if link not in (None, own):
+        raise InputError(f"link is {link!r}, but params are of a model with the {own} link.")
+    given, link = _checked(values, data.n_types), own
     if link == "linear":
         return _log_likelihood(given, data)
     if link != "relu" or "u" in given or data.gaps is None:

@@ -37,7 +37,7 @@ def _commonest(ticks: Floats, step: float) -> tuple[float, float]:
 
 
 def roundings_of(magnitudes: Floats) -> list[Rounding]:
-    """One; or a coarse and a fine one, where far more values lie on a coarse grid than by chance."""
+    """One; or a coarse and a fine one, where a coarse grid holds far more than by chance."""
     ticks = np.rint(magnitudes[:: magnitudes.size // 200_000 + 1] * 10**_DIGITS)
     if not ticks.size:
         return [Rounding(0.0, 1.0, 0.0)]

@@ -2,26 +2,35 @@
 
 import codecs
 import os
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from hawkeskit.arrays import Array, whole
+from hawkeskit.arrays import Array, Ints, whole
 from hawkeskit.data.assembly import Coded, Columns, assemble
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import as_labels, recode
 from hawkeskit.errors import InputError, RowError
 from hawkeskit.forks import fork_safe
 from hawkeskit.reading import columns as cols
-from hawkeskit.reading.selection import pool_rare, rows_where
+from hawkeskit.reading.selection import columns_in, pool_rare, rows_where
+from hawkeskit.reading.sequences import bare_rows, emptied_rows
 from hawkeskit.reading.side_tables import read_gap_table
-from hawkeskit.reading.sources import Format, Source, opened
+from hawkeskit.reading.sources import Format, Source, opened, restated
 
 Names = str | int | Sequence[str | int] | None
-TimeParser = Callable[[list[int]], tuple[Array, str | None]]
+
+
+class _Rows(NamedTuple):
+    """The `events` are rows `kept` of the `whole` table, or all of them. `observed` has the same
+    rows, and then one for each sequence that has no events."""
+
+    whole: Source
+    kept: Ints | None
+    events: Source
+    observed: Source
 
 
 @fork_safe
@@ -35,6 +44,7 @@ def read_events(
     gaps: Any = None,
     sequence: Names = None,
     mark: str | int | None = None,
+    weight: str | int | None = None,
     unit: str | None = None,
     time_unit: str | None = None,
     zone: str | None = None,
@@ -55,7 +65,7 @@ def read_events(
     source
         Delimited text, JSON Lines (either may be gzipped), Parquet, Arrow or Excel, told apart
         by the file's suffix; or a pandas, Polars or Arrow table.
-    time, type, sequence, mark
+    time, type, sequence, mark, weight
         Columns, by name or by number from 1. `time` can be left out where only one column can
         be meant, and can be a date column with a time-of-day column. Several columns together
         can be the `type` or the `sequence`.
@@ -78,7 +88,7 @@ def read_events(
     encoding, sheet
         The encoding of a text file, and the sheet of a workbook (by default the first).
     """
-    roles = {"time": time, "type": type, "sequence": sequence, "mark": mark}
+    roles = {"time": time, "type": type, "sequence": sequence, "mark": mark, "weight": weight}
     names = {role: listed(given) for role, given in roles.items()}
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal is {decimal!r}. Use '.' or ','.")
@@ -87,30 +97,45 @@ def read_events(
     except LookupError:
         raise InputError(f"encoding is {encoding!r}. Use one such as cp1252 or utf-16.") from None
     wanted = [piece for group in names.values() for name in group for piece in name.split(",")]
-    with opened(
-        source, Format(wanted, separator, decimal, encoding, sheet), "events"
-    ) as whole_table:
-        table, parse = _selected(whole_table, where, date_order, zone)
-        try:
-            found = {role: cols.find_columns(table, names[role], role) for role in roles}
-            times, own_zone = _times(table, found, parse, zone)
+    with opened(source, Format(wanted, separator, decimal, encoding, sheet), "events") as table:
+        found = {role: cols.find_columns(table, names[role], role) for role in roles}
+        if not found["time"]:
+            found["time"] = _guessed_time(table, found)
+        edges = [_edge_column(table, edge) for edge in (start, end)]
+        rows = _select(
+            table,
+            found,
+            edges,
+            where,
+            date_order,
+            zone,
+            all(edge is not None for edge in (start, end)),
+        )
+        with restated(rows.events):
+            times, own_zone = _times(rows, found, date_order, zone)
             if times.dtype.kind in "iu" and time_unit is None:
                 times = cols.compact_dates(times, date_order)
-            if isinstance(gaps, str | os.PathLike):
-                gaps = read_gap_table(gaps, date_order, times)
-            columns = Columns(times, own_zone, *_codes(table, found, letter_case))
-            columns = columns._replace(types=_types(table, columns.types, min_count, labels))
-            marks = [
-                cols.as_numbers(table.column(at), "mark", table.decimal) for at in found["mark"]
-            ]
-            start, end = (_edge(table, edge, columns, date_order) for edge in (start, end))
-            options: Any = {"start": start, "end": end, "unit": unit, "time_unit": time_unit}
-            fields = assemble(
-                columns, gaps=gaps, zone=zone, marks=marks[0] if marks else None, **options
+            types = _types(rows.events, found["type"], letter_case, min_count, labels)
+            marks, weights = (
+                cols.as_numbers(rows.events.column(found[role][0]), role, table.decimal)
+                if found[role]
+                else None
+                for role in ("mark", "weight")
             )
-        except RowError as error:
-            raise InputError(f"Row {table.row_number(error.index)}: {error.problem}") from None
-    return Events.from_fields(**fields, notes=table.notes)
+        with restated(rows.observed):
+            runs = _codes(rows.observed, found["sequence"], "sequence", letter_case)
+            start, end = (
+                given if at is None else _edge(rows.observed, at, runs, date_order)
+                for given, at in zip((start, end), edges, strict=True)
+            )
+        if isinstance(gaps, str | os.PathLike):
+            gaps = read_gap_table(gaps, date_order, times)
+        with restated(rows.events):
+            columns = Columns(times, own_zone, types, runs and (runs[0][: times.size], runs[1]))
+            options: Any = {"start": start, "end": end, "unit": unit, "time_unit": time_unit}
+            options |= {"gaps": gaps, "zone": zone, "marks": marks, "weights": weights}
+            fields = assemble(columns, **options)
+    return Events.from_fields(**fields, notes=rows.events.notes)
 
 
 def listed(names: Names) -> list[str]:
@@ -119,48 +144,61 @@ def listed(names: Names) -> list[str]:
     return [str(name) for name in names] if isinstance(names, list | tuple) else [str(names)]
 
 
-def _selected(
-    table: Source, where: str | None, date_order: str | None, zone: str | None
-) -> tuple[Source, TimeParser]:
-    """The rows that meet the condition, and how to read times from their columns."""
+def _guessed_time(table: Source, found: dict[str, list[int]]) -> list[int]:
+    at = cols.guess_time_column(table, [at for group in found.values() for at in group])
+    if len(table.names) > 1:
+        table.notes += (f"The times are from column {table.names[at]!r}.",)
+    return [at]
 
-    def parse(source: Source, columns: list[int]) -> tuple[Array, str | None]:
-        return cols.as_time_array([source.column(at) for at in columns], date_order, table.decimal)
 
-    if where is None:
-        return table, partial(parse, table)
-    rows, note = rows_where(table, where, date_order, zone)
-    numbers = rows + 1 if table.rows is None else table.rows[rows]
-    notes = (*table.notes, note)
-    kept = Source(table.names, lambda at: table.column(at)[rows], numbers, table.decimal, notes)
+def _select(
+    table: Source,
+    found: dict[str, list[int]],
+    edges: list[int | None],
+    where: str | None,
+    date_order: str | None,
+    zone: str | None,
+    windows_known: bool,
+) -> _Rows:
+    kept, empty, notes = None, np.empty(0, np.int64), list[str]()
+    if where is not None:
+        kept, note = rows_where(table, where, date_order, zone)
+        notes.append(note)
+    if sequence := found["sequence"]:
+        if kept is not None and windows_known:
+            empty = emptied_rows(table, kept, sequence, columns_in(table, where))
+        bare = bare_rows(table, found["time"][0], sequence, [at for at in edges if at is not None])
+        if bare.any():
+            chosen = np.arange(bare.size) if kept is None else kept
+            kept, empty = chosen[~bare[chosen]], np.append(empty, chosen[bare[chosen]])
+    if kept is None:
+        return _Rows(table, None, table, table)
+    notes += [f"{empty.size:,} sequence(s) were observed and have no events."] * bool(empty.size)
+    events = table.only(kept, *notes)
+    return _Rows(table, kept, events, table.only(np.append(kept, empty)) if empty.size else events)
 
-    def parse_kept(columns: list[int]) -> tuple[Array, str | None]:
-        # Rows that are left out may settle the dates' order, or may be unreadable.
-        try:
-            times, zone = parse(table, columns)
-        except InputError:
-            return parse(kept, columns)
-        return times[rows], zone
 
-    return kept, parse_kept
+def _parse(rows: _Rows, columns: list[int], date_order: str | None) -> tuple[Array, str | None]:
+    def parse(table: Source) -> tuple[Array, str | None]:
+        return cols.as_time_array([table.column(at) for at in columns], date_order, table.decimal)
+
+    if rows.kept is None:
+        return parse(rows.whole)
+    # Rows that are left out may settle the dates' order, or may be unreadable.
+    try:
+        times, zone = parse(rows.whole)
+    except InputError:
+        return parse(rows.events)
+    return times[rows.kept], zone
 
 
 def _times(
-    table: Source, found: dict[str, list[int]], parse: TimeParser, given_zone: str | None
+    rows: _Rows, found: dict[str, list[int]], date_order: str | None, given_zone: str | None
 ) -> tuple[Array, str | None]:
-    clock = found["time"]
-    if not clock:
-        clock = [cols.guess_time_column(table, [at for group in found.values() for at in group])]
-        if len(table.names) > 1:
-            table.notes += (f"The times are from column {table.names[clock[0]]!r}.",)
-    times, zone = parse(clock)
-    if (
-        not given_zone
-        and zone
-        and zone[0] not in "+-"
-        and zone != "UTC"
-        and table.column(clock[0]).dtype == pl.String
-    ):
+    table, clock = rows.events, found["time"]
+    times, zone = _parse(rows, clock, date_order)
+    inferred = zone and zone[0] not in "+-" and zone != "UTC"
+    if inferred and not given_zone and table.column(clock[0]).dtype == pl.String:
         table.notes += (
             f"The dates' offsets are those of {zone}. If that is not the place, give zone.",
         )
@@ -170,21 +208,20 @@ def _times(
     return times, zone
 
 
-def _codes(
-    table: Source, found: dict[str, list[int]], letter_case: str | None
-) -> tuple[Coded, Coded | None]:
-    types, sequences = (
-        cols.as_codes([table.column(at) for at in found[role]], role, letter_case)
-        if found[role]
-        else None
-        for role in ("type", "sequence")
-    )
-    return types or (np.zeros(len(table.column(0)), np.int32), (0,)), sequences
+def _codes(table: Source, columns: list[int], role: str, letter_case: str | None) -> Coded | None:
+    values = [table.column(at) for at in columns]
+    return cols.as_codes(values, role, letter_case) if columns else None
 
 
 def _types(
-    table: Source, types: Coded, min_count: int | None, labels: Iterable[Any] | None
+    table: Source,
+    columns: list[int],
+    letter_case: str | None,
+    min_count: int | None,
+    labels: Iterable[Any] | None,
 ) -> Coded:
+    types = _codes(table, columns, "type", letter_case)
+    types = types or (np.zeros(len(table.column(0)), np.int32), (0,))
     if min_count is not None:
         types, note = pool_rare(types, whole("min_count", min_count))
         table.notes += (note,)
@@ -194,14 +231,18 @@ def _types(
     return recode(*types, names), names
 
 
-def _edge(table: Source, edge: Any, columns: Columns, date_order: str | None) -> Any:
-    """A window's edge as given, or for each sequence from the column that it names."""
+def _edge_column(table: Source, edge: Any) -> int | None:
     if not isinstance(edge, str) or edge.isdecimal() or not cols.matches(table, edge):
-        return edge
-    column = table.column(cols.find_column(table, edge, "the window"))
-    values, zone = cols.as_time_array([column], date_order, table.decimal)
-    runs = np.zeros(values.size, np.int32) if columns.sequences is None else columns.sequences[0]
+        return None
+    return cols.find_column(table, edge, "the window")
+
+
+def _edge(table: Source, at: int, sequences: Coded | None, date_order: str | None) -> Any:
+    """A window's edge for each sequence, from a column."""
+    values, zone = cols.as_time_array([table.column(at)], date_order, table.decimal)
+    runs = np.zeros(values.size, np.int32) if sequences is None else sequences[0]
     edges = values[np.unique(runs, return_index=True)[1]]
     if (differs := values != edges[runs]).any():
-        raise RowError(int(differs.argmax()), f"{edge!r} changes within a sequence. Correct it.")
+        problem = f"{table.names[at]!r} changes within a sequence. Correct it."
+        raise RowError(int(differs.argmax()), problem)
     return edges if zone is None else pl.Series(edges).dt.replace_time_zone("UTC")

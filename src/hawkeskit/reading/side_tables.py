@@ -7,7 +7,7 @@ import polars as pl
 
 from hawkeskit.arrays import Array, Floats
 from hawkeskit.data.assembly import Coded
-from hawkeskit.data.clock import Clock
+from hawkeskit.data.clock import require_finite
 from hawkeskit.errors import InputError, listing
 from hawkeskit.forks import fork_safe
 from hawkeskit.reading import columns as cols
@@ -35,9 +35,10 @@ def _find(table: Source, given: str | None, usual: set[str], role: str) -> int |
 
 @fork_safe
 def read_covariates(
-    source: Any, time: str | None, sequence: str | None, clock: Clock
-) -> tuple[list[str], Floats, Floats | None, Coded | None]:
-    """The covariates' names and values, with each row's time and sequence where there are any."""
+    source: Any, time: str | None, sequence: str | None
+) -> tuple[list[str], Floats, Array | None, str | None, Coded | None]:
+    """The covariates' names and values; and each row's time, with their zone, and its sequence,
+    where there are any."""
     wanted = [str(name) for name in (time, sequence) if name is not None]
     with opened(source, Format(wanted), "covariates") as table:
         when = _find(table, time, TIME_NAMES, "time")
@@ -53,15 +54,12 @@ def read_covariates(
             cols.as_numbers(table.column(at), f"covariate {table.names[at]!r}", table.decimal)
             for at in rest
         ]
-        times = None if when is None else _times(table, when)
-        numbers = times if isinstance(times, np.ndarray) and times.dtype.kind in "iuf" else 0
-        if clock.dated and not clock.time_unit and np.min(numbers) > 3e8:
-            raise InputError("The events have dates, so give the covariates' times as dates too.")
+        times, zone = None, None
+        if when is not None:
+            found, zone = cols.as_time_array([table.column(when)], None, table.decimal)
+            require_finite(times := found.copy())
         runs = None if run is None else cols.as_codes([table.column(run)], "sequence", "keep")
-        offsets = (
-            None if times is None else clock.read("the covariates' time", times, clock.time_unit)
-        )
-        return names, np.column_stack(values), offsets, runs
+        return names, np.column_stack(values), times, zone, runs
 
 
 @fork_safe

@@ -20,6 +20,7 @@ import polars as pl
 from hawkeskit.arrays import Ints
 from hawkeskit.data.labels import natural_order
 from hawkeskit.errors import InputError, RowError, damaged, listing
+from hawkeskit.reading.content import read_content
 from hawkeskit.reading.layout import BLANKS, Layout, find_layout, find_separator, split_line
 
 _SAMPLE_LINES = 120
@@ -49,6 +50,20 @@ class Source:
 
     def row_number(self, index: int) -> int:
         return index + 1 if self.rows is None else int(self.rows[index])
+
+    def only(self, rows: Ints, *notes: str) -> "Source":
+        numbers = rows + 1 if self.rows is None else self.rows[rows]
+        column = cache(lambda at: self.column(at)[rows])
+        return Source(self.names, column, numbers, self.decimal, (*self.notes, *notes))
+
+
+@contextmanager
+def restated(table: Source) -> Iterator[None]:
+    """A fault at a position among the table's rows gets the number that a user sees."""
+    try:
+        yield
+    except RowError as error:
+        raise InputError(f"Row {table.row_number(error.index)}: {error.problem}") from None
 
 
 @contextmanager
@@ -148,13 +163,14 @@ def _from_pandas(column: Any) -> pl.Series:
 
 def _open_file(source: Any, form: Format) -> Source:
     if isinstance(source, io.IOBase):
-        data = source.read()
+        data = read_content(source, "The input", lines=True)
         return _from_text(data if isinstance(data, str) else data.decode(form.encoding), form)
     path = Path(source).expanduser()
     name = path.name.lower()
     zipped, suffix = name.endswith(".gz"), Path(name.removesuffix(".gz")).suffix
-    with gzip.open(path) if zipped else path.open("rb") as file:
-        data = file.read()
+    lines = suffix not in (*_PARQUET, *_SHEETS, ".arrow", ".feather", ".json")
+    with path.open("rb") as file:
+        data = read_content(gzip.open(file) if zipped else file, str(path), lines, file)  # noqa: SIM115
     if suffix in _PARQUET:
         return _from_parquet([path], data)
     if suffix in (".arrow", ".feather"):

@@ -4,11 +4,13 @@ import gzip
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 import polars as pl
 
 from hawkeskit.arrays import Array
 from hawkeskit.data.clock import Clock
 from hawkeskit.data.events import Events
+from hawkeskit.data.labels import decode
 from hawkeskit.errors import InputError
 from hawkeskit.files import PathLike, atomic_write
 from hawkeskit.forks import fork_safe
@@ -16,10 +18,19 @@ from hawkeskit.forks import fork_safe
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
 
 
-def as_frame(columns: dict[str, Array], clock: Clock) -> pl.DataFrame:
+def empty_sequences(events: Events) -> Array | None:
+    """The labels of those that no row of events would name."""
+    codes = np.flatnonzero(np.diff(events.bounds) == 0)
+    return decode(events.sequence_labels, codes) if events.n_sequences > 1 and codes.size else None
+
+
+def as_frame(columns: dict[str, Array], clock: Clock, empty: Array | None = None) -> pl.DataFrame:
     frame = pl.DataFrame(
         {n: v.tolist() if v.dtype == object else v for n, v in columns.items()}, strict=False
     )
+    if empty is not None:
+        rows = pl.DataFrame({"sequence": empty.tolist()})
+        frame = pl.concat([frame, rows], how="diagonal_relaxed")
     if clock.zone is None:
         return frame
     zone = "UTC" if clock.zone[0] in "+-" else clock.zone
@@ -37,13 +48,18 @@ def write_text(frame: pl.DataFrame, file: IO[bytes] | gzip.GzipFile, separator: 
 
 
 def write_events(events: Events, path: PathLike) -> None:
-    """Write CSV, TSV (either may be gzipped), JSON Lines or Parquet, by the suffix."""
-    write_columns(events.columns(), events.clock, path)
+    """Write CSV, TSV (either may be gzipped), JSON Lines or Parquet, by the suffix.
+
+    A sequence with no events gets a last row that holds only its label.
+    """
+    write_columns(events.columns(), events.clock, path, empty_sequences(events))
 
 
 @fork_safe
-def write_columns(columns: dict[str, Array], clock: Clock, path: PathLike) -> None:
-    frame, name = as_frame(columns, clock), Path(path).name.lower()
+def write_columns(
+    columns: dict[str, Array], clock: Clock, path: PathLike, empty: Array | None = None
+) -> None:
+    frame, name = as_frame(columns, clock, empty), Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
     if suffix not in _SEPARATORS and not name.endswith((".parquet", ".jsonl")):
         raise InputError(f"Cannot write {path}. End it in .csv, .csv.gz, .tsv, .jsonl or .parquet.")

@@ -267,14 +267,16 @@ def maximise(
     while True:
         rows, room = point.rows, bounds - point.dials[learn]
         value, inner = float(rows.values.sum()), float(rows.gains.sum())
+        if value == -np.inf:  # an impossible event leaves no slope to follow
+            return Solution(rows.theta, point.dials, value, np.inf, False, passes, rows.values)
         profile = rows.slopes.sum(axis=0), rows.curvatures.sum(axis=0), room
         # A vanishing reach means a corner in the profile, as where a branching meets zero.
         shift = _dial_step(*profile, _LONGEST_DIAL_STEP) * (reach > 1e-7)
         left = inner + max(float(shift @ (profile[0] - profile[1] @ shift / 2)), 0.0)
         stride = float(abs(shift).max(initial=0.0))
         hopeless = passes > 1 and stride < 0.2 and value + 3 * left + 1 < rival
-        if left < tolerance or hopeless or passes >= max_passes or value == -np.inf:
-            converged = bool(left < tolerance and value > -np.inf)
+        if left < tolerance or hopeless or passes >= max_passes:
+            converged = bool(left < tolerance)
             return Solution(
                 rows.theta, point.dials, value, left, converged, passes, rows.values + rows.gains
             )

@@ -56,6 +56,10 @@ def _simpler(problem: Problem) -> Iterator[Problem]:
         yield replace(problem, passes=Passes(events), schedule=Baseline())
 
 
+def learns_scales(kernel: Delay) -> bool:
+    return isinstance(kernel, Exponential) and kernel.per is None and kernel.decay is None
+
+
 def climb_from(problem: Problem, kernel: Delay, theta: Floats, dials: Floats) -> Solution:
     """To the nearest optimum."""
     if getattr(kernel, "per", None):
@@ -65,7 +69,7 @@ def climb_from(problem: Problem, kernel: Delay, theta: Floats, dials: Floats) ->
         )
     limits = dial_limits(problem, kernel, dials)
     found = maximise(Objective(problem, kernel), theta, dials, limits, problem.tolerance)
-    return slowest_first(problem, found) if kernel == Exponential(scales=kernel.n_terms) else found
+    return slowest_first(problem, found) if learns_scales(kernel) else found
 
 
 def _search(problem: Problem, kernel: Delay) -> Solution:

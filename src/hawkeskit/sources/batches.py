@@ -1,5 +1,6 @@
 """One batch of rows: its times and types, and the census that says what the whole source holds."""
 
+import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,12 @@ class Batch(NamedTuple):
     types: Ints
     labels: Labels
     dropped: int
+
+    def checksum(self) -> int:
+        checksum = zlib.crc32(repr(self.labels).encode())
+        for column in (self.times, self.types):
+            checksum = zlib.crc32(np.ascontiguousarray(column).data, checksum)
+        return checksum
 
 
 class Reader(NamedTuple):
@@ -129,6 +136,7 @@ class Census(NamedTuple):
     tail: Ints
     sample: tuple[Floats, Ints, Floats]
     lumps: int
+    checksum: int
 
 
 class Watch(NamedTuple):
@@ -143,7 +151,7 @@ def take_census(
 ) -> tuple[Census | None, int]:
     """Also the number of rows dropped. About `quota` events are sampled."""
     try:
-        times, types, labels, dropped = reader(table)
+        times, types, labels, dropped = batch = reader(table)
     except RowError as error:
         raise InputError(f"Row {offset + error.index + 1} of {name}: {error.problem}") from None
     if not times.size:
@@ -178,6 +186,7 @@ def take_census(
         types[np.searchsorted(times, times[-1]) :].copy(),
         tuple(np.concatenate(column) for column in zip(*parts, strict=True)),  # type: ignore[arg-type]
         lumps if cut else -1,
+        batch.checksum(),
     )
     return census, dropped
 

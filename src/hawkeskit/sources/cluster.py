@@ -3,14 +3,16 @@
 Every task is a pure function of the source, so Dask redoes what a dead worker held.
 """
 
+import pickle
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import numpy as np
 from dask.delayed import delayed
 
@@ -19,7 +21,17 @@ from hawkeskit.data.events import Events
 from hawkeskit.engines.scan import Bank, join
 from hawkeskit.reading.arrow import parquet_file, valid
 from hawkeskit.sources.batches import Census, Reader, Watch, take_census
-from hawkeskit.sources.pieces import Change, Merge, Piece, Plan, Work, build_piece, summary_of
+from hawkeskit.sources.parquet import changed
+from hawkeskit.sources.pieces import (
+    Change,
+    Merge,
+    Piece,
+    Plan,
+    Work,
+    build_piece,
+    scan_in_turn,
+    summary_of,
+)
 
 _PARTITION_ROWS = 1 << 22
 # Results that one task merges.
@@ -33,9 +45,19 @@ class _Whole:
     value: Any
 
 
-def _read(path: Path, groups: range, columns: list[str]) -> Any:
+def _read(path: Path, size: int, groups: range, columns: list[str]) -> Any:
+    if path.stat().st_size != size:
+        raise changed(path)
     with parquet_file(path, columns) as file:
         return valid(file.read_row_groups(list(groups), columns, use_threads=False))
+
+
+def _piece(reader: Reader, frame: Events, plan: Plan, name: str, table: Any) -> Piece:
+    """A piece that was lost is read anew, perhaps long after the scan."""
+    batch = reader(table)
+    if batch.checksum() != plan.checksum:
+        raise changed(name)
+    return build_piece(frame, plan, batch)
 
 
 def _first_times(reader: _Whole, table: Any) -> tuple[Any, str | None]:
@@ -75,6 +97,24 @@ def _task(function: Any, *arguments: Any) -> Any:
     return delayed(function, pure=False, traverse=False)(*arguments)
 
 
+def _after(change: Change, pieces: Sequence[Any]) -> list[Any]:
+    return [_task(_call, _Whole((change,)), piece) for piece in pieces]
+
+
+@dataclass(frozen=True)
+class _RebuiltParts:
+    """The same pieces with no cluster: each is made from its source when it is needed."""
+
+    tasks: tuple[Any, ...] = ()
+
+    def changed(self, change: Change) -> "_RebuiltParts":
+        return _RebuiltParts(tuple(_after(change, self.tasks)))
+
+    def scan(self, banks: list[Bank], work: Work, merge: Merge) -> Any:
+        pieces = (task.compute(scheduler="synchronous") for task in self.tasks)
+        return scan_in_turn(pieces, len(self.tasks), banks, work, merge)
+
+
 @dataclass(frozen=True)
 class ClusterParts:
     """`places` names each of the `tables`, with the number of rows before it there."""
@@ -84,6 +124,7 @@ class ClusterParts:
     places: tuple[tuple[str, int], ...]
     pieces: tuple[Any, ...] = ()
     lengths: tuple[float, ...] = ()
+    rebuilt: _RebuiltParts = field(default_factory=_RebuiltParts)
 
     @staticmethod
     def of_frame(client: Any, frame: Any, columns: Sequence[str]) -> "ClusterParts":
@@ -101,9 +142,8 @@ class ClusterParts:
             offsets = np.cumsum([0, *sizes])
             firsts = np.unique(offsets[:-1] // _PARTITION_ROWS, return_index=True)[1].tolist()
             for low, high in zip(firsts, [*firsts[1:], len(sizes)], strict=False):
-                tables.append(
-                    _task(_call, _Whole((_read, path.resolve(), range(low, high), list(columns))))
-                )
+                where = path.resolve(), path.stat().st_size, range(low, high), list(columns)
+                tables.append(_task(_call, _Whole((_read, *where))))
                 places.append((str(path), int(offsets[low])))
         return ClusterParts(client, tuple(tables), tuple(places))
 
@@ -131,16 +171,22 @@ class ClusterParts:
     def planned(
         self, reader: Reader, frame: Events, plans: Sequence[Plan | None]
     ) -> "ClusterParts":
-        used = [(plan, table) for plan, table in zip(plans, self.tables, strict=True) if plan]
-        tasks = [
-            _task(_call, _Whole((build_piece, reader, frame, plan)), table) for plan, table in used
-        ]
-        lengths = tuple(plan.until - plan.since for plan, _ in used)
-        return replace(self, pieces=tuple(self.client.compute(tasks)), lengths=lengths)
+        tasks = tuple(
+            _task(_call, _Whole((_piece, reader, frame, plan, name)), table)
+            for plan, table, (name, _) in zip(plans, self.tables, self.places, strict=True)
+            if plan
+        )
+        lengths = tuple(plan.until - plan.since for plan in plans if plan)
+        pieces = tuple(self.client.compute(list(tasks)))
+        return replace(self, pieces=pieces, lengths=lengths, rebuilt=_RebuiltParts(tasks))
 
     def changed(self, change: Change) -> "ClusterParts":
-        tasks = [_task(_call, _Whole((change,)), piece) for piece in self.pieces]
-        return replace(self, pieces=tuple(self.client.compute(tasks)))
+        pieces = tuple(self.client.compute(_after(change, self.pieces)))
+        return replace(self, pieces=pieces, rebuilt=self.rebuilt.changed(change))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A client and its futures mean nothing in another process."""
+        return pickle.loads, (cloudpickle.dumps(self.rebuilt),)
 
     def _in_place(self, submit: Callable[[list[Any]], Any]) -> Any:
         """Results of tasks that are bound to the workers that hold the pieces, lest Dask move a

@@ -10,12 +10,20 @@ from typing import Any, TypeVar
 import numpy as np
 
 from hawkeskit.data.events import Events
-from hawkeskit.engines.scan import Bank, join
+from hawkeskit.engines.scan import Bank
 from hawkeskit.errors import InputError
 from hawkeskit.reading.arrow import parquet_file, parquet_rows, valid
 from hawkeskit.sources.batches import Census, Reader, Watch, take_census
-from hawkeskit.sources.pieces import Change, Merge, Piece, Plan, Work, build_piece, summary_of
-from hawkeskit.work import announce, quietly
+from hawkeskit.sources.pieces import (
+    Change,
+    Merge,
+    Piece,
+    Plan,
+    Work,
+    build_piece,
+    scan_in_turn,
+)
+from hawkeskit.work import announce
 
 BATCH_ROWS = 1 << 20
 Item = TypeVar("Item")
@@ -30,8 +38,16 @@ def _ahead(items: Iterator[Item]) -> Iterator[Item]:
             yield item
 
 
-def _stamp(path: Path) -> tuple[int, int]:
+def stamp_of(path: Path) -> tuple[int, int]:
     return path.stat().st_size, path.stat().st_mtime_ns
+
+
+def changed(name: object) -> InputError:
+    return InputError(f"{name} has changed since it was scanned. Scan it again.")
+
+
+def _piece(reader: Reader, frame: Events, plan: Plan, table: Any) -> Piece:
+    return build_piece(frame, plan, reader(table))
 
 
 @dataclass(frozen=True)
@@ -47,13 +63,13 @@ class ParquetParts:
     @staticmethod
     def of(paths: Sequence[Path], columns: Sequence[str]) -> "ParquetParts":
         return ParquetParts(
-            tuple(path.resolve() for path in paths), tuple(columns), tuple(map(_stamp, paths))
+            tuple(path.resolve() for path in paths), tuple(columns), tuple(map(stamp_of, paths))
         )
 
     def _tables(self) -> Iterator[tuple[Path, int, Any]]:
         for path, stamp in zip(self.paths, self.stamps, strict=True):
-            if _stamp(path) != stamp:
-                raise InputError(f"{path} has changed since it was scanned. Scan it again.")
+            if stamp_of(path) != stamp:
+                raise changed(path)
             with parquet_file(path, self.columns) as file:
                 offset = 0
                 for table in file.iter_batches(BATCH_ROWS, columns=self.columns, use_threads=False):
@@ -81,7 +97,7 @@ class ParquetParts:
         self, reader: Reader, frame: Events, plans: Sequence[Plan | None]
     ) -> "ParquetParts":
         return replace(
-            self, makers=tuple(plan and partial(build_piece, reader, frame, plan) for plan in plans)
+            self, makers=tuple(plan and partial(_piece, reader, frame, plan) for plan in plans)
         )
 
     def changed(self, change: Change) -> "ParquetParts":
@@ -96,13 +112,4 @@ class ParquetParts:
                 yield piece
 
     def scan(self, banks: list[Bank], work: Work, merge: Merge) -> Any:
-        result, states = None, [bank.states() for bank in banks]
-        for done, piece in enumerate(_ahead(self._pieces())):
-            announce(None, done / len(self.makers))
-            with quietly():
-                found = work(piece, states)
-            result = found if result is None else merge(result, found)
-            before, states = states, [summary_of(bank, piece) for bank in banks]
-            for bank, earlier, state in zip(banks, before, states, strict=True):
-                join(bank, earlier, np.array([piece.until - piece.since]), state[None])
-        return result
+        return scan_in_turn(_ahead(self._pieces()), len(self.makers), banks, work, merge)

@@ -1,6 +1,6 @@
 """A source as pieces of one sequence, between which only a state passes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -9,11 +9,12 @@ from hawkeskit.arrays import Floats, Ints
 from hawkeskit.data.assembly import time_order
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import recode
-from hawkeskit.engines.scan import Bank, summarise
+from hawkeskit.engines.scan import Bank, join, summarise
 from hawkeskit.engines.stream import stream_of
+from hawkeskit.work import announce, quietly
 
 if TYPE_CHECKING:  # which would load PyArrow and Polars
-    from hawkeskit.sources.batches import Reader
+    from hawkeskit.sources.batches import Batch
 
 
 class Plan(NamedTuple):
@@ -21,6 +22,7 @@ class Plan(NamedTuple):
 
     It takes over the last instant of the batches before it, whose types are `held`, and hands its
     own on. So events that are tied are always in one piece. The first `opens` the window.
+    `checksum` is that of its batch when it was scanned.
     """
 
     since: float
@@ -28,6 +30,7 @@ class Plan(NamedTuple):
     size: int
     held: Ints
     opens: bool
+    checksum: int
 
 
 class Piece(NamedTuple):
@@ -38,9 +41,9 @@ class Piece(NamedTuple):
     until: float
 
 
-def build_piece(reader: "Reader", frame: Events, plan: Plan, table: Any) -> Piece:
+def build_piece(frame: Events, plan: Plan, batch: "Batch") -> Piece:
     """`frame` has the source's labels, clock, window and gaps."""
-    times, types, labels, _ = reader(table)
+    times, types, labels, _ = batch
     own = slice(plan.size - plan.held.size)
     times = np.append(np.full(plan.held.size, plan.since), times[own])
     types = np.append(plan.held, recode(types[own], labels, frame.labels))
@@ -79,3 +82,19 @@ def added(one: Any, other: Any) -> Any:
         parts = [added(a, b) for a, b in zip(one, other, strict=True)]
         return type(one)(*parts) if hasattr(one, "_fields") else parts
     return one if isinstance(one, range) else one + other
+
+
+def scan_in_turn(
+    pieces: Iterable[Piece], count: int, banks: list[Bank], work: Work, merge: Merge
+) -> Any:
+    """The work on about `count` pieces, one after another in this process."""
+    result, states = None, [bank.states() for bank in banks]
+    for done, piece in enumerate(pieces):
+        announce(None, done / count)
+        with quietly():
+            found = work(piece, states)
+        result = found if result is None else merge(result, found)
+        before, states = states, [summary_of(bank, piece) for bank in banks]
+        for bank, earlier, state in zip(banks, before, states, strict=True):
+            join(bank, earlier, np.array([piece.until - piece.since]), state[None])
+    return result

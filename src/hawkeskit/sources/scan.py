@@ -240,15 +240,14 @@ def _stored(
             times = np.append(np.clip(times[: census.lumps], *inside), times[census.lumps :])
         samples.append((times, codes[types], weights))
         size = held.size + census.size
+        rest = held, since == found[0].first, census.checksum
         if census is found[-1]:
-            plans.append(Plan(since, frame.end, size, held, since == found[0].first))
+            plans.append(Plan(since, frame.end, size, *rest))
         elif census.last == since:  # all of it is tied with what is held
             plans.append(None)
             held = np.append(held, codes[census.tail])
         else:
-            plans.append(
-                Plan(since, census.last, size - census.tail.size, held, since == found[0].first)
-            )
+            plans.append(Plan(since, census.last, size - census.tail.size, *rest))
             held, since = codes[census.tail], census.last
     times, types, weights = (np.concatenate(column) for column in zip(*samples, strict=True))
     sample = frame.replaced(

@@ -1,16 +1,36 @@
 """A part of the baseline that follows measured values, such as a stimulus or the temperature."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Floats, Ints, checked
+from hawkeskit.arrays import Array, Floats, Ints, checked, frozen
+from hawkeskit.data.assembly import Coded
 from hawkeskit.data.clock import Clock
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import Labels, positions
 from hawkeskit.errors import InputError, listing
 from hawkeskit.parts.baselines.whole import Layer, Part, changes_within, clock_shift
+
+
+class _Table(NamedTuple):
+    """As `read_covariates` gives it, in no clock yet."""
+
+    names: list[str]
+    values: Floats
+    times: Array | None
+    zone: str | None
+    sequences: Coded | None
+
+    def times_in(self, clock: Clock) -> Floats | None:
+        if self.times is None:
+            return None
+        epochs = self.times.dtype.kind in "iuf" and self.times.min() > 3e8
+        if epochs and clock.dated and not clock.time_unit:
+            raise InputError("The events have dates, so give the covariates' times as dates too.")
+        return clock.placed(self.times, self.zone, clock.time_unit)
 
 
 class _Rows(NamedTuple):
@@ -22,14 +42,41 @@ class _Rows(NamedTuple):
     times: Floats | None
     runs: Ints
     labels: Labels | None
+    # Each label's code, by its text.
+    places: dict[str, int]
+
+
+def _follows_events(rows: _Rows, events: Events, tick: float) -> bool:
+    """Whether the rows are on no schedule, and fall in the ticks of events beyond chance."""
+    if rows.times is None:
+        return False
+    steps = np.diff(rows.times)[np.diff(rows.runs) == 0]
+    if not steps.size or np.ptp(steps) < tick / 2:
+        return False
+    runs = np.zeros(events.times.size)
+    if rows.labels is not None:
+        runs = np.array([rows.places.get(str(label), -1) for label in events.sequence_labels])
+        runs = runs[events.sequences]
+    stamps = np.sort(runs + 1j * events.times)
+    watched = (rows.times >= events.start) & (rows.times <= events.end)
+
+    def hits(shift: float) -> int:
+        middles = (rows.runs + 1j * (rows.times + shift))[watched]
+        low, high = np.searchsorted(stamps, [middles - 0.5j * tick, middles + 0.5j * tick])
+        return int(np.count_nonzero(high > low))
+
+    own, nearby = hits(0.0), max(hits(-tick), hits(tick))
+    missed = 2 * int(watched.sum()) - own - nearby
+    return bool(own - nearby > 3 * np.sqrt((own + nearby) * missed / max(2 * watched.sum(), 1)))
 
 
 @dataclass(frozen=True, eq=False)
 class Covariates(Part):
     """A baseline that moves in proportion to each column of a table.
 
-    Each row holds from its time until the next, and the last one for ever. Values outside the
-    range that was fitted count as its nearer end.
+    Each row holds from just after its time until the next, and the last one for ever: an event
+    never sees a row that has its own stamp. Values outside the range that was fitted count as
+    its nearer end.
 
     Parameters
     ----------
@@ -60,19 +107,44 @@ class Covariates(Part):
     def names(self) -> list[str]:
         return self.table.names
 
-    def _rows(self, clock: Clock) -> _Rows:
+    def _read(self) -> _Table:
+        if isinstance(self.table, _Table):
+            return self.table
         from hawkeskit.reading.side_tables import read_covariates
 
-        names, values, times, coded = read_covariates(self.table, self.time, self.sequence, clock)
-        runs, labels = coded or (np.zeros(len(values), np.int32), None)
+        return _Table(*read_covariates(self.table, self.time, self.sequence))
+
+    def owned(self) -> "Covariates":
+        table = self.table if isinstance(self.table, _Rows) else self._read()
+        settings = {name: deepcopy(getattr(self, name)) for name in ("lags", "effects", "ranges")}
+        return replace(self, table=table, **settings)
+
+    def after_spread(self, events: Events, tick: float) -> "Covariates":
+        """Rows that are written when events happen take effect a tick later, lest an event that
+        was moved within its tick see its own row."""
+        own = self.settled(events.clock, events)
+        if not _follows_events(own.table, events, tick):
+            return self
+        return replace(self, lags=np.where((own.lags >= 0) & (own.lags < tick), tick, own.lags))
+
+    def _rows(self, clock: Clock) -> _Rows:
+        table = self._read()
+        names, values, times = table.names, table.values, table.times_in(clock)
+        runs, labels = table.sequences or (np.zeros(len(values), np.int32), None)
         keys = runs + 1j * (0.0 if times is None else times)
         order = np.argsort(keys, kind="stable")
         if (twice := np.diff(keys[order]) == 0).any():
             at = order[twice.argmax()]
             place = f"time {clock.show(times[at])}" if times is not None else "one sequence"
             raise InputError(f"The covariates have two rows for {place}. Keep one.")
+        times = None if times is None else frozen(times[order])
         return _Rows(
-            names, values[order], None if times is None else times[order], runs[order], labels
+            names,
+            frozen(values[order]),
+            times,
+            frozen(runs[order]),
+            labels,
+            positions(labels or ()),
         )
 
     def settled(self, clock: Clock, events: Events | None) -> "Covariates":
@@ -120,39 +192,45 @@ class Covariates(Part):
         effects = (high - low) / np.ptp(self.ranges, axis=1)[:, None]
         return replace(self, effects=effects), (low - effects * self.ranges[:, :1]).sum(axis=(1, 2))
 
-    def _shares(self) -> Floats:
+    def _shares(self, values: Floats) -> Floats:
         """Each row's weight on the two ends of each covariate's range."""
-        high = np.clip((self.table.values - self.ranges[:, 0]) / np.ptp(self.ranges, axis=1), 0, 1)
+        high = np.clip((values - self.ranges[:, 0]) / np.ptp(self.ranges, axis=1), 0, 1)
         return np.stack([1 - high, high], axis=2)
 
     def layers(self, events: Events, clock: Clock) -> list[Layer]:
         (_, starts, ends, runs), rows = events.windows, self.table
         own = np.zeros(runs.size, np.int64)
         if rows.labels is not None:
-            places = positions(rows.labels)
+            places = rows.places
             if missing := [label for label in events.sequence_labels if str(label) not in places]:
                 raise InputError(
                     f"The covariates have no row for sequence {listing(missing)}. "
                     f"They cover {listing(rows.labels)}."
                 )
             own = np.array([places[str(label)] for label in events.sequence_labels])[runs]
+        # Only these sequences' rows, as the sequences may be asked for one by one.
+        near = slice(*np.searchsorted(rows.runs, np.array([own.min(), own.max() + 1], np.int32)))
+        stamps = None if rows.times is None else rows.times[near]
+        rows = rows._replace(values=rows.values[near], times=stamps, runs=rows.runs[near])
         firsts = np.searchsorted(rows.runs, own)
-        times = np.full(rows.runs.size, starts.min())
+        times, shift = np.full(rows.runs.size, starts.min()), clock_shift(clock, events.clock)
         if rows.times is not None:
-            times = rows.times + clock_shift(clock, events.clock)
+            times = rows.times + shift
         if (late := times[firsts] > starts + 1e-9 * (ends - starts)).any():
             first, start = (events.clock.show(a[late][0]) for a in (times[firsts], starts))
             raise InputError(
                 f"The covariates begin at {first}, after the window's start, {start}. "
                 "Add a row for the start."
             )
-        value, layers = self._shares().reshape(rows.runs.size, -1), []
+        value, layers = self._shares(rows.values).reshape(rows.runs.size, -1), []
         for k, lag in enumerate(self.lags):
-            keys = rows.runs + 1j * (times + lag)
+            # An event at a row's own time comes before the row, also after rounding.
+            changes = times + lag + 4 * np.spacing(np.abs(times) + abs(lag) + abs(shift) + 1e-200)
+            keys = rows.runs + 1j * changes
             windows, places_, opening = changes_within(
                 keys, own + 1j * starts, own + 1j * ends, events
             )
-            begins = times[places_] + lag
+            begins = changes[places_]
             begins[opening] = starts
             columns = 2 * (np.arange(len(self.ranges)) * self.lags.size + k)[:, None] + (0, 1)
             index = np.broadcast_to(columns.ravel().astype(np.int32), value.shape)
@@ -167,7 +245,7 @@ class Covariates(Part):
         if rows.times is not None and (inner := np.append(np.diff(rows.runs) == 0, False)).any():
             lengths[inner] = np.diff(rows.times)[inner[:-1]]
             lengths[~inner] = lengths[inner].mean()
-        mean = np.average(self._shares(), axis=0, weights=lengths)
+        mean = np.average(self._shares(rows.values), axis=0, weights=lengths)
         return np.repeat(mean, self.lags.size, axis=0).ravel()
 
     def reported(self, clock: Clock) -> tuple[list[str], Floats]:
@@ -181,7 +259,7 @@ class Covariates(Part):
         return f"covariates {listing(self.names, 4)}{lags}"
 
     def settings(self) -> dict[str, Any]:
-        names, values, times, runs, labels = self.table
+        names, values, times, runs, labels, _ = self.table
         table = dict(zip(names, values.T.tolist(), strict=True))
         roles = {
             "time": None if times is None else times.tolist(),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hawkeskit.arrays import Floats, Ints, checked, positive, whole
+from hawkeskit.arrays import Floats, Ints, checked, frozen, positive, whole
 from hawkeskit.data.clock import NANOSECONDS, Clock
 from hawkeskit.data.cycles import recurrences
 from hawkeskit.data.events import Events
@@ -49,7 +49,7 @@ def _span(given: Any, clock: Clock, events: Events | None, unit: str | None) -> 
     span = clock.read("span", given, unit)
     if span.shape != (2,) or not span[0] < span[1]:
         raise InputError(f"span is {given!r}. Give a start and a later end.")
-    return span
+    return frozen(span)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +135,7 @@ class Steps(_Shape):
             raise InputError("In a model, Steps needs the times of its changes: give at or span.")
         else:
             at = np.linspace(span[0], span[1], self.count + 1)[1:-1]
-        return replace(self, count=None, at=at, span=span)
+        return replace(self, count=None, at=frozen(at), span=span)
 
     def _table(self) -> tuple[Ints, Floats]:
         return _steps(self.at.size + 1)

@@ -4,6 +4,7 @@ A part's columns come in partitions: runs of non-negative columns that sum to 1 
 baseline that is never negative is one whose levels need not be, and fits keep one simple bound.
 """
 
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -89,6 +90,14 @@ class Part(Addable):
 
     name: ClassVar[str]
 
+    def owned(self) -> "Part":
+        """With nothing that its maker could still change."""
+        return deepcopy(self)
+
+    def after_spread(self, events: Events, tick: float) -> "Part":
+        """As it must be once these events have been moved within their ticks."""
+        return self
+
     def settled(self, clock: Clock, events: Events | None) -> "Part":
         """With its times in this clock, and what was left open taken from the events."""
         raise NotImplementedError
@@ -134,6 +143,10 @@ class Baseline(Addable):
     constant: Any = None
     parts: tuple[Part, ...] = ()
     clock: Clock = field(default_factory=Clock)
+
+    def owned(self) -> "Baseline":
+        parts = tuple(part.owned() for part in self.parts)
+        return replace(self, constant=deepcopy(self.constant), parts=parts)
 
     def settled(self, clock: Clock, events: Events | None = None) -> "Baseline":
         if not self.parts:

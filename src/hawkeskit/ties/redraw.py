@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hawkeskit.arrays import Floats, Ints
-from hawkeskit.data.assembly import time_order
+from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.data.events import Events
 from hawkeskit.engines.compiled import fade, kernel
 from hawkeskit.engines.passes import Passes
@@ -21,20 +20,17 @@ from hawkeskit.solvers.newton import maximise
 from hawkeskit.solvers.objective import Objective
 from hawkeskit.solvers.problem import Problem
 from hawkeskit.solvers.search import fit_one_scale
+from hawkeskit.ties.spreading import in_time_order
 from hawkeskit.work import announce, in_order
 
 MAX_TYPES = 200
 # A move is weighed against the events up to this many e-foldings later. With more of those than
 # this, on average, the order within a tick tells nothing that is worth the time.
 _REACH, _MOST_NEIGHBOURS = 7.0, 500
+# Times are redrawn where decay x tick is above this, and the excitation gains this many nats.
+_BLURRED, _CLEAR_GAIN = 0.4, 15.0
 _ROUNDS, _TRIES = 24, 2
 _STRETCH = 1 << 15
-
-
-def in_time_order(events: Events) -> Events:
-    runs = events.sequences if events.n_sequences > 1 else None
-    order = time_order(events.times, events.types, runs)
-    return events if order is None else events.replaced(order)
 
 
 @kernel
@@ -125,13 +121,28 @@ def _swept(
     return own[low - first : high - first]
 
 
-def redraw(moved: Events, floors: Floats, room: Floats, seed: int) -> Events | None:
-    """`moved` is in order of `floors`, the times as given. None where it would take too long."""
-    count, kernel = floors.size, Exponential()
-    if moved.n_types > MAX_TYPES:
+def redraw(moved: Events, floors: Floats, room: Floats, chosen: Array, seed: int) -> Events | None:
+    """`moved` is in order of `floors`, the times as given, and stays so. The `chosen` types are
+    redrawn, under a model of their own. None where that is needless, or would take too long."""
+    if not 0 < chosen.sum() <= MAX_TYPES:
         return None
+    rows, codes = chosen[moved.types], np.cumsum(chosen, dtype=np.int32) - 1
+    own = moved.only(rows)
+    own = own.replaced(types=codes[own.types], labels=tuple(range(chosen.sum())))
+    if not len(own) or (drawn := _new_times(own, floors[rows], room[rows], seed)) is None:
+        return None
+    times = np.array(moved.times)
+    times[rows] = drawn
+    return moved.replaced(times=times)
+
+
+def _new_times(moved: Events, floors: Floats, room: Floats, seed: int) -> Floats | None:
+    count, kernel = floors.size, Exponential()
     problem, tick = Problem(Passes(in_time_order(moved))), float(room.max())
     found = fit_one_scale(problem, kernel)[0]
+    excited = found.value - problem.passes.poisson_value() > _CLEAR_GAIN
+    if not excited or np.exp(found.dials[0]) * tick <= _BLURRED:
+        return None
     # Sequences are laid far apart, so that one search finds each event's neighbours.
     line = floors - floors.min() + moved.sequences * (4 * np.ptp(floors) + 100 * tick)
     ahead = np.searchsorted(line, line[::16] + tick + _REACH / np.exp(found.dials[0]))
@@ -146,7 +157,7 @@ def redraw(moved: Events, floors: Floats, room: Floats, seed: int) -> Events | N
         np.ones(count) if moved.weights is None else np.array(moved.weights),
         runs,
     )
-    times, events = np.array(moved.times), problem.passes.events
+    times = np.array(moved.times)
     for done in range(_ROUNDS):
         announce("Redrawing times within their ticks", done / _ROUNDS)
         decay = float(np.exp(found.dials[0]))
@@ -161,9 +172,8 @@ def redraw(moved: Events, floors: Floats, room: Floats, seed: int) -> Events | N
         # Stretches are swept side by side, each seeing the others as they were.
         sweep = partial(_swept, given, line, times, model, tick, (seed, done))
         times = np.concatenate(list(in_order(sweep, range(0, count, _STRETCH))))
-        events = in_time_order(moved.replaced(times=times))
-        problem = Problem(Passes(events))
+        problem = Problem(Passes(in_time_order(moved.replaced(times=times))))
         start = np.maximum(found.theta, 1e-4 * problem.poisson()), found.dials
         limits = dial_limits(problem, kernel, found.dials)
         found = maximise(Objective(problem, kernel), *start, limits, 0.05, max_passes=10)
-    return events
+    return times

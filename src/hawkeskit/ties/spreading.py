@@ -1,0 +1,71 @@
+"""Moving events within their ticks, or merging those that are alike."""
+
+import numpy as np
+
+from hawkeskit.arrays import Array, Floats
+from hawkeskit.data.assembly import time_order
+from hawkeskit.data.events import Events
+from hawkeskit.data.labels import Labels
+from hawkeskit.engines.hashing import combine
+
+_BLOCK = 1 << 18
+
+
+def in_time_order(events: Events) -> Events:
+    runs = events.sequences if events.n_sequences > 1 else None
+    order = time_order(events.times, events.types, runs)
+    return events if order is None else events.replaced(order)
+
+
+def repeated(events: Events) -> Array:
+    """Whether each event has the time, type and sequence of the one before."""
+    same = (events.times[1:] == events.times[:-1]) & (events.types[1:] == events.types[:-1])
+    same = np.concatenate([[False], same, [False]])
+    same[events.bounds] = False
+    return same[:-1]
+
+
+def spread(
+    events: Events, tick: float, seed: int, unmoved: Labels = (), first: float | None = None
+) -> tuple[Events, Floats]:
+    """Each event moved uniformly within the tick that begins at its time, but in its old place
+    in the order; and how far it may move. The `unmoved` types stay as they are.
+    The draw is a hash of the event and the seed, so row order and units do not change it.
+    Ticks count from each sequence's first event, or from `first` in a piece of a longer one.
+    """
+    lasts = events.times[np.maximum(events.bounds[1:] - 1, 0)]
+    # A window that ends on an event's tick takes in the whole of that tick.
+    closed = (np.diff(events.bounds) > 0) & (lasts > events.ends - 1e-6 * tick)
+    ends = np.where(closed, lasts + tick, events.ends)
+    repeats, (times, room) = repeated(events), np.empty((2, events.times.size))
+    edges = np.append(events.gaps.ravel(), np.inf)
+    first_of_kind, fixed = 0, {str(label) for label in unmoved}
+    reach = np.array([0.0 if str(label) in fixed else tick for label in events.labels])
+    for low in range(0, times.size, _BLOCK):
+        rows = np.arange(low, min(low + _BLOCK, times.size))
+        run, given = np.searchsorted(events.bounds, rows, "right") - 1, events.times[rows]
+        firsts = np.maximum.accumulate(np.where(repeats[rows], first_of_kind, rows))
+        first_of_kind = firsts[-1]
+        ticks = (
+            np.rint((given - (events.times[events.bounds[run]] if first is None else first)) / tick)
+            % 2.0**62
+        )
+        bits = np.full(rows.size, seed % 2**64, np.uint64)
+        for field in (run, ticks, events.types[rows], rows - firsts):
+            bits = combine(bits, field.astype(np.uint64))
+        # History stays history, and nothing leaves the window.
+        limit = np.where(given < events.starts[run], events.starts[run], ends[run])
+        if events.gaps.size:  # nor does anything enter or leave a gap
+            after = np.searchsorted(edges, given)
+            limit = np.minimum(limit, edges[after + (edges[after] == given) * (after % 2)])
+        room[rows] = np.clip(np.nextafter(limit, -np.inf) - given, 0.0, reach[events.types[rows]])
+        times[rows] = np.minimum(given + bits / 2.0**64 * room[rows], given + room[rows])
+    return events.replaced(times=times, ends=ends), room
+
+
+def merge(events: Events) -> Events:
+    """One event for each type at each instant, weighing as much as those it stands for."""
+    firsts = np.flatnonzero(~repeated(events))
+    weights = np.ones(events.times.size) if events.weights is None else events.weights
+    bounds = np.searchsorted(firsts, events.bounds)
+    return events.replaced(firsts, weights=np.add.reduceat(weights, firsts), bounds=bounds)
