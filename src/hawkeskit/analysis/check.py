@@ -13,7 +13,7 @@ from hawkeskit.analysis.intensity import rows
 from hawkeskit.analysis.verdict import in_words, likely_causes, show_p
 from hawkeskit.arrays import Array, Floats, Ints, chance
 from hawkeskit.data.events import Events
-from hawkeskit.data.labels import stable_order
+from hawkeskit.engines.rows import in_order_of_type
 from hawkeskit.errors import InputError
 from hawkeskit.parts.process import Process
 from hawkeskit.tables import Page, plain, type_table
@@ -112,7 +112,7 @@ class Evidence(NamedTuple):
 
 def examine(process: Process, events: Events) -> Evidence:
     found, types, counts = rows(process, events), events.types[events.scored()], events.counts
-    by_type = found.gaps[stable_order(types, events.n_types)]
+    by_type = in_order_of_type(types, found.gaps, counts)
     uniform = -np.expm1(-by_type)
     tests = np.full((events.n_types, 5), np.nan)
     for i, end in enumerate(np.cumsum(counts)):

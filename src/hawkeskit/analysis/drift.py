@@ -13,7 +13,6 @@ from hawkeskit.analysis.intensity import Rows, integrated_baseline
 from hawkeskit.arrays import Floats, Ints, sum_by
 from hawkeskit.data.clock import NANOSECONDS
 from hawkeskit.data.events import Events
-from hawkeskit.data.labels import stable_order
 from hawkeskit.engines.compiled import kernel
 from hawkeskit.parts.process import Process
 from hawkeskit.solvers.lbfgs import Ascent, Slopes
@@ -141,12 +140,23 @@ def linear_drift(
     return Drift(window, day, _dispersion(cells[2], _expected(process, frame, fine)) if fine else 1)
 
 
-def _residual_test(bins: Bins, times: Floats, order: Ints, gaps: Floats) -> Statistic | None:
+@kernel
+def _sum_residuals(types: Ints, places: Ints, gaps: Floats, before: Ints, sums: Floats) -> None:
+    for n in range(types.size):
+        i = np.uint32(types[n])
+        if before[i] >= 0:
+            sums[0, before[i]] += 1
+            sums[1, before[i]] += gaps[n] - 1
+        before[i] = places[n]
+
+
+def _residual_test(bins: Bins, events: Events, gaps: Floats) -> Statistic | None:
     """Each gap is binned by the event before it, which is known before the gap is."""
-    places = np.empty(times.size, np.int32)
+    times, types = events.times[events.scored()], events.types[events.scored()]
+    places, sums = np.empty(times.size, np.int32), np.zeros((2, bins.size))
     _fill(bins, times, gaps, places, np.empty((0, 0, 0)))
-    sizes = np.bincount(places[order[:-1]], minlength=bins.size)
-    excess = np.bincount(places[order[:-1]], gaps[order[1:]] - 1, bins.size)
+    _sum_residuals(types, places, gaps, np.full(events.n_types, -1), sums)
+    sizes, excess = sums
     if not (enough := sizes >= 20).any():
         return None
     return Statistic((excess[enough] ** 2 / sizes[enough]).sum(), int(enough.sum()))
@@ -157,6 +167,5 @@ def drift_of(process: Process, events: Events, rows: Rows) -> Drift:
     if process.linear:
         cells = cells_of(every, times, rows.baselines / rows.rates)
         return linear_drift(process, events, every, cells, rows.totals.sum())
-    order = stable_order(events.types[events.scored()], events.n_types)
-    window, day = (_residual_test(b, times, order, rows.gaps) if b else None for b in every[:2])
+    window, day = (_residual_test(b, events, rows.gaps) if b else None for b in every[:2])
     return Drift(window, day, 1.0)

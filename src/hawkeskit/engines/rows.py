@@ -128,6 +128,19 @@ def since_last(types: Ints, reached: Floats, n_types: int) -> None:
 
 
 @kernel
+def in_order_of_type(types: Ints, values: Floats, counts: Ints) -> Floats:
+    """A sort that reads and writes each run straight through, so its time stays linear."""
+    out, places = np.empty(values.size), np.zeros(counts.size, np.int64)
+    for i in range(1, counts.size):
+        places[i] = places[i - 1] + counts[i - 1]
+    for n in range(values.size):
+        i = np.uint32(types[n])
+        out[places[i]] = values[n]
+        places[i] += 1
+    return out
+
+
+@kernel
 def add_baselines(stream: Stream, timeline: Timeline, levels: Floats, out: Floats) -> None:
     """Set `out[2]` to each scored event's baseline, and add it and its integral to `out[:2]`."""
     passed, piece, row = np.zeros(timeline.columns), 0, 0

@@ -1,7 +1,8 @@
 """One target's share of the observed information, and what it says of that target's estimates.
 
 Entries held at zero push their neighbours off centre, so intervals are centred one Newton step
-from the fit, with the bounds lifted.
+away, with the bounds lifted. That step is sound only for entries that many events bear on. The rest
+are lifted together, as one pooled entry for each term of the kernel.
 """
 
 from typing import NamedTuple
@@ -13,15 +14,17 @@ from hawkeskit.solvers.objective import Local
 
 # The squared z-score beyond which a zero is firm.
 _FIRM = 11.0
+# An entry is lifted if this many events bear on it, and the target has this many for each entry.
+_EVENTS_BEHIND, _EVENTS_AN_ENTRY = 20, 10
 
 
-def _inverse(information: Floats) -> Floats:
+def inverse(information: Floats) -> Floats:
     scale = 1 / np.sqrt(np.diag(information))
     unit = information * np.outer(scale, scale) + 1e-12 * np.eye(scale.size)
     return np.linalg.inv(unit) * np.outer(scale, scale)
 
 
-def _symmetric(upper: Floats) -> Floats:
+def symmetric(upper: Floats) -> Floats:
     return np.triu(upper) + np.triu(upper, 1).T
 
 
@@ -31,20 +34,67 @@ def dial_covariance(curvature: Floats) -> tuple[Floats, Array]:
     while known.any():
         sizes, axes = np.linalg.eigh(own := curvature[np.ix_(known, known)])
         if sizes[0] > 0:
-            covariance[np.ix_(known, known)] = _inverse(own)
+            covariance[np.ix_(known, known)] = inverse(own)
             break
         known[np.flatnonzero(known)[np.abs(axes[:, 0]).argmax()]] = False
     return covariance, known
 
 
+class Row(NamedTuple):
+    """One target's log-likelihood, to second order around `theta`.
+
+    `information` is minus its Hessian in theta, `coupling` that in a dial and theta, and `bend`
+    that in two dials. `cost` is the integral's gradient, and `count` the target's events.
+    """
+
+    theta: Floats
+    held: Array
+    value: float
+    gradient: Floats
+    cost: Floats
+    information: Floats
+    slope: Floats
+    coupling: Floats
+    bend: Floats
+    count: int  # type: ignore[assignment]
+
+    @staticmethod
+    def of(local: Local, b: int, theta: Floats, held: Array, count: int) -> "Row":
+        size, gram = theta.size, local.gram[b]
+        dials = slice(size, size + local.slope.shape[1])
+        coupling = gram[:size, dials].T.copy()
+        coupling[:, size - local.cross.shape[2] :] -= local.cross[b]
+        own = local.value[b], local.gradient[b], local.cost, symmetric(gram[:size, :size])
+        bend = symmetric(gram[dials, dials]) - local.bend[b]
+        return Row(theta, held, *own, local.slope[b], coupling, bend, count)
+
+    @property
+    def movable(self) -> Array:
+        return (np.diag(self.information) > 0) & ~self.held
+
+    def regular(self, first: Array) -> Array:
+        """The entries of a linear model in which it is as good as quadratic. If the events are too
+        few for them all, only those that come `first`."""
+        level, alone = self.gradient + self.cost, np.diag(self.information)
+        found = self.movable & (level**2 > _EVENTS_BEHIND * alone)
+        return found if _EVENTS_AN_ENTRY * found.sum() <= self.count else found & first
+
+    def free(self, regular: Array) -> Array:
+        """In a linear model: those above zero, and regular zeros that are not pressed hard."""
+        loose = self.gradient**2 < _FIRM * np.diag(self.information)
+        return self.movable & ((self.theta > 0) | (regular & loose))
+
+
 class Block(NamedTuple):
     """One target's row of theta at fixed dials.
 
-    The `free` entries have a `covariance`; the others only their `own` variance. `response` is
-    the row's move for each unit of a dial, and `slope` and `curvature` are the profile's.
+    The `free` entries, and after them the `pools`, have a `covariance`; the others only their `own`
+    variance. `response` is the row's move for each unit of a dial, and `slope` and `curvature` are
+    the profile's.
     """
 
     free: Array
+    pools: Floats
     covariance: Floats
     own: Floats
     step: Floats
@@ -53,26 +103,32 @@ class Block(NamedTuple):
     curvature: Floats
 
 
-def block_of(local: Local, b: int, theta: Floats, held: Array, linear: bool) -> Block:
-    size, gram, gradient = theta.size, local.gram[b], local.gradient[b]
-    dials = slice(size, size + local.slope.shape[1])
-    coupling, alone = gram[:size, dials].T.copy(), np.diag(gram)[:size]
-    coupling[:, size - local.cross.shape[2] :] -= local.cross[b]
-    free = (alone > 0) & ~held
-    if linear:
-        # A zero with few events behind it, or pressed hard against the bound, stays put.
-        loose = (gradient**2 < _FIRM * alone) & ((gradient + local.cost) ** 2 > 5 * alone)
-        free &= (theta > 0) | loose
+def block_of(row: Row, free: Array, linear: bool, pools: Floats | None = None) -> Block:
+    """Each of the `pools` is 1 for some entries at zero, which then move as one."""
+    size, alone = row.theta.size, np.diag(row.information)
+    pools = np.zeros((0, size)) if pools is None else pools
+    across = pools @ row.information
+    crowded = (pools @ (row.gradient + row.cost)) ** 2 > _EVENTS_BEHIND * (across * pools).sum(1)
+    pools, across = pools[crowded], across[crowded]
     # What stays put has only its own slope and curvature to go by.
-    steepness = alone + gradient**2 / _FIRM if linear else np.zeros(size)
+    steepness = alone + row.gradient**2 / _FIRM if linear else np.zeros(size)
     own = np.divide(1, steepness, out=np.full(size, np.inf), where=steepness > 0)
-    step = np.divide(gradient, steepness, out=np.zeros(size), where=steepness > 0)
-    own[free | held], step[held], response = 0.0, 0.0, np.zeros(coupling.shape)
-    covariance = _inverse(_symmetric(gram[np.ix_(*np.nonzero(free) * 2)]))
-    step[free], response[:, free] = covariance @ gradient[free], -coupling[:, free] @ covariance
-    slope = local.slope[b] - coupling @ (step * free)
-    curvature = _symmetric(gram[dials, dials]) - local.bend[b] + coupling @ response.T
-    return Block(free, covariance, own, step, response, slope, curvature)
+    step = np.divide(row.gradient, steepness, out=np.zeros(size), where=steepness > 0)
+    moving = free | pools.any(axis=0)
+    own[moving | row.held], step[moving | row.held] = 0.0, 0.0
+    information = np.block(
+        [
+            [row.information[np.ix_(free, free)], across[:, free].T],
+            [across[:, free], across @ pools.T],
+        ]
+    )
+    covariance, pulls = inverse(information), np.vstack([row.gradient, -row.coupling])
+    solved = np.hstack([pulls[:, free], pulls @ pools.T]) @ covariance
+    moves = solved[:, free.sum() :] @ pools
+    moves[:, free] = solved[:, : free.sum()]
+    slope = row.slope - row.coupling @ moves[0]
+    curvature = row.bend + row.coupling @ moves[1:].T
+    return Block(free, pools, covariance, own, step + moves[0], moves[1:], slope, curvature)
 
 
 class Quantities(NamedTuple):
@@ -104,7 +160,8 @@ def quantities(block: Block, theta: Floats, rows: Floats, by_pair: Floats) -> Qu
     inner = np.pad(block.covariance, (1, 0))[places[:, None], places[None]]
     spreads = np.einsum("kpj,pqj,kqj->kj", by_pair, inner, by_pair)
     spreads += _weighted(by_pair, own[at]).sum(axis=1)
-    whole = np.einsum("rf,rf->r", rows[:, free] @ block.covariance, rows[:, free])
+    moving = np.hstack([rows[:, free], rows @ block.pools.T])
+    whole = np.einsum("rf,rf->r", moving @ block.covariance, moving)
     whole += _weighted(rows, own).sum(axis=1)
     found = np.hstack([vectors @ rows.T, pairs])
     return Quantities(found[0], found[1], np.abs(np.append(whole, spreads)), found[2:].T)

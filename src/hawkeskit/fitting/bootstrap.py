@@ -6,7 +6,7 @@ import numpy as np
 
 from hawkeskit.arrays import Floats, whole
 from hawkeskit.data.events import Events
-from hawkeskit.fitting.uncertainty import Spread, Uncertainty, dial_values
+from hawkeskit.fitting.uncertainty import Spread, Uncertainty, estimates_of
 from hawkeskit.model import Hawkes
 from hawkeskit.simulation.methods import Seed, seed_number
 from hawkeskit.simulation.replica import replicate
@@ -26,11 +26,7 @@ def from_bootstrap(
         targets, sources, _ = model.excitation.strongest(_STRONGEST)
 
     def measures(model: Hawkes) -> Floats:
-        process = model.process
-        links = process.excitation.entries(targets, sources), process.jumps(targets, sources)
-        levels = (process.levels @ process.schedule.reported()[1].T).ravel()
-        rest = *links, dial_values(model), [model.spectral_radius]
-        return np.concatenate([model.baseline, levels, *rest])
+        return np.concatenate(list(estimates_of(model, targets, sources).values()))
 
     estimate = measures(model)
     total, squares = np.zeros((2, estimate.size))
@@ -41,15 +37,7 @@ def from_bootstrap(
         miss = measures(refit(replica)) - estimate
         total, squares = total + miss, squares + miss**2
     error = np.sqrt(np.maximum(squares - total**2 / samples, 0.0) / (samples - 1))
-    cuts = np.cumsum(
-        [
-            count,
-            count * len(model.process.schedule.reported()[0]),
-            targets.size,
-            targets.size,
-            dial_values(model).size,
-        ]
-    )
+    cuts = np.cumsum([part.size for part in estimates_of(model, targets, sources).values()])[:-1]
     parts = zip(
         *(np.split(a, cuts) for a in (estimate, estimate - total / samples, error)), strict=True
     )
@@ -66,4 +54,5 @@ def from_bootstrap(
         jumps._replace(smallest=one_event * model.process.peaks.min()),
         dials,
         radius,
+        samples,
     )

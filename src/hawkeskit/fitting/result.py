@@ -15,8 +15,9 @@ from hawkeskit.data.events import Events
 from hawkeskit.engines.stream import longest_delay, stream_of
 from hawkeskit.errors import ConvergenceWarning, ExplosionError
 from hawkeskit.fitting.bootstrap import from_bootstrap
-from hawkeskit.fitting.information import from_information
-from hawkeskit.fitting.network import as_graph, link_table
+from hawkeskit.fitting.edges import spare_freedom
+from hawkeskit.fitting.information import Information
+from hawkeskit.fitting.network import as_graph, bootstrap_p_values, link_table
 from hawkeskit.fitting.notes import notes_on
 from hawkeskit.fitting.recipe import Recipe
 from hawkeskit.fitting.solve import baseline_value, solve, solve_small
@@ -112,6 +113,9 @@ class Fit:
             # So does each dial beyond the first, which the search already pays for.
             dials = model.kernel.dials().size * self.decay_learned + problem.learns_marks
             entries += 4 * max(dials - 1, 0)
+            if signed:
+                decays = model.process.decays
+                entries += round(spare_freedom(problem, max(decays), len(decays)))
         searched = (fast - slow) * self.decay_learned
         return excitation_p_value(gain, max(int(entries), 1), searched, signed), searched
 
@@ -124,20 +128,30 @@ class Fit:
     def excitation_found(self) -> bool:
         return self.excitation_p_value < FOUND
 
+    def _information_at(self, model: Hawkes) -> Information:
+        known = self.recipe, self.problem(), self.excitation_found, self._against_chance[1]
+        return Information(model, *known)
+
+    @cached_property
+    def _information(self) -> Information:
+        """A penalty shrinks the estimates, which intervals and tests must not follow."""
+        if not (self.penalty and self.penalty.strength):
+            return self._information_at(self.model)
+        recipe, events = replace(self.recipe, penalty=None), self.events
+        free = solve(recipe, self.problem(), events.labels, events.clock, self.model)
+        return self._information_at(free.model)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_information"}
+
     @cached_property
     def standard_errors(self) -> Uncertainty:
         """From the observed information; for a low-rank model, from a bootstrap of 30 refits."""
         if self.model.rank is not None:
             return self.bootstrap(30, seed=0)
         with job(self.threads):
-            known = self.recipe, self.problem(), self.excitation_found
-            errors = from_information(self.model, *known)
-            if not (self.penalty and self.penalty.strength):
-                return errors
-            # A penalty shrinks the estimates, which intervals must not follow.
-            plain_recipe, events = replace(self.recipe, penalty=None), self.events
-            free = solve(plain_recipe, known[1], events.labels, events.clock, self.model).model
-            return from_information(free, *known).beside(errors)
+            errors = self._information.uncertainty
+            return errors if errors.model is self.model else errors.beside(self.model)
 
     def bootstrap(self, samples: int = 100, seed: Seed = None) -> Uncertainty:
         """Standard errors and intervals from refitting simulations of the fitted model."""
@@ -162,10 +176,18 @@ class Fit:
     ) -> Table:
         """A row for each pair of types, significant ones first, with false discoveries held to
         the share `fdr`. `errors` may come from `bootstrap`."""
-        by_pair = getattr(self.model.kernel, "per", None) == "pair"
-        searched = 0.0 if self.excitation_found and not by_pair else self._against_chance[1]
-        free = self.recipe.free_links(self.model.n_types)
-        return link_table(errors or self.standard_errors, free, searched, level, fdr)
+        errors, found = errors or self.standard_errors, self.excitation_found
+        if self.model.rank is None:
+            with job(self.threads):
+                p_values = self._information.p_values.ravel()
+        else:
+            p_values = bootstrap_p_values(
+                errors, errors.samples, self._against_chance[1] * (not found)
+            )
+        if not found and self.decay_learned:
+            # This holds links to the stricter level at which excitation counts as found.
+            p_values = np.minimum(p_values * 0.05 / FOUND, 1.0)
+        return link_table(errors, p_values, self.recipe.free_links(self.model.n_types), level, fdr)
 
     def to_networkx(self, fdr: float | None = 0.05) -> "nx.DiGraph[Any]":
         """The significant links, or with no `fdr` all that are not zero, from source to target."""

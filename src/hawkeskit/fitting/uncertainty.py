@@ -4,13 +4,16 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from hawkeskit.arrays import Floats, Ints, chance
 from hawkeskit.errors import InputError
 from hawkeskit.model import Hawkes
 from hawkeskit.parts.excitation import radius
 from hawkeskit.tables import Table
+
+# In standard errors.
+_ROOM = 0.25
 
 
 class Spread(NamedTuple):
@@ -27,13 +30,29 @@ class Spread(NamedTuple):
 
     def interval(self, level: float, bounded: Any) -> tuple[Floats, Floats]:
         """`bounded` says which cannot be negative: all, none, or by an array."""
-        reach = ndtri((1 + level) / 2) * self.error
-        lower, upper = self.centre - reach, self.centre + reach
+        known = (self.error > 0) & (self.error < np.inf)
+        off = np.divide(self.estimate - self.centre, self.error, out=0 * self.centre, where=known)
+        # The interval takes in the estimate, with room to spare. The chance that this saves on
+        # one side shortens the other.
+        usual = ndtri((1 + level) / 2)
+        near = np.maximum(usual, np.abs(off) + _ROOM)
+        far = -ndtri(1 - level - ndtr(-near))
+        # A count's variance grows with its mean, and its cube root is nearly normal.
+        skew = np.divide(self.smallest * bounded, self.error, out=0 * self.centre, where=known)
+        skew = np.minimum(skew, 1.0) / 3
+        lower, upper = (
+            self.centre + self.error * z * (1 + z * skew + (z * skew) ** 2 / 3)
+            for z in (-np.where(off < 0, near, far), np.where(off > 0, near, far))
+        )
         # Below zero, invert the likelihood ratio, which never gives an empty interval.
+        reach = usual * self.error
         least = np.where(self.centre < 0, self.centre + np.hypot(self.centre, reach), upper)
+        least = np.maximum(
+            least, self.estimate + np.where(self.estimate > 0, _ROOM * self.error, 0)
+        )
         upper = np.where(bounded, np.maximum(least, -np.log1p(-level) * self.smallest), upper)
-        lower = np.where(bounded, np.maximum(lower, 0.0), lower)
-        return np.minimum(lower, self.estimate), np.maximum(upper, self.estimate)
+        lower = np.minimum(lower, self.estimate - _ROOM * self.error)
+        return np.where(bounded, np.maximum(lower, 0.0), lower), upper
 
 
 def dial_labels(model: Hawkes) -> tuple[list[str], Ints, Ints]:
@@ -58,6 +77,19 @@ def dial_values(model: Hawkes) -> Floats:
     return np.append(model.process.delay.dials(), [] if exponent is None else exponent)
 
 
+def estimates_of(model: Hawkes, targets: Ints, sources: Ints) -> dict[str, Floats]:
+    """For each `Spread` of an `Uncertainty` that covers these pairs."""
+    process = model.process
+    return {
+        "baselines": model.baseline,
+        "levels": (process.levels @ process.schedule.reported()[1].T).ravel(),
+        "links": process.excitation.entries(targets, sources),
+        "jumps": process.jumps(targets, sources),
+        "dials": dial_values(model),
+        "radius": np.array([model.spectral_radius]),
+    }
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Uncertainty:
     """Standard errors, shaped as the model's parameters are, and intervals.
@@ -79,17 +111,17 @@ class Uncertainty:
     # The logs of the kernel's parameters, then the marks' exponent if they have one.
     dials: Spread
     radius: Spread | None
+    # The refits that the errors came from, if any.
+    samples: int = 0
 
-    def beside(self, other: "Uncertainty") -> "Uncertainty":
-        """These centres and errors, with the other's model and estimates."""
+    def beside(self, model: Hawkes) -> "Uncertainty":
+        """These centres and errors, with another model's estimates."""
         changes: dict[str, Any] = {
-            name: own._replace(estimate=getattr(other, name).estimate)
-            for name, own in vars(self).items()
-            if isinstance(own, Spread) and name != "radius"
+            name: own and own._replace(estimate=estimate)
+            for name, estimate in estimates_of(model, self.targets, self.sources).items()
+            for own in [getattr(self, name)]
         }
-        value = np.array([other.model.spectral_radius])
-        radius = self.radius and self.radius._replace(estimate=value)
-        return replace(self, model=other.model, radius=radius, **changes)
+        return replace(self, model=model, **changes)
 
     @property
     def baseline(self) -> Floats:
@@ -145,8 +177,16 @@ class Uncertainty:
         if self.radius is not None:
             return np.concatenate(self.radius.interval(level, True))
         # Where the radius is not smooth, it still rises with every entry.
-        edges = np.clip(self.links.interval(level, self.model.process.linear), 0.0, 1e100)
-        return np.array([radius(self._matrix(edge)) for edge in edges])
+        process = self.model.process
+        limits = np.array(self.links.interval(level, process.linear))
+        if len(process.terms) > 1 and not process.linear:  # a kernel's sum is not its positive part
+            positive = (process.offspring.matrix / process.mean_weights).ravel()
+            limits += positive - self.links.estimate
+        # Of many entries, some lower limits are above zero by chance.
+        further = ndtri((1 - level) / 2) - ndtri((1 - level) / limits[0].size / 10)
+        limits[0, limits[0] <= further * self.links.error] = 0.0
+        weights = process.finite_weights
+        return np.array([radius(self._matrix(at) * weights) for at in np.clip(limits, 0.0, 1e100)])
 
     def intervals(self, level: float = 0.95) -> Table:
         """A row for each parameter. An estimate of exactly 0 gets the interval [0, upper]."""

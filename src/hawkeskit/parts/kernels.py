@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
+from scipy.special import gammaln
 
 from hawkeskit.arrays import Floats, checked, frozen, positive, whole
 from hawkeskit.engines.compiled import HORIZON
@@ -32,6 +33,19 @@ class Expansion(NamedTuple):
     maps: Floats
     depths: tuple[int, int, int]
     reach: float = HORIZON
+
+
+def overlaps(expansion: Expansion, source: int = 0) -> Floats:
+    """The integral of the product of each two terms."""
+    rates, maps = expansion.rates[min(source, len(expansion.rates) - 1)], expansion.maps[0]
+    m, a = (
+        grid.reshape(-1, 1) for grid in np.meshgrid(np.arange(maps.shape[1]), rates, indexing="ij")
+    )
+    logs = (
+        gammaln(m + m.T + 1) - gammaln(m + 1) - gammaln(m.T + 1) - (m + m.T + 1) * np.log(a + a.T)
+    )
+    weights = maps.reshape(len(maps), -1)
+    return weights @ np.exp(logs + (m + 1) * np.log(a) + (m.T + 1) * np.log(a.T)) @ weights.T
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -136,6 +136,10 @@ class Process:
             means *= rule.mean_weights
         return means
 
+    @property
+    def finite_weights(self) -> Floats:
+        return np.minimum(self.mean_weights, _ENDLESS)
+
     @cached_property
     def positive_masses(self) -> tuple[Floats, Floats]:
         """Shape (terms, types, types): each term's mass over the delays at which its pair's kernel
@@ -162,7 +166,7 @@ class Process:
             plain = Dense("branching", matrix, self.n_types)
         if self.marks is None and self.weights is None:
             return plain
-        return plain.times(np.minimum(self.mean_weights, _ENDLESS))
+        return plain.times(self.finite_weights)
 
     @property
     def total_mass(self) -> float:

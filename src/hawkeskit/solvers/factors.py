@@ -18,6 +18,9 @@ from hawkeskit.solvers.search import log_grid, peaks_above
 from hawkeskit.work import announce
 
 _MAX_PASSES = 20_000
+# Up to this many events times the rank squared, noise makes many optima, so the fit of a rank
+# lower is a start too.
+_NESTED = 100_000
 
 
 class Structure(NamedTuple):
@@ -177,6 +180,22 @@ def _starts(
     return starts
 
 
+def _from_lower_rank(
+    objective: FactorObjective, kernel: Exponential, seed: int, tolerance: float | None
+) -> tuple[Floats, Floats]:
+    """The fit with a factor fewer, given a faint new one."""
+    structure = objective.structure
+    lower = FactorObjective(
+        objective.problem, structure._replace(rank=structure.rank - 1), objective.scales
+    )
+    fewer = fit_factors(lower, kernel, seed, tolerance)
+    levels, u, v, diagonal = lower.views(fewer.theta)
+    _, new_u, new_v, _ = objective.views(objective.start(1, np.random.default_rng(seed)))
+    new_v = new_u[:, None] * new_v[0] if structure.symmetric else new_v
+    factors = Factors(levels, np.hstack([u, 0.1 * new_u]), np.dstack([v, 0.1 * new_v]), diagonal)
+    return resumable(objective, factors), fewer.dials
+
+
 def fit_factors(
     objective: FactorObjective,
     kernel: Exponential,
@@ -209,6 +228,14 @@ def fit_factors(
         running = [r for r in running if r.value + 5 * r.recent_gain + slack >= lead]
         budget *= 2
     best = max(running, key=lambda racer: racer.value).run(_MAX_PASSES, enough, report)
+    if (
+        start is None
+        and objective.structure.rank > 1
+        and count * objective.structure.rank**2 <= _NESTED
+    ):
+        theta, dials = _from_lower_rank(objective, kernel, seed, tolerance)
+        racers.append(Ascent(objective, theta, dials, dial_limits(problem, kernel, dials)))
+        best = max(best, racers[-1].run(_MAX_PASSES, enough, report), key=lambda racer: racer.value)
     left, passes = best.recent_gain, sum(racer.passes for racer in racers)
     own = problem.own_dials(best.dials)
     order = own if kernel.decay is None else np.arange(float(own.size))

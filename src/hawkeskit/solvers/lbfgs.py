@@ -90,9 +90,11 @@ class Ascent:
 
     @property
     def recent_gain(self) -> float:
-        """The gain of the last 20 steps, which stands in for the gain that is left."""
+        """The gain of the last 20 steps, which stands in for the gain that is left. Where no step
+        could be found, it is what the slope still promises."""
         if self._stalled:
-            return 0.0
+            promised = _dot(self._gradient, self._gradient * self._scale)
+            return promised if np.isfinite(promised + self.value) else np.inf
         return self.value - self._values[-_WINDOW - 1] if len(self._values) > _WINDOW else np.inf
 
     def _look(self, at: Floats) -> tuple[float, Floats, Floats]:
@@ -144,8 +146,9 @@ class Ascent:
     def run(
         self, passes: int, tolerance: float, report: Callable[["Ascent"], None] | None = None
     ) -> "Ascent":
-        """Climb until `passes` have been made in all, or `recent_gain` is under `tolerance`."""
-        while self.passes < passes and self.recent_gain >= tolerance:
+        """Climb until `passes` have been made in all, `recent_gain` is under `tolerance`, or no
+        step can be found."""
+        while self.passes < passes and not self._stalled and self.recent_gain >= tolerance:
             if report is not None:
                 report(self)
             self.step()

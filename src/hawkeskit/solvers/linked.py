@@ -39,7 +39,7 @@ def _lowest(problem: Problem, link: Link, dials: Floats) -> Floats:
     return lowest_values(rate, link, problem.columns, problem.n_types, np.exp(dials))
 
 
-def _objective(
+def link_objective(
     problem: Problem, link: Link, dials: Floats, sample: int = 0, floor: float = 0.0
 ) -> LinkObjective:
     objective = LinkObjective(problem, Exponential(scales=dials.size), link, sample, floor)
@@ -47,7 +47,7 @@ def _objective(
     return objective
 
 
-def _poisson(problem: Problem, link: Link, terms: int = 1) -> Floats:
+def poisson_under(problem: Problem, link: Link, terms: int = 1) -> Floats:
     theta, passes = problem.poisson(terms), problem.passes
     drives = link.inverse(np.maximum(passes.counts, 1e-9) / passes.duration)
     theta[:, : problem.columns] = problem.schedule.flat(drives)
@@ -59,7 +59,7 @@ def _start(problem: Problem, link: Link, linear: Floats) -> Floats:
     if isinstance(link, ReLU):
         return linear
     corner, passes = problem.columns, problem.passes
-    start = _poisson(problem, link, (linear.shape[1] - corner) // problem.n_types)
+    start = poisson_under(problem, link, (linear.shape[1] - corner) // problem.n_types)
     if isinstance(link, Softplus):
         rates = np.einsum("ic,c->i", linear[:, :corner], passes.costs)
         rates = np.maximum(rates, 0.1 * np.maximum(passes.counts, 1e-9)) / passes.duration
@@ -81,7 +81,7 @@ def _profile(
 ) -> Floats:
     """What these targets gain from each start's last scale."""
     few, grid = _few(problem), np.array([dials[-1] for _, dials in starts])
-    whole = _objective(problem, link, starts[0][1], _sample_size(problem), 1.0)
+    whole = link_objective(problem, link, starts[0][1], _sample_size(problem), 1.0)
     objective, null = whole.only(rows), whole.only(rows)
     # Without the new scale, and with the rest fitted to the sample as they will be with it.
     without = np.pad(before[rows], ((0, 0), (0, problem.n_types)))
@@ -128,7 +128,7 @@ def climb_linked(
     limits = np.array(ranges) if learn else None
 
     def objective(sample: int = 0, floor: float = 0.0) -> LinkObjective:
-        return _objective(problem, link, start[1], sample, floor)
+        return link_objective(problem, link, start[1], sample, floor)
 
     for size in (count // 64, count // 8):
         # A sample says little about a type that it hardly holds, or about times that it skips.
@@ -164,7 +164,9 @@ def climb_linked(
 def fit_linked_baseline(problem: Problem, link: Link) -> Solution:
     """The maximum with no excitation."""
     null = problem.without_excitation()
-    return climb_linked(null, link, (_poisson(null, link), np.array([null.decay_range[1]])), False)
+    return climb_linked(
+        null, link, (poisson_under(null, link), np.array([null.decay_range[1]])), False
+    )
 
 
 def fit_linked(problem: Problem, link: Link, kernel: Exponential) -> Solution:
@@ -181,7 +183,9 @@ def fit_linked(problem: Problem, link: Link, kernel: Exponential) -> Solution:
         def from_linear(g: int) -> Floats:
             return _start(problem, link, start_at(profile, before, g))
 
-        others = _promising(problem, link, grid, (_poisson(problem, link, 0), none), from_linear)
+        others = _promising(
+            problem, link, grid, (poisson_under(problem, link, 0), none), from_linear
+        )
         apart = np.log(1.5 if _few(problem) else 3)
         starts += [start for start in others if abs(start[1] - linear.dials) > apart]
     elif kernel.decay is None:

@@ -59,6 +59,13 @@ class Objective:
             wanted = np.maximum(self.counts * sample / problem.passes.size, 30 * self.lowest.size)
             self._shares = np.minimum(wanted / np.maximum(self.counts, 1), 1.0)
 
+    def of_some(self, chosen: Array, held: Floats) -> "Objective":
+        """With these known values, and no time spent on the events of rows that are not chosen."""
+        part = copy(self)
+        part.held = held
+        part._shares = EVERY_EVENT if chosen.all() else chosen.astype(np.float64)
+        return part
+
     def chain(self, dials: Floats, learn: Array | None) -> Chain:
         problem, own = self.problem, self.problem.own_dials(dials)
         free = None if learn is None else learn[: own.size].nonzero()[0]
@@ -78,7 +85,7 @@ class Objective:
         cost = np.concatenate([passes.costs, chain.costs(mass)])
         for batch, sums in batches:
             for part in sums if shares.size else ():
-                part.T[:] /= shares[batch.start : batch.stop]
+                part.T[:] /= np.maximum(shares[batch.start : batch.stop], 1e-300)
             yield self._local(batch, sums, theta, columns, chain, mass, cost)
 
     def _local(
@@ -201,6 +208,10 @@ class LinkObjective(Objective):
                 np.maximum(diagonal, np.abs(local.gradient) / (2 * reach), out=diagonal)
             yield local
 
-    def value(self, theta: Floats, dials: Floats) -> float:
+    def values(self, theta: Floats, dials: Floats) -> Floats:
+        """Of each row."""
         batches = self._engine(theta, tuple(np.exp(dials).tolist()), False)
-        return sum(float(sums.logs.sum()) for _, sums in batches)
+        return np.concatenate([sums.logs for _, sums in batches])
+
+    def value(self, theta: Floats, dials: Floats) -> float:
+        return float(self.values(theta, dials).sum())

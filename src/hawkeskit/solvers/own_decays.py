@@ -7,6 +7,7 @@ from hawkeskit.parts.kernels import Delay, Exponential
 from hawkeskit.solvers.limits import dial_limits
 from hawkeskit.solvers.newton import Solution, maximise
 from hawkeskit.solvers.objective import Objective
+from hawkeskit.solvers.pair_moves import FEW_TYPES, pair_moves
 from hawkeskit.solvers.problem import Problem
 from hawkeskit.solvers.search import (
     FEW,
@@ -21,6 +22,9 @@ from hawkeskit.solvers.search import (
 )
 from hawkeskit.solvers.survey import Profile
 from hawkeskit.work import announce
+
+# In nats.
+_WORTH_A_MOVE = 1e-3
 
 
 def _nearest_exponentials(problem: Problem, dials: Floats) -> tuple[Floats, Floats]:
@@ -46,6 +50,34 @@ def _nearest_exponentials(problem: Problem, dials: Floats) -> tuple[Floats, Floa
     return np.hstack([levels, branching]), np.where(branching > 0, fine[best[..., 0]], dials[0])
 
 
+def _climb_row(objective: Objective, theta: Floats, dials: Floats, rival: float) -> Solution:
+    problem = objective.problem
+    limits = dial_limits(problem, objective.kernel, dials, False)
+    enough = problem.tolerance / problem.n_types
+    return maximise(objective, theta[None], dials, limits, enough, rival)
+
+
+def _with_moves(problem: Problem, kernel: Delay, targets: range, best: Solution) -> Solution:
+    """One target's fit, with its pairs moved to other time scales for as long as that gains."""
+    announce("Trying other time scales for each pair", targets.start / problem.n_types)
+    objective, few = Objective(problem, kernel, targets), problem.n_types <= FEW_TYPES
+    faint = 0.01 * problem.poisson()[targets.start]
+    for _ in range(3 * problem.n_types if few else 2):
+        moves, fits = pair_moves(problem, targets.start, best.theta[0], best.dials), [best]
+        # With many types the moves hardly interact, and are made together.
+        for together in [[move] for move in moves] if few else [moves] * bool(moves):
+            theta, dials = best.theta[0] + faint, best.dials.copy()
+            for _, source, log_decay, branching in together:
+                theta[problem.columns + source], dials[source] = branching, log_decay
+            fits.append(_climb_row(objective, theta, dials, best.value))
+            if fits[-1].value > best.value + _WORTH_A_MOVE:
+                break
+        else:
+            return best
+        best = best_of(fits)
+    return best
+
+
 def climb_rows(
     problem: Problem, kernel: Delay, starts: list[list[tuple[Floats, Floats]]], marks: Floats
 ) -> list[Solution]:
@@ -55,10 +87,7 @@ def climb_rows(
         announce("Fitting each target", targets.start / problem.n_types)
         objective, fits = Objective(problem, own, targets), list[Solution]()
         for theta, log_decays in mine:
-            dials = problem.dials(log_decays, marks)
-            limits = dial_limits(problem, own, dials, False)
-            enough = problem.tolerance / len(starts)
-            fits.append(maximise(objective, theta[None], dials, limits, enough, lead(fits)))
+            fits.append(_climb_row(objective, theta, problem.dials(log_decays, marks), lead(fits)))
         rows.append(best_of(fits))
     return rows
 
@@ -113,7 +142,10 @@ def fit_own_decays(problem: Problem, kernel: Delay) -> Solution:
         [(theta[i], log_decays[i]), (rows.theta[i], np.full(count, rows.dials[i]))]
         for i in range(count)
     ]
-    return settle_marks(problem, kernel, climb_rows(problem, kernel, starts, rows.dials))
+    climbed = climb_rows(problem, kernel, starts, rows.dials)
+    groups = zip(kernel.groups(count), climbed, strict=True)
+    moved = [_with_moves(problem, own, targets, row) for (targets, own), row in groups]
+    return settle_marks(problem, kernel, moved)
 
 
 def settle_marks(problem: Problem, kernel: Delay, rows: list[Solution]) -> Solution:

@@ -12,7 +12,7 @@ from hawkeskit.parts.kernels import Delay
 from hawkeskit.parts.marks import Weigher
 
 # In the units of `Weigher`, in which the marks span 8: the weights differ by at most e^32.
-_MARKS_LIMIT = 4.0
+MARKS_LIMIT = 4.0
 _NO_TILTS = frozen(np.empty(0))
 
 
@@ -82,7 +82,7 @@ class Problem:
         limits = np.array([np.where(unknown, low, np.nan), np.where(unknown, high, np.nan)])
         if self.weigher is None:
             return limits
-        reach = _MARKS_LIMIT if marks and self.learns_marks else np.nan
+        reach = MARKS_LIMIT if marks and self.learns_marks else np.nan
         return np.column_stack([limits, [-reach, reach]])
 
     def weigh(self, dials: Floats, tilted: bool = False) -> Floats | None:

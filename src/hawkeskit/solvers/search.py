@@ -7,7 +7,7 @@ from hawkeskit.parts.kernels import Exponential
 from hawkeskit.solvers.lbfgs import Ascent, Slopes
 from hawkeskit.solvers.newton import Solution, maximise
 from hawkeskit.solvers.objective import Objective
-from hawkeskit.solvers.problem import Problem
+from hawkeskit.solvers.problem import MARKS_LIMIT, Problem
 from hawkeskit.solvers.significance import FOUND, excitation_p_value
 from hawkeskit.solvers.survey import Profile, plan_sample, survey
 from hawkeskit.work import announce
@@ -15,6 +15,8 @@ from hawkeskit.work import announce
 _SLOWEST = np.log(1e-5)
 # Up to this many events, searches are thorough and every climb is on all of them.
 FEW = 150_000
+# Up to this many events times types, the search also starts from other exponents of the marks.
+_EVERY_EXPONENT = 30_000
 _NO_SCALES = np.empty(0)
 
 
@@ -179,10 +181,14 @@ def fit_one_scale(problem: Problem, kernel: Exponential) -> tuple[Solution, Prof
     grid = search_grid(problem) if kernel.decay is None else kernel.dials()
     fits, (slow, fast) = list[Solution](), problem.decay_range
     profile = _climb_peaks(problem, kernel, grid, problem.dials([0.0]), fits)
-    if kernel.decay is not None:
-        return fits[0], profile
-    if problem.learns_marks and abs(best_of(fits).dials[-1]) > 0.3:
+    if problem.learns_marks and kernel.decay is None and abs(best_of(fits).dials[-1]) > 0.3:
         profile = _climb_peaks(problem, kernel, grid, best_of(fits).dials, fits)
+    if problem.learns_marks and problem.passes.size * problem.n_types <= _EVERY_EXPONENT:
+        # Where a few large or small marks do the exciting, they do so at a time scale of their own.
+        for exponent in MARKS_LIMIT * np.array([-1.0, -0.4, -0.15, 0.15, 0.4, 1.0]):
+            _climb_peaks(problem, kernel, grid, np.array([exponent]), fits)
+    if kernel.decay is not None:
+        return best_of(fits), profile
     gains, best = np.sort(profile.gain), best_of(fits)
     if gains[-1] > 1e-4 and gains[-1] - gains[-2] < 0.2 and gains[-1] - gains[-3:][0] < 2:
         # A flat top can hold several small peaks within one step of the grid.

@@ -14,21 +14,51 @@ from hawkeskit.arrays import Floats
 FOUND = 0.01
 
 
-def search_factor(z: Floats, searched: float) -> Floats:
-    """How much likelier a z-score is somewhere in `searched` e-foldings of decay than at one."""
-    return 1 + searched * np.maximum(np.abs(z), 1.0) / np.sqrt(8 * np.pi)
+def freedom_of_edge(overlaps: Floats, signed: bool) -> Floats:
+    """The chance of each number of degrees of freedom, from 0, in the gain of an absent edge.
+
+    A term that cannot be negative counts half the time, and less if it is like the one before.
+    """
+    if signed:
+        return np.eye(len(overlaps) + 1)[-1]
+    sizes = np.sqrt(np.diag(overlaps))
+    angles = np.arccos(np.minimum(np.diag(overlaps, 1) / (sizes[1:] * sizes[:-1]), 1.0))
+    chances = np.array([0.5, 0.5])
+    for angle in angles:
+        chances = np.convolve(chances, [1 - angle / np.pi, angle / np.pi])
+    return chances
+
+
+def tail(gains: Floats, freedoms: Floats, chances: Floats, searched: Floats | float) -> Floats:
+    """The chance of each gain or more, where `searched` e-foldings of decay were tried for it."""
+    found, possible = np.zeros(gains.shape), gains > 1e-9
+    gain, reach = (
+        np.minimum(gains[possible], 1e12),
+        np.broadcast_to(searched, gains.shape)[possible],
+    )
+    for freedom, chance in zip(freedoms, chances, strict=True):
+        if freedom and chance > 1e-12:
+            log_density = (freedom / 2 - 1) * np.log(gain) - gain - gammaln(freedom / 2)
+            crossings = reach * np.sqrt(gain / np.pi) * np.exp(log_density) / 2
+            found[possible] += chance * (chdtrc(freedom, 2 * gain) + crossings)
+    return np.where(possible, np.minimum(found, 1.0), 1.0)
 
 
 def excitation_p_value(gain: float, entries: int, searched: float, signed: bool) -> float:
     """`entries` were fitted; unless they are `signed`, about half stay at zero by chance."""
-    if not gain > 1e-9:
-        return 1.0
-    statistic, freedom, weights = 2 * gain, np.array([float(entries)]), np.ones(1)
+    freedoms, chances = np.array([float(entries)]), np.ones(1)
     if not signed:
         reach = int(5 * np.sqrt(entries)) + 1
-        freedom = np.arange(max(entries // 2 - reach, 1), min(entries // 2 + reach, entries) + 1.0)
-        ways = gammaln(entries + 1) - gammaln(freedom + 1) - gammaln(entries - freedom + 1)
-        weights = np.exp(ways - entries * np.log(2))
-    log_density = (freedom / 2 - 1) * np.log(gain) - gain - gammaln(freedom / 2) - np.log(2)
-    crossings = searched * np.sqrt(statistic / (2 * np.pi)) * np.exp(log_density)
-    return float(min(weights @ (chdtrc(freedom, statistic) + crossings), 1.0))
+        freedoms = np.arange(max(entries // 2 - reach, 1), min(entries // 2 + reach, entries) + 1.0)
+        ways = gammaln(entries + 1) - gammaln(freedoms + 1) - gammaln(entries - freedoms + 1)
+        chances = np.exp(ways - entries * np.log(2))
+    return float(tail(np.array([gain]), freedoms, chances, searched)[0])
+
+
+def q_values(p_values: Floats, tests: int) -> Floats:
+    """Benjamini and Hochberg's least false-discovery rate at which each test is kept."""
+    order = np.argsort(p_values, kind="stable")
+    scaled = p_values[order] * tests / np.arange(1, order.size + 1)
+    found = np.empty(order.size)
+    found[order] = np.minimum(np.minimum.accumulate(scaled[::-1])[::-1], 1.0)
+    return found

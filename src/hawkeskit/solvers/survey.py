@@ -69,7 +69,7 @@ def plan_sample(counts: Ints, width: int, effort: float) -> Sample | None:
     return Sample(shares, weights)
 
 
-def _baseline_rows(problem: Problem, reads: Ints) -> Floats:
+def baseline_rows(problem: Problem, reads: Ints) -> Floats:
     """The baseline's columns at these events, shape (columns, events)."""
     stream, timeline = problem.passes.stream, problem.passes.timeline
     if timeline.columns == 1:
@@ -118,7 +118,7 @@ def survey(
         for k, i in zip(batch, fitted[batch], strict=True):
             own, allowed = slice(low, low := low + sizes[i]), problem.allowed[i].copy()
             x, start = np.empty((known + n_types, sizes[i]), np.float32), before[i] * units
-            x[:corner] = _baseline_rows(problem, reads[mine[order[own]]])
+            x[:corner] = baseline_rows(problem, reads[mine[order[own]]])
             if kept.size:
                 x[corner:known] = (rows[own, :, count:] * allowed[:, None]).T.reshape(-1, sizes[i])
                 x[corner:known] *= x[corner:known] > 1e-30

@@ -1,0 +1,73 @@
+"""Other time scales for one pair, given the rest of its target's fit. A climb cannot reach them,
+since each pair's likelihood has peaks of its own."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hawkeskit.arrays import Floats
+from hawkeskit.engines.grid import grid_rows, thin
+from hawkeskit.solvers.problem import Problem
+from hawkeskit.solvers.rows import fit_rows
+from hawkeskit.solvers.search import log_grid, peaks_above
+from hawkeskit.solvers.survey import baseline_rows
+
+# A target with more events is judged on a sample, in which only a clear gain counts.
+_ALL_EVENTS, _SAMPLE, _CLEAR_GAIN = 20_000, 2000, 6.0
+# Up to this many types, the other sources are refitted one by one, and not as their sum.
+FEW_TYPES = 6
+# A peak this far below the present one may pass it, once every decay has followed.
+_WITHIN_REACH = 1.0
+
+
+class Move(NamedTuple):
+    gain: float
+    source: int
+    log_decay: float
+    branching: float
+
+
+def pair_moves(problem: Problem, target: int, theta: Floats, dials: Floats) -> list[Move]:
+    """From this row of theta and its dials, the most promising first."""
+    passes, count, corner = problem.passes, problem.n_types, problem.columns
+    size, own = passes.counts[target], np.exp(problem.own_dials(dials))
+    whole, few = size <= _ALL_EVENTS, count <= FEW_TYPES
+    problem.weigh(dials)
+    shares = (np.arange(count) == target) * (1.0 if whole else _SAMPLE / size)
+    reads = thin(passes.stream, shares, size)
+    if not reads.size:
+        return []
+    grid = log_grid(problem.decay_range, 1.6 if few and whole else 3)
+    decays, sources = np.append(np.exp(grid), own), np.arange(count)
+    states = np.empty((reads.size, count, decays.size), np.float32)
+    edges = grid_rows(passes.stream, decays, reads, np.arange(reads.size), states)
+    costs = np.maximum(passes.totals[0][:, None] + edges, 0.0) / decays
+    # The states are multiplied by jumps.
+    jumps = theta[corner:] * own
+    parts = states[:, sources, grid.size + sources].T * jumps[:, None]
+    spent, total = costs[sources, grid.size + sources] * jumps, parts.sum(axis=0)
+    levels, moves = baseline_rows(problem, reads), []
+    first = theta[:corner] + 0.01 * problem.poisson(0)[target]
+    for j in np.flatnonzero(problem.allowed[target]):
+        others = (jumps > 0) & (sources != j)
+        rest, paid = parts[others], spent[others]
+        if not few and others.any():
+            rest, paid = np.maximum(total - parts[j], 0.0)[None], paid.sum(keepdims=True)
+        x = np.vstack([levels, rest * (rest > 1e-30), total[None]]).astype(np.float32, order="C")
+        lanes = np.append(grid.size + j, np.arange(grid.size))
+        prices = np.column_stack(
+            [np.tile([*passes.costs, *paid], (lanes.size, 1)), costs[j, lanes]]
+        )
+        thetas, gains = np.zeros(prices.shape), np.zeros(lanes.size)
+        start, rows = np.append(first, np.ones(paid.size)), np.take(states[:, j : j + 1], lanes, 2)
+        fit_rows(
+            rows, x, prices * (reads.size / size), np.ones(1), start, corner, 0.0, thetas, gains
+        )
+        least = gains[0] + (-_WITHIN_REACH * few if whole else _CLEAR_GAIN)
+        for g in peaks_above(gains[1:], least)[: 3 if few else 1]:
+            elsewhere = abs(grid[g] - np.log(own[j])) > 0.5 or not jumps[j]
+            if elsewhere and gains[1 + g] > max(least, 0.01):
+                moves.append(
+                    Move(gains[1 + g] - gains[0], j, grid[g], thetas[1 + g, -1] / decays[g])
+                )
+    return sorted(moves, reverse=True)
