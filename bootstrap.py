@@ -2,6 +2,7 @@
 
 python3 bootstrap.py example            fit the example file
 python3 bootstrap.py test [ARGS]        run the tests
+python3 bootstrap.py oldest [ARGS]      run them with the oldest libraries and narrowest vectors
 python3 bootstrap.py lint               run ruff, mypy and the import linter
 python3 bootstrap.py benchmark [ARGS]   time hawkeskit beside its peers
 """
@@ -13,28 +14,43 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-PROGRAMS = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
 TASKS = {
     "example": (".", ["hawkeskit fit examples/orders.csv --type type --unit s"]),
     "test": (".[dev]", ["pytest -n 2"]),
+    "oldest": (".[dev]", ["pytest -n 2"]),
     "lint": (".[dev]", ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
     "benchmark": (".[dev]", ["python -m benchmarks"]),
 }
 
 
-def run(program, *arguments):
-    if code := subprocess.call([PROGRAMS / program, *arguments], cwd=ROOT):
-        sys.exit(code)
+def oldest_libraries():
+    """Each library, at the least version that the project declares."""
+    import tomllib
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    declared = [*project["dependencies"], *extras["jax"], *extras["dask"]]
+    return [requirement.replace(">=", "==") for requirement in declared]
 
 
 def main(task="", *arguments):
     if task not in TASKS or sys.version_info < (3, 11):
         sys.exit(__doc__)
     requirement, commands = TASKS[task]
-    if not PROGRAMS.exists():
-        venv.create(PROGRAMS.parent, with_pip=True)
-    print(f"Installing hawkeskit into {PROGRAMS.parent}", file=sys.stderr)
-    run("python", "-m", "pip", "install", "--quiet", "--editable", requirement)
+    folder, pins = ROOT / ".venv", []
+    if task == "oldest":
+        folder, pins = ROOT / ".venv-oldest", oldest_libraries()
+        os.environ.update(NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(folder / "compiled"))
+    programs = folder / ("Scripts" if os.name == "nt" else "bin")
+
+    def run(program, *words):
+        if code := subprocess.call([programs / program, *words], cwd=ROOT):
+            sys.exit(code)
+
+    if not programs.exists():
+        venv.create(folder, with_pip=True)
+    print(f"Installing hawkeskit into {folder}", file=sys.stderr)
+    run("python", "-m", "pip", "install", "--quiet", "--editable", requirement, *pins)
     for command in commands:
         run(*command.split(), *arguments)
 

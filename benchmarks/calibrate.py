@@ -4,6 +4,7 @@ import numpy as np
 
 import hawkeskit as hk
 from benchmarks.measure import header, row
+from benchmarks.networks import calibration, networks
 from benchmarks.workloads import draw
 
 KERNEL = hk.Exponential(2.0)
@@ -52,6 +53,17 @@ def forecast_coverage(runs):
     return MODEL.backtest(events, 100, windows=runs, seed=1)["covered"].mean()
 
 
+def run_networks():
+    kinds = ("baseline", "branching", "no link", "spectral_radius")
+    print()
+    header("Network", "Fits", "False", "Found", *(kind.replace("_", " ") for kind in kinds))
+    for name, network in networks().items():
+        runs = 300 if network.model.link.name in ("linear", "relu") else 100
+        false, found, shares = calibration(network, runs)
+        covered = (f"{shares[kind].mean():.1%}" if shares[kind].size else "" for kind in kinds)
+        row(name, runs, f"{false:.1%}", f"{found:.0%}" * bool(shares["branching"].size), *covered)
+
+
 def run(limit):
     header("Measure", "Stated", "Found")
     signed = hk.Hawkes([1, 1], [[-0.4, 0.4], [-0.3, 0.2]], KERNEL, link="relu")
@@ -67,3 +79,4 @@ def run(limit):
         what = f"excitation claimed in Poisson data, {n_types} type(s), 1,000 runs"
         row(what, "about 1%", f"{false_alarms(1000, n_types):.1%}")
     row("forecast ranges, 600 windows of 3 types", "90%", f"{forecast_coverage(600):.1%}")
+    run_networks()

@@ -104,11 +104,7 @@ def trial(network, seed):
 
 
 def calibration(network, runs):
-    """The means of `trial`, and the share of fits that found excitation."""
-    trials = [
-        (*found[:3], found[3].excitation_found)
-        for found in (trial(network, seed) for seed in range(runs))
-    ]
-    false, found, hits, excited = zip(*trials, strict=True)
+    """The means of `trial`."""
+    false, found, hits = zip(*(trial(network, seed)[:3] for seed in range(runs)), strict=True)
     coverage = {kind: np.mean([own[kind] for own in hits], axis=0) for kind in hits[0]}
-    return np.mean(false), np.mean(found), coverage, np.mean(excited)
+    return np.mean(false), np.mean(found), coverage

@@ -27,6 +27,12 @@ def data():
     return DATA
 
 
+@pytest.fixture(scope="session")
+def inputs(data):
+    """Small files in the forms of public ones, beside the real data."""
+    return data.parent / "inputs"
+
+
 @pytest.fixture
 def model_b():
     return hk.Hawkes([0.5], [[0.5]], hk.Exponential(2.0))

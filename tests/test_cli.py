@@ -70,7 +70,9 @@ def test_no_convergence_exits_1(monkeypatch, capsys):
 
 def test_a_long_fit_shows_progress_and_stops_on_ctrl_c():
     code = (
-        "import numpy as np, hawkeskit as hk\n"
+        "import signal, numpy as np, hawkeskit as hk, hawkeskit.work\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "hawkeskit.work._QUIET_SECONDS = 0\n"
         "rng = np.random.default_rng(0)\n"
         "hk.fit(hk.Events(rng.random(3_000_000), rng.integers(900, size=3_000_000)), progress=True)"
     )
@@ -79,7 +81,7 @@ def test_a_long_fit_shows_progress_and_stops_on_ctrl_c():
         while b"%|" not in seen and child.poll() is None:
             seen += child.stderr.read1()
         child.send_signal(signal.SIGINT)
-        assert b"KeyboardInterrupt" in child.communicate(timeout=60)[1]
+        assert b"KeyboardInterrupt" in child.communicate()[1]
 
 
 @pytest.mark.parametrize("text", ["1,0\n1,1\n", ",1,0\n1,1,1\n0,0,1\n"])

@@ -3,6 +3,7 @@
 import json
 import os
 from contextlib import suppress
+from datetime import datetime
 
 import numpy as np
 import polars as pl
@@ -102,6 +103,7 @@ def test_a_file_of_events(tmp_path, name, edits, cut):
     path, events = tmp_path / name, hk.Events([1.5, 2.25, 4.0], ["a", "b", "a"])
     if name == "e.xlsx":
         with xlsxwriter.Workbook(path) as book:
+            book.set_properties({"created": datetime(2024, 1, 1)})
             pl.DataFrame(events.to_frame()).write_excel(book)
     elif name == "e.arrow":
         pl.DataFrame(events.to_frame()).write_ipc(path)

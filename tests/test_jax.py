@@ -132,3 +132,18 @@ def test_relu_equals_the_numba_engine_and_its_differences():
     assert np.isfinite(value) and float(value) == approx(by_numba(0), rel=1e-10)
     total = sum(float(part.sum()) for part in gradient.values())
     assert total == approx((by_numba(1e-6) - by_numba(-1e-6)) / 2e-6, rel=1e-5)
+
+
+def test_parameters_carry_their_link_and_data_its_ties():
+    model = hk.Hawkes(1, -0.5, hk.Exponential(2), link="relu")
+    events = model.simulate(100, seed=1)
+    params, data = dict(hj.parameters(model)), hj.prepare(events)
+    assert float(hj.log_likelihood(params, data)) == approx(model.log_likelihood(events))
+    with pytest.raises(hk.InputError, match="relu link"):
+        hj.log_likelihood(params, data, "linear")
+    with pytest.raises(hk.InputError, match="linear link and ReLU"):
+        hj.parameters(hk.Hawkes(1, 0.5, model.kernel, link="exp"))
+    coarse = hk.Events(np.floor(hk.Hawkes(0.2, 0.6, model.kernel).simulate(2000, seed=1).times))
+    fit = hk.fit(coarse)
+    value = hj.log_likelihood(hj.parameters(fit.model), hj.prepare(coarse))
+    assert float(value) == approx(fit.log_likelihood)

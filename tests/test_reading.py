@@ -66,7 +66,7 @@ def test_no_header(read):
 
 def test_other_formats(read, tmp_path):
     frame = pl.DataFrame(TABLE)
-    assert_clean(read(gzip.compress(CLEAN.encode()), "e.CSV.gz", type="type"))
+    assert_clean(read(gzip.compress(CLEAN.encode(), mtime=0), "e.CSV.gz", type="type"))
     assert_clean(read(frame.write_ndjson(), "e.jsonl", type="type"))
     assert_clean(read(CLEAN.encode("utf-16"), type="type", encoding="utf-16"))
     frame.write_parquet(tmp_path / "e[1].parquet")
@@ -226,7 +226,7 @@ def test_windows_from_columns(read):
         (CLEAN, {"where": "time > 9"}, "None of the 3 rows"),
         ("time,k\n1,é\n".encode("cp1252"), {}, "--encoding"),
         (b"PAR1 and no more", {"name": "e.parquet"}, "Cannot read"),
-        (gzip.compress(CLEAN.encode())[:-9], {"name": "e.csv.gz"}, "Cannot read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], {"name": "e.csv.gz"}, "Cannot read"),
         (b"not a workbook", {"name": "e.xlsx"}, "workbook cannot be read"),
     ],
 )

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import matplotlib
 import networkx
 import numpy as np
 import pandas as pd
@@ -94,3 +95,10 @@ def test_a_report_of_a_low_rank_model_that_explodes():
     assert (
         "no intervals or tests" in hk.make_report(replace(hk.fit(events, rank=1), model=wild)).html
     )
+
+
+def test_the_users_plot_settings_do_not_reach_the_report(model_b):
+    fit = hk.fit(model_b.simulate(300, seed=1))
+    with matplotlib.rc_context({"text.usetex": True, "font.size": 40}):
+        odd = hk.make_report(fit).html
+    assert odd == hk.make_report(fit).html

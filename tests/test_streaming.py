@@ -6,8 +6,6 @@ import pickle
 import signal
 import subprocess
 import sys
-import threading
-import time
 import tracemalloc
 
 import dask.dataframe as dd
@@ -22,7 +20,7 @@ from samples import KERNELS, about, random_model, rich_model
 
 import hawkeskit as hk
 from hawkeskit.cli import main
-from hawkeskit.sources import parquet, scan
+from hawkeskit.sources import cluster, parquet, scan
 
 MODELS = {
     "dense": {},
@@ -228,7 +226,7 @@ def test_the_command_line_streams_and_uses_a_cluster(client, tmp_path, capsys):
     assert values == approx([json.loads(printed)["log_likelihood"]] * 2, abs=0.01)
 
 
-def test_killing_a_worker_in_mid_fit_changes_nothing(client, small_sample):
+def test_killing_a_worker_in_mid_fit_changes_nothing(client, small_sample, monkeypatch):
     events = about(100_000, random_model(3))
     stored = hk.scan_events(dd.from_pandas(events.to_frame(), npartitions=8), type="type")
     calm = hk.fit(stored)
@@ -236,19 +234,33 @@ def test_killing_a_worker_in_mid_fit_changes_nothing(client, small_sample):
         hk.fit(hk.read_events(events.to_frame(), type="type")).log_likelihood, abs=0.01
     )
     holder = max(client.has_what().items(), key=lambda held: len(held[1]))[0]
-    victim, killed = client.run(os.getpid)[holder], threading.Event()
+    victims, each = [client.run(os.getpid)[holder]], cluster.ClusterParts._each
 
-    def kill_once_it_works():
-        deadline = time.monotonic() + 20
-        while not any(client.processing().values()) and time.monotonic() < deadline:
-            time.sleep(0.001)
-        os.kill(victim, signal.SIGKILL)
-        killed.set()
+    def kill_once_it_has_work(*arguments):
+        futures = each(*arguments)
+        if victims:
+            os.kill(victims.pop(), signal.SIGKILL)
+        return futures
 
-    threading.Thread(target=kill_once_it_works).start()
+    monkeypatch.setattr(cluster.ClusterParts, "_each", kill_once_it_has_work)
     shaken = hk.fit(stored)
-    assert killed.is_set()
+    assert not victims
     assert shaken.model.to_dict() == calm.model.to_dict()
+
+
+@pytest.mark.parametrize("through", ["files", "frame"])
+def test_a_clusters_fit_travels_and_refuses_a_changed_file(client, tmp_path, through):
+    frame = about(3000, random_model(2)).to_frame()
+    write_parts(frame, tmp_path, [1000])
+    source = tmp_path if through == "files" else dd.read_parquet(tmp_path)
+    fit = hk.fit(hk.scan_events(source, type="type", client=client))
+    copy = pickle.loads(pickle.dumps(fit))
+    assert copy.links()["lower"] == approx(fit.links()["lower"])
+    frame["type"] = frame["type"].to_numpy()[::-1]
+    write_parts(frame, tmp_path, [1000])
+    # As Dask would make a piece that was lost.
+    with pytest.raises(hk.InputError, match="has changed since it was scanned"):
+        copy.model.log_likelihood(copy.events)
 
 
 @settings(max_examples=40)

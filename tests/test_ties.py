@@ -57,3 +57,27 @@ def test_merging_adds_weights_by_type():
     assert fit.events.times.tolist() == [1, 1, 2, 3, 3]
     assert fit.events.weights.tolist() == [2, 1, 1, 1, 1]
     assert fit.log_likelihood == approx(fit.model.log_likelihood(fit.events))
+
+
+@pytest.mark.parametrize("digits", [0, 3, 12])
+def test_a_busy_bystander_has_no_say(digits):
+    pair = hk.Hawkes([0.05, 0.001], [[0, 0], [0.8, 0]], hk.Exponential(10)).simulate(10_000, seed=1)
+    busy = np.random.default_rng(0).uniform(0, 10_000, 200_000).round(digits)
+    events = hk.Events([*(np.floor(pair.times[pair.types == i]) for i in (0, 1)), busy])
+    fit = hk.fit(events)
+    assert fit.model.branching[:2, :2] == approx(np.array([[0, 0], [0.8, 0]]), abs=0.09)
+    assert fit.ties.unmoved == ((2,) if digits else ())
+
+
+@pytest.mark.parametrize(
+    ("digits", "copies"),
+    [(None, "some"), (0, "all"), (2, "batches"), (3, "batches"), (6, "batches"), (3, "mixed")],
+)
+def test_duplicates_and_batches_are_not_excitation(digits, copies):
+    rng = np.random.default_rng(0)
+    times = rng.uniform(0, 3000, 3000)
+    sizes = {"some": 1 + (rng.random(3000) < 0.1), "all": 2}.get(copies, rng.geometric(0.4, 3000))
+    times = np.repeat(times if digits is None else times.round(digits), sizes)
+    fit = hk.fit(hk.Events(times, rng.integers(8 if copies == "mixed" else 1, size=times.size)))
+    assert fit.ties.action == "keep" and fit.model.spectral_radius < 0.15  # spread, it is 0.6
+    assert "duplicated" in str(fit.summary())

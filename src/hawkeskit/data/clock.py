@@ -217,7 +217,7 @@ class Clock:
                 return float(length)
         except InputError as error:
             raise InputError(f"{name}={length!r}: {error}") from None
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             pass
         raise InputError(f"{name}={length!r} is not a span. Give a number or text such as '7d'.")
 

@@ -131,8 +131,8 @@ def since_last(types: Ints, reached: Floats, n_types: int) -> None:
 def in_order_of_type(types: Ints, values: Floats, counts: Ints) -> Floats:
     """A sort that reads and writes each run straight through, so its time stays linear."""
     out, places = np.empty(values.size), np.zeros(counts.size, np.int64)
-    for i in range(1, counts.size):
-        places[i] = places[i - 1] + counts[i - 1]
+    for j in range(1, counts.size):
+        places[j] = places[j - 1] + counts[j - 1]
     for n in range(values.size):
         i = np.uint32(types[n])
         out[places[i]] = values[n]

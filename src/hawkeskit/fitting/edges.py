@@ -89,13 +89,15 @@ def edge_p_values(optimum: Optimum, gains: Floats, searched: Floats, more: int =
     order = np.argsort(own.dials()) if process.shared_scales else np.arange(optimum.terms)
     products = overlaps(own.mixture(optimum.problem.passes.span))[np.ix_(order, order)]
     chances = freedom_of_edge(products, not process.linear)
-    return tail(gains, np.arange(chances.size) + float(more), chances, searched[:, None])
+    return tail(
+        gains, np.arange(more, more + chances.size, dtype=np.float64), chances, searched[:, None]
+    )
 
 
 def linear_p_values(optimum: Optimum, found: Gains, cost: Floats, searched: Floats) -> Floats:
     """Shape (targets, sources). `cost` is that of each target's row."""
     hoped = edge_p_values(optimum, _MARGIN * found.guess, searched)
-    tests = np.count_nonzero(optimum.problem.allowed)
+    tests = int(np.count_nonzero(optimum.problem.allowed))
     doubtful = (q_values(hoped.ravel(), tests) <= _GENEROUS_RATE).reshape(hoped.shape)
     doubtful &= found.guess > 1.1 * found.least
     doubtful &= edge_p_values(optimum, found.least, searched) * tests > _BEYOND_DOUBT

@@ -11,7 +11,7 @@ from hawkeskit.arrays import positive, whole
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import Labels
 from hawkeskit.errors import InputError, listing
-from hawkeskit.fitting.recipe import Recipe, known_branching, structure_of
+from hawkeskit.fitting.recipe import MAX_DENSE_TYPES, Recipe, known_branching, structure_of
 from hawkeskit.fitting.result import Fit, fit_by
 from hawkeskit.fitting.stored import fit_stored
 from hawkeskit.fitting.strength import choose_strength
@@ -155,7 +155,7 @@ def recipe_for(
         engine,
         whole("seed", seed, least=0),
     )
-    if rank is None:
+    if rank is None and count <= MAX_DENSE_TYPES:
         _require_repeated_types(events)
     recipe.require_possible(count, isinstance(events, StoredEvents))
     return recipe

@@ -213,7 +213,7 @@ class Information:
         if not self._identified or self._by_pair:
             return np.full(count, self._searched)
         if self._apart:
-            return self._searched * (joined.error[:, -1] > _LOOSE_DIAL)
+            return np.where(joined.error[:, -1] > _LOOSE_DIAL, self._searched, 0.0)
         errors = np.where(joined.pinned, np.sqrt(np.diag(joined.covariance)), np.inf)
         loose = errors[: self._own_dials].max(initial=0.0) > _LOOSE_DIAL
         return np.full(count, self._searched * loose)
@@ -246,7 +246,7 @@ class Information:
         pairs = np.zeros(centre.shape, bool)
         # Edges that the step did not lift one by one have the fit's own intervals.
         alone = faint[:, corner:].reshape(count, -1, count).any(axis=1) | (~clear & self._by_pair)
-        pairs[:, cuts[2] :] = np.tile(alone, 3)[:, : pairs.shape[1] - cuts[2]]
+        pairs[:, cuts[2] :] = np.hstack([alone] * 3)[:, : pairs.shape[1] - cuts[2]]
         pairs[:, cuts[4] :] &= self._by_pair
         centre, error = np.where(pairs, first.centre, centre), np.where(pairs, first.error, error)
         if not self._linear:

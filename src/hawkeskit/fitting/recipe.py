@@ -75,7 +75,7 @@ class Recipe:
     def by_type(self) -> bool:
         """Whether it holds any value that belongs to one type or pair."""
         own_decays = getattr(self.kernel, "per", None) and not np.isnan(self.kernel.dials()).any()
-        reference, draw = (getattr(self.marks, name, None) for name in ("reference", "draw"))
+        reference, draw = (getattr(self.marks, name, ()) for name in ("reference", "draw"))
         own_marks = np.size(reference) > 1 or getattr(draw, "types", None) is not None
         levels = self.holds_baseline and (self.baseline.parts or np.ndim(self.baseline.constant))
         return bool(self.branching is not None or levels or own_decays or own_marks)

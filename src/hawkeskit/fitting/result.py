@@ -247,7 +247,7 @@ class Fit:
             "counts": self.events.counts.tolist(),
             "start": self.events.start,
             "end": self.events.end,
-            "ties": self.ties._asdict(),
+            "ties": self.ties._asdict() | {"unmoved": list(self.ties.unmoved)},
             "notes": notes_on(self),
         }
 

@@ -20,18 +20,21 @@ class Spread(NamedTuple):
     """Estimates, with the centres and standard errors of their normal approximations.
 
     A centre is the estimate with its bias taken off, and may lie below a bound of zero.
-    `smallest` is the size of one event's effect, under which no upper limit is honest.
+    `smallest` is the size of one event's effect, under which no upper limit is honest. The
+    `unpenalised` estimates, if there are others, are those that the centres belong to.
     """
 
     estimate: Floats
     centre: Floats
     error: Floats
     smallest: Floats | float = 0.0
+    unpenalised: Floats | None = None
 
     def interval(self, level: float, bounded: Any) -> tuple[Floats, Floats]:
         """`bounded` says which cannot be negative: all, none, or by an array."""
         known = (self.error > 0) & (self.error < np.inf)
-        off = np.divide(self.estimate - self.centre, self.error, out=0 * self.centre, where=known)
+        own = self.estimate if self.unpenalised is None else self.unpenalised
+        off = np.divide(own - self.centre, self.error, out=0 * self.centre, where=known)
         # The interval takes in the estimate, with room to spare. The chance that this saves on
         # one side shortens the other.
         usual = ndtri((1 + level) / 2)
@@ -52,6 +55,7 @@ class Spread(NamedTuple):
         )
         upper = np.where(bounded, np.maximum(least, -np.log1p(-level) * self.smallest), upper)
         lower = np.minimum(lower, self.estimate - _ROOM * self.error)
+        upper = np.maximum(upper, self.estimate)
         return np.where(bounded, np.maximum(lower, 0.0), lower), upper
 
 
@@ -117,7 +121,7 @@ class Uncertainty:
     def beside(self, model: Hawkes) -> "Uncertainty":
         """These centres and errors, with another model's estimates."""
         changes: dict[str, Any] = {
-            name: own and own._replace(estimate=estimate)
+            name: own and own._replace(estimate=estimate, unpenalised=own.estimate)
             for name, estimate in estimates_of(model, self.targets, self.sources).items()
             for own in [getattr(self, name)]
         }

@@ -1,7 +1,6 @@
 """The log-likelihood as a pure function of a parameter pytree."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -38,16 +37,11 @@ _matrix_logs, _factor_logs = _with_own_gradient(matrix_sums), _with_own_gradient
 _relu = jax.jit(relu_log_likelihood)
 
 
-@jax.tree_util.register_static
-@dataclass(frozen=True)
-class _Link:
-    """An entry with no leaves, so that it passes through `grad` and `tree.map` untouched."""
+def parameters(model: Hawkes) -> dict[str, Array]:
+    """A model's parameters, as `log_likelihood` takes them.
 
-    name: str
-
-
-def parameters(model: Hawkes) -> dict[str, Any]:
-    """A model's parameters, as `log_likelihood` takes them. They carry its link, if it has one."""
+    Those of a ReLU model have an empty array named "relu", which any mapping over them keeps.
+    """
     require_float64()
     if not model.process.plain:
         raise InputError(
@@ -57,7 +51,7 @@ def parameters(model: Hawkes) -> dict[str, Any]:
         raise InputError(f"These functions take the linear link and ReLU, not {model!r}.")
     names = ["baseline", *(["branching"] if model.rank is None else ["u", "v", "diagonal"])]
     fields = {name: getattr(model, name) for name in names} | {"decay": model.kernel.decay}
-    link = {} if model.process.linear else {"link": _Link(model.link.name)}
+    link = {} if model.process.linear else {"relu": jnp.zeros(0)}
     return {name: jnp.asarray(value) for name, value in fields.items()} | link
 
 
@@ -109,7 +103,7 @@ def log_likelihood(params: Mapping[str, Any], data: Data, link: str | None = Non
     if not isinstance(data, Data):
         raise InputError(f"data is {type(data).__name__}. Use hawkeskit.jax.prepare(events).")
     values = dict(params)
-    own = values.pop("link", _Link(link or "linear")).name
+    own = (link or "linear") if values.pop("relu", None) is None else "relu"
     if link not in (None, own):
         raise InputError(f"link is {link!r}, but params are of a model with the {own} link.")
     given, link = _checked(values, data.n_types), own

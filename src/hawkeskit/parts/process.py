@@ -312,7 +312,8 @@ def build_process(
     """Check the arguments of `Hawkes`."""
     settled, (u, v, diagonal), rule = as_link(link).settled(None), factors, as_marks(marks)
     signed, schedule = not isinstance(settled, Linear), as_baseline(baseline).settled(clock)
-    levels = frozen(schedule.levels(signed))
+    with np.errstate(over="ignore", invalid="ignore"):  # what overflows is refused below
+        levels = frozen(schedule.levels(signed))
     custom, count = isinstance(kernel, Kernel | list | tuple), len(levels)
     if not custom and (not isinstance(kernel, Delay) or np.isnan(kernel.dials()).any()):
         raise InputError(

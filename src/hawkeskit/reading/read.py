@@ -220,8 +220,8 @@ def _types(
     min_count: int | None,
     labels: Iterable[Any] | None,
 ) -> Coded:
-    types = _codes(table, columns, "type", letter_case)
-    types = types or (np.zeros(len(table.column(0)), np.int32), (0,))
+    found = _codes(table, columns, "type", letter_case)
+    types: Coded = found or (np.zeros(len(table.column(0)), np.int32), (0,))
     if min_count is not None:
         types, note = pool_rare(types, whole("min_count", min_count))
         table.notes += (note,)

@@ -118,7 +118,7 @@ def simulate(
         else (rule, rule.distribution() if marks is None else as_distribution(marks))
     )
     settings = int(paths), seed_number(seed), history, budget, parents, timeline, drawn
-    weights = process.weights and process.weights.draw
+    weights = None if process.weights is None else process.weights.draw
     request = Request(frame.start, frame.end, *settings, weights, frame.gaps)
     if clusters:
         return simulate_clusters(request, process)

@@ -89,8 +89,12 @@ class Budget:
 
     def expect(self, count: float) -> None:
         """Raise early if about this many events are on their way, and are far too many."""
-        if count > 2 * self.limit and self._process.surely_stable:
+        if count <= 2 * self.limit:
+            return
+        if self._process.surely_stable:
             self.require(count / 2)
+        elif self._given is None:  # such a model's burst may yet die down
+            self.require(count / 1000)
 
 
 class Request(NamedTuple):

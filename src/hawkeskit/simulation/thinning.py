@@ -252,7 +252,7 @@ def simulate_thinning(request: Request, process: Process, on_field: bool) -> Dra
     while path < request.paths:
         earlier = count, done
         if count == times.size:
-            room = count * min(1.2 / max(done, 1e-9), 4096 if count < 1e6 else 4) + count
+            room = count * min(1.2 / max(done, 1e-9), 128 if count < 1e5 else 4) + count
             room = int(min(room, request.budget.limit + 1))
             times, types = grown(times, count, room), grown(types, count, room)
             if request.weights:
@@ -277,7 +277,8 @@ def simulate_thinning(request: Request, process: Process, on_field: bool) -> Dra
         if count - earlier[0] > 1e5 and earlier[0]:
             ahead = (count - earlier[0]) * (1 - done) / max(done - earlier[1], 1e-300)
             # A baseline that changes may be at its highest now.
-            request.budget.expect(ahead / (1000 if process.schedule.parts else 2))
+            steady = not (process.schedule.parts and process.surely_stable)
+            request.budget.expect(ahead / (2 if steady else 1000))
         announce(f"Simulating: {count:,} events", done)
     drawn = weights.drawn[:count] if request.weights else None
     return Draws(times[:count], types[:count], sizes, weights=drawn)

@@ -15,6 +15,8 @@ from hawkeskit.work import announce, in_order
 _MAX_PASSES = 200
 _LONGEST_DIAL_STEP = 0.7
 _CORRECTIONS = 4
+# A step that promises fewer nats than this may fail through rounding alone.
+_ROUNDING = 2e-3
 # In standard deviations of a type's count.
 _OVERSHOOT = 0.01
 _KEPT_ENTRIES = 1 << 23
@@ -270,9 +272,15 @@ def maximise(
         if value == -np.inf:  # an impossible event leaves no slope to follow
             return Solution(rows.theta, point.dials, value, np.inf, False, passes, rows.values)
         profile = rows.slopes.sum(axis=0), rows.curvatures.sum(axis=0), room
-        # A vanishing reach means a corner in the profile, as where a branching meets zero.
-        shift = _dial_step(*profile, _LONGEST_DIAL_STEP) * (reach > 1e-7)
-        left = inner + max(float(shift @ (profile[0] - profile[1] @ shift / 2)), 0.0)
+        shift, stuck = _dial_step(*profile, _LONGEST_DIAL_STEP), reach <= 1e-7
+        promised = float(shift @ (profile[0] - profile[1] @ shift / 2))
+        if stuck and not objective.signed and promised > _ROUNDING:
+            return Solution(
+                rows.theta, point.dials, value, inner + promised, False, passes, rows.values
+            )
+        # Under a link, steps also fail on a corner of the profile, which is a true maximum.
+        shift *= not stuck
+        left = inner + max(promised * (not stuck), 0.0)
         stride = float(abs(shift).max(initial=0.0))
         hopeless = passes > 1 and stride < 0.2 and value + 3 * left + 1 < rival
         if left < tolerance or hopeless or passes >= max_passes:

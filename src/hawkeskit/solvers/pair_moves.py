@@ -48,7 +48,7 @@ def pair_moves(problem: Problem, target: int, theta: Floats, dials: Floats) -> l
     spent, total = costs[sources, grid.size + sources] * jumps, parts.sum(axis=0)
     levels, moves = baseline_rows(problem, reads), []
     first = theta[:corner] + 0.01 * problem.poisson(0)[target]
-    for j in np.flatnonzero(problem.allowed[target]):
+    for j in np.flatnonzero(problem.allowed[target]).tolist():
         others = (jumps > 0) & (sources != j)
         rest, paid = parts[others], spent[others]
         if not few and others.any():

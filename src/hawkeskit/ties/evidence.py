@@ -90,7 +90,10 @@ def judge(events: Events, tick: float) -> Verdict:
     owners, pairs = _pairs(events, tick)
     count = events.n_types
     clear = _CLEAR + np.sqrt(np.log(count)) / 2
-    batched = pairs.summed(owners, pairs.spikes(clear), count).batched()
+    own = pairs.summed(owners, pairs.spikes(clear), count)
+    # A type with ties that neither cause is ruled out for goes with the other such types.
+    usual = pairs.summed(0 * owners, pairs.spikes(clear), 1).batched()
+    batched = own.batched() | (usual & (own.spike > 0) & ~own.spills(_CLEAR))
     linked = pairs.spikes(clear) | pairs.spills(clear)
     known = np.bincount(owners, linked, count) > 0
     # Pairs too faint to stand out may do so together. Each is counted from both of its types.

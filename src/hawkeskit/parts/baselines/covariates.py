@@ -59,9 +59,10 @@ def _follows_events(rows: _Rows, events: Events, tick: float) -> bool:
         runs = runs[events.sequences]
     stamps = np.sort(runs + 1j * events.times)
     watched = (rows.times >= events.start) & (rows.times <= events.end)
+    keys = (rows.runs + 1j * rows.times)[watched]
 
     def hits(shift: float) -> int:
-        middles = (rows.runs + 1j * (rows.times + shift))[watched]
+        middles = keys + 1j * shift
         low, high = np.searchsorted(stamps, [middles - 0.5j * tick, middles + 0.5j * tick])
         return int(np.count_nonzero(high > low))
 
