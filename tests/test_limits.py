@@ -28,7 +28,7 @@ REFUSALS = {
     "forecast orders.csv --horizon 1e-3 --paths 90000000": "Draw fewer.",
     "simulate --baseline 1 --branching=-1 --decay 1 --link relu --end 1e18": "--max-events",
     "simulate --baseline 1 --branching 0.99 --decay 1 --end 1e7": "too many events",
-    "fit line.csv": "a line of over 16 MB",
+    "fit line.csv": "over 16 MB long",
     "fit bomb.csv.gz": "memory allows for",
     "fit orders.csv --time time --type time": "a row's own id",
 }
@@ -38,7 +38,7 @@ REFUSALS = {
 def test_refusals_under_a_memory_cap(tmp_path):
     (tmp_path / "orders.csv").symlink_to(ROOT / "examples" / "orders.csv")
     with (tmp_path / "line.csv").open("wb") as file:
-        file.truncate(10**9)
+        file.write(b"1" * 40_000_000)
     (tmp_path / "bomb.csv.gz").write_bytes(gzip.compress(b"1.5\n" * 2_500_000, mtime=0) * 1000)
     command = [sys.executable, "-c", UNDER_A_CAP, json.dumps(list(REFUSALS))]
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr

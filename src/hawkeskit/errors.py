@@ -33,7 +33,7 @@ def listing(values: Sequence[object], limit: int = 8) -> str:
     return shown if len(values) <= limit else f"{shown} and {len(values) - limit:,} more"
 
 
-def damaged(what: str, error: BaseException) -> InputError:
+def unreadable(what: str, error: BaseException, cut_short: bool = False) -> InputError:
     """For a file that a library could not read, with the first line of its reason."""
     reason = (str(error).splitlines() or ["it ends early"])[0][:200].rstrip(".")
-    return InputError(f"Cannot read {what}: {reason}. Check that it is whole.")
+    return InputError(f"Cannot read {what}: {reason}." + " Check that it is whole." * cut_short)

@@ -62,7 +62,8 @@ def add_events_and_model(parser: argparse.ArgumentParser) -> None:
 def add_events(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file",
-        help="CSV or other text, JSON Lines, Excel, or Parquet (a folder or glob too); - for stdin",
+        nargs="+",
+        help="CSV or text, JSON, Parquet, Arrow, Excel or NumPy; a folder or glob; - for stdin",
     )
     options.add_reading(parser)
     parts.add_arguments(parser)
@@ -96,7 +97,7 @@ def fit_file(arguments: argparse.Namespace, auto: bool = False) -> "hk.Fit":
         raise hk.InputError(f"--auto picks the model, so it does not take {chosen[0]}. Drop one.")
     auto = arguments.auto or (auto and not parts.given(arguments, parts.CHOICES + parts.EXTRAS))
     method: Any = hk.choose if auto else hk.fit_etas if arguments.etas else hk.fit
-    return method(options.read(arguments.file, arguments), **_settings(arguments))
+    return method(options.read(arguments), **_settings(arguments))
 
 
 def events_and_model(arguments: argparse.Namespace) -> tuple["hk.Hawkes", "hk.Events", int]:
@@ -107,7 +108,7 @@ def events_and_model(arguments: argparse.Namespace) -> tuple["hk.Hawkes", "hk.Ev
     if used := parts.given(arguments, parts.CHOICES + parts.EXTRAS):
         raise hk.InputError(f"--model is used as it is. Drop it, or drop {used[0]}.")
     model = options.load(arguments)
-    return model, options.read(arguments.file, arguments, unit=arguments.unit or model.unit), 0
+    return model, options.read(arguments, unit=arguments.unit or model.unit), 0
 
 
 def _fit_each(arguments: argparse.Namespace) -> int:
@@ -117,7 +118,7 @@ def _fit_each(arguments: argparse.Namespace) -> int:
     for name in (*others, "sequence") if arguments.by else others:
         if getattr(arguments, name):
             raise hk.InputError(f"--by and --window do not combine with --{name}. Drop one.")
-    events = options.read(arguments.file, arguments, sequence=arguments.by or arguments.sequence)
+    events = options.read(arguments, sequence=arguments.by or arguments.sequence)
     fits = hk.fit_each(events, window=arguments.window, step=arguments.step, **_settings(arguments))
     if arguments.output:
         write_columns({name: fits[name] for name in fits.columns}, events.clock, arguments.output)

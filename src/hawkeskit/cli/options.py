@@ -12,16 +12,23 @@ import hawkeskit as hk
 BYTES_A_ROW = 50
 
 _READING = {
-    "time": ("COL", "the column of times, or a date and a time of day as DATE,TIME"),
-    "type": ("COL", "the column of types, or several as A,B (default: one type)"),
+    "time": ("COL", "the column of times; or several, as DATE,TIME or from year to second"),
+    "type": (
+        "COL",
+        "the column of types, several as A,B, or file for its name (default: one type)",
+    ),
     "sequence": ("COL", "the column that names independent runs, such as trials"),
     "mark": ("COL", "the column of marks, such as sizes or magnitudes"),
     "weight": ("COL", "the column of weights: how strongly each event excites"),
+    "count": ("COL", "the column that says how many events fell in each row's period"),
     "start": ("X", "when observation began, or a column; earlier events are history"),
     "end": ("X", "when observation ended, or a column (default: the last event)"),
     "gaps": ("FILE", "a table of gaps in observation: from, to"),
     "unit": ("UNIT", "the unit for results: ns, us, ms, s, min, h, d, w or y (dates: s)"),
     "time_unit": ("UNIT", "the unit that a numeric time column is in"),
+    "time_format": ("FORMAT", "how the times are written, such as '%%y%%m%%d %%H%%M%%S'"),
+    "year": ("YEAR", "that of the first row, for dates that have none"),
+    "sample_rate": ("HZ", "the samples in a second, if the times count samples"),
     "zone": ("NAME", "where the events happened, such as Europe/Paris: its days and its clocks"),
     "where": ("SQL", "keep only rows that meet a condition, such as 'mag >= 2.5'"),
     "min_count": ("N", "pool types with fewer events than this as 'other'"),
@@ -30,7 +37,8 @@ _READING = {
     "separator": ("CHAR", "the mark between fields (default: found)"),
     "decimal": ("CHAR", "the decimal mark (default: found)"),
     "encoding": ("NAME", "the encoding of a text file (default: UTF-8)"),
-    "sheet": ("NAME", "the sheet of a workbook (default: the first)"),
+    "sheet": ("NAME", "the sheet of a workbook (default: the first that shows)"),
+    "footer": ("N", "the number of rows below the table"),
 }
 
 
@@ -68,6 +76,7 @@ def single(values: Any) -> Any:
 def add_reading(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading events (a column is a name, or a number from 1)")
     kinds: dict[str, Any] = {"min_count": int, "start": number_or_text, "end": number_or_text}
+    kinds |= {"year": int, "footer": int, "sample_rate": float}
     for name, (metavar, meaning) in _READING.items():
         group.add_argument(
             f"--{name.replace('_', '-')}",
@@ -76,6 +85,8 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
             type=kinds.get(name, str),
             action="append" if name in ("time", "type", "sequence", "where") else "store",
         )
+    meaning = "each row is one event, however evenly they are spaced"
+    group.add_argument("--no-count", dest="count", action="store_false", default=None, help=meaning)
     meaning = "a gap in observation; with dates, 16:00,09:30 recurs daily"
     group.add_argument("--gap", action="append", type=listed, metavar="FROM,TO", help=meaning)
 
@@ -87,12 +98,12 @@ def add_streaming(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--scheduler", metavar="ADDRESS", help="keep it on a Dask cluster's workers")
 
 
-def _streams(path: str, arguments: argparse.Namespace) -> bool:
+def _streams(path: str | list[str], arguments: argparse.Namespace) -> bool:
     if "stream" not in arguments or arguments.stream is False:
         return False
     if arguments.stream or arguments.scheduler:
         return True
-    from hawkeskit.reading.sources import parquet_paths
+    from hawkeskit.reading.paths import parquet_paths
 
     if not (paths := parquet_paths(path)):
         return False
@@ -102,7 +113,8 @@ def _streams(path: str, arguments: argparse.Namespace) -> bool:
     return parquet_rows(paths) * BYTES_A_ROW > memory_bytes()
 
 
-def read(path: str, arguments: argparse.Namespace, **overrides: Any) -> Any:
+def read(arguments: argparse.Namespace, **overrides: Any) -> Any:
+    path = single(arguments.file)
     given = {name: value for name in _READING if (value := getattr(arguments, name)) is not None}
     if len(tests := given.get("where", [])) > 0:
         given["where"] = tests[0] if len(tests) == 1 else " and ".join(f"({t})" for t in tests)

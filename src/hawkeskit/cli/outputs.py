@@ -26,13 +26,15 @@ def _is(target: Path, other: Any) -> bool:
 
 
 def _inputs(arguments: argparse.Namespace) -> Iterator[Any]:
-    from hawkeskit.reading.sources import parquet_paths
+    from hawkeskit.reading.paths import find_files
 
-    for name in ("file", *_INPUTS):
-        if isinstance(given := getattr(arguments, name, None), str):
-            yield sys.stdin if given == "-" else given
+    others = (getattr(arguments, name, None) for name in _INPUTS)
+    for given in (*getattr(arguments, "file", ()), *others):
+        if given == "-":
+            yield sys.stdin
+        elif isinstance(given, str):
             with suppress(OSError):  # numbers as typed are too long for a name
-                yield from parquet_paths(given)
+                yield from find_files(given)
 
 
 def require_safe(arguments: argparse.Namespace) -> None:

@@ -58,7 +58,13 @@ def _model(arguments: argparse.Namespace) -> "hk.Hawkes":
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hawkeskit.reading.write import as_frame, empty_sequences, write_events, write_text
+    from hawkeskit.reading.write import (
+        as_frame,
+        empty_sequences,
+        with_offset,
+        write_events,
+        write_text,
+    )
 
     names = ("start", "seed", "paths", "parents", "method", "max_events", "sequence")
     events = _model(arguments).simulate(arguments.end, **{n: getattr(arguments, n) for n in names})
@@ -67,5 +73,5 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"Wrote {len(events):,} events to {arguments.output}", file=sys.stderr)
     else:
         frame = as_frame(events.columns(), events.clock, empty_sequences(events))
-        write_text(frame, sys.stdout.buffer)
+        write_text(with_offset(frame, events.clock), sys.stdout.buffer)
     return 0

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hawkeskit.arrays import Array, Floats, Ints, checked
-from hawkeskit.data.clock import Clock, as_times, require_finite, unit_name
+from hawkeskit.arrays import Array, Floats, Ints, checked, positive
+from hawkeskit.data.clock import NANOSECONDS, Clock, as_times, require_finite, unit_name
 from hawkeskit.data.gaps import read_gaps, with_daily
 from hawkeskit.data.labels import Labels, as_label, as_labels, encode, recode, sort_codes
 from hawkeskit.data.windows import guessed_edges, is_per_sequence, window_edges
@@ -33,11 +33,11 @@ def columns_from(times: Any, types: Any, sequence: Any, labels: Iterable[Any] | 
         if sequence is not None:
             raise InputError("With an array for each type, give a list for each sequence.")
         return _flatten(times, names)
-    values, zone = as_times(times)
+    values, zone = as_times(flat(times))
     if values.ndim != 1:
         raise InputError(f"times has shape {values.shape}. Give one time for each event.")
     if types is not None:
-        codes, found = encode("type", types)
+        codes, found = encode("type", flat(types))
     elif names is not None and len(names) > 1 and values.size:
         raise InputError("labels lists several types, but types is missing. Give types too.")
     else:
@@ -51,8 +51,20 @@ def columns_from(times: Any, types: Any, sequence: Any, labels: Iterable[Any] | 
         numerals = {str(label) for label in found} & set(names)
         found = found if numerals else tuple(names[int(code)] for code in found)
     names = names or found or (0,)
-    sequences = None if sequence is None else encode("sequence", sequence)
+    sequences = None if sequence is None else encode("sequence", flat(sequence))
     return Columns(values, zone, (recode(codes, found, names), names), sequences)
+
+
+def flat(values: Any) -> Any:
+    """A column of shape (n, 1), as spike sorters and MATLAB write them, as one of shape (n,)."""
+    return values[:, 0] if isinstance(values, np.ndarray) and values.shape[1:] == (1,) else values
+
+
+def _from_samples(samples: Array, rate: Any, time_unit: str | None) -> Floats:
+    """Sample numbers as seconds."""
+    if time_unit is not None or samples.dtype.kind not in "iuf":
+        raise InputError("sample_rate is for times that count samples, and have no time_unit.")
+    return samples / positive("sample_rate", rate)
 
 
 def _is_nested(times: Any) -> bool:
@@ -92,19 +104,26 @@ def assemble(
     weights: ArrayLike | None = None,
     gaps: Any = None,
     zone: str | None = None,
+    counts: Ints | None = None,
+    sample_rate: float | None = None,
 ) -> dict[str, Any]:
-    """The attributes of `Events`."""
+    """The attributes of `Events`. Any `counts` are among them, sorted as the rows are."""
     require_finite(columns.times)
     time_unit = unit_name(time_unit)
     times, zone = in_zone(columns.times, columns.zone, zone)
+    if sample_rate is not None:
+        unit = unit_name(unit) or "s"
+        times = _from_samples(times, sample_rate, time_unit) * (1e9 / NANOSECONDS[unit])
     clock = Clock.suited_to(times, zone, unit, time_unit)
     runs, names = _with_empty_sequences(columns.sequences, start, end)
     fields: dict[str, Any] = {
         "times": clock.offsets(times, time_unit),
         "types": columns.types[0],
-        "marks": None if marks is None else checked("marks", marks, signed=True),
-        "weights": None if weights is None else checked("weights", weights),
+        "marks": None if marks is None else checked("marks", flat(marks), signed=True),
+        "weights": None if weights is None else checked("weights", flat(weights)),
     }
+    if counts is not None:
+        fields["counts"] = counts
     size = columns.times.size
     for name, column in (*fields.items(), ("sequence", runs)):
         if column is not None and column.shape != (size,):

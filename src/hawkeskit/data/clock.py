@@ -48,7 +48,14 @@ def as_times(values: Any) -> tuple[Array, str | None]:
     """Any column of times as numbers, timedelta64 or datetime64 (UTC if zoned), and its zone."""
     dtype = getattr(values, "dtype", None)
     if (zone := getattr(dtype, "tz", None)) is not None:
-        return np.asarray(values.to_numpy(dtype="datetime64[ns]")), zone_name(zone)
+        utc = (values.dt if hasattr(values, "dt") else values).tz_convert(None)
+        return np.asarray(utc), zone_name(zone)
+    # Of Arrow, or of pandas backed by it.
+    arrow = getattr(dtype, "pyarrow_dtype", None) or getattr(values, "type", None)
+    if (zone := getattr(arrow, "tz", None)) is not None:
+        import pyarrow as pa
+
+        return np.asarray(pa.array(values).cast(pa.timestamp(arrow.unit))), zone  # type: ignore[union-attr]
     if np.ma.is_masked(values):
         raise RowError(int(values.mask.argmax()), "the time is masked. Fill it in or drop the row.")
     array = np.atleast_1d(np.asarray(values))

@@ -58,7 +58,8 @@ class Events:
     zone
         Where the events happened, such as "Europe/Paris". Days begin at its midnight, and dates
         with no zone of their own are its local times.
-
+    sample_rate
+        The samples in a second, if `times` count samples. Other numbers are then in `unit`.
     Attributes
     ----------
     times, types
@@ -89,6 +90,8 @@ class Events:
     # When each sequence began, where a split has moved its start.
     openings: Floats | None = None
     clock: Clock
+    # For events that were only counted: when the first period began, and how long each is.
+    periods: tuple[float, float] | None = None
     guessed: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -107,9 +110,11 @@ class Events:
         unit: str | None = None,
         time_unit: str | None = None,
         zone: str | None = None,
+        sample_rate: float | None = None,
     ) -> None:
         columns = columns_from(times, types, sequence, labels)
         options: Any = {"marks": marks, "weights": weights, "unit": unit, "time_unit": time_unit}
+        options["sample_rate"] = sample_rate
         self._set(**assemble(columns, start=start, end=end, gaps=gaps, zone=zone, **options))
 
     def _set(self, **fields: Any) -> None:

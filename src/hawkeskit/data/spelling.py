@@ -1,6 +1,8 @@
 """Numbers and dates as people spell them."""
 
+import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -33,6 +35,9 @@ _ISO_FORMATS = {
 }
 
 
+UNREADABLE = "cannot read {} as a time like the others. Correct it or drop the row."
+
+
 def refuse_first(bad: pl.Series, text: pl.Series, problem: str) -> None:
     """Raise for the first bad row, with its text in place of {} in the message."""
     if bad.any():
@@ -41,10 +46,14 @@ def refuse_first(bad: pl.Series, text: pl.Series, problem: str) -> None:
 
 
 def _cast(text: pl.Series) -> pl.Series:
+    def cast(values: pl.Series, dtype: type[pl.DataType]) -> pl.Series:
+        # A lazy frame shares the work among threads.
+        return values.to_frame().lazy().cast(dtype, strict=False).collect().to_series()
+
     for trial in (text.head(100), text):
-        integers = trial.cast(pl.Int64, strict=False)
+        integers = cast(trial, pl.Int64)
         if integers.null_count() > trial.null_count():
-            return text.cast(pl.Float64, strict=False)
+            return cast(text, pl.Float64)
     return integers
 
 
@@ -53,7 +62,7 @@ def parse_numbers(text: pl.Series, decimal: str | None = None) -> pl.Series:
     numbers = _cast(text)
     if numbers.null_count() == text.null_count() and decimal != ",":
         return numbers
-    text = text.str.replace_all("\u2212", "-", literal=True)
+    text = text.str.strip_chars().str.replace_all("\u2212", "-", literal=True)
     spaced = text.str.contains(_GROUPED.format(r"[\s'\u2019]", "[.,]"))
     text = text.str.replace_all(r"[\s'\u2019]", "").zip_with(spaced.fill_null(False), text)
     commas = text.str.contains(",", literal=True)
@@ -73,6 +82,30 @@ def parse_numbers(text: pl.Series, decimal: str | None = None) -> pl.Series:
     return _cast(plain.str.replace(",", ".", literal=True))
 
 
+def _plain_times(text: pl.Series, decimal: str | None) -> tuple[Array, str | None] | None:
+    """Where all are numbers or ISO dates as programs write them, which takes one step."""
+    if text.is_empty() or text.null_count():
+        return None
+    if decimal != "," and not _cast(text.head(1)).null_count():
+        numbers = _cast(text)
+        return None if numbers.null_count() else (numbers.to_numpy(), None)
+    for layout, zone in _ISO_FORMATS.items():
+        if re.match(r"\d{4}-", text[0]) and not to_dates(text.head(1), layout, "ns").null_count():
+            # Nanoseconds reach only from 1678 to 2262, and past that Polars wraps round.
+            first, last = (
+                text.to_frame().select(pl.first().min().alias("a"), pl.first().max()).row(0)
+            )
+            dates = to_dates(text, layout, "ns") if first >= "17" and last < "22" else None
+            return None if dates is None or dates.null_count() else (dates.to_numpy(), zone)
+    return None
+
+
+def to_dates(text: pl.Series, layout: str, unit: Any) -> pl.Series:
+    """Null where a value does not follow the layout."""
+    dates = pl.first().str.to_datetime(layout, time_unit=unit, strict=False, cache=False)
+    return text.to_frame().lazy().select(dates).collect().to_series()
+
+
 @fork_safe
 def parse_times(
     values: pl.Series | Sequence[str | None],
@@ -81,24 +114,26 @@ def parse_times(
     decimal: str | None = None,
 ) -> tuple[Array, str | None]:
     """Text as numbers, times of day (timedelta64) or dates (datetime64), with the dates' zone."""
-    text = pl.Series(values, dtype=pl.String).str.strip_chars()
+    text = pl.Series(values, dtype=pl.String)
+    if (plain := _plain_times(text, decimal)) is not None:
+        return plain
+    text = text.str.strip_chars()
     refuse_first(text.fill_null("") == "", text, "the time is empty. Fill it in or drop the row.")
     if text.is_empty():
         return np.empty(0), None
-    unreadable = "cannot read {} as a time like the others. Correct it or drop the row."
     sample = _normalised(text.head(200))
     abbreviated = sample.str.contains(r":\d\d(\.\d+)? [a-z]{2,4}t$") & ~sample.str.ends_with("gmt")
     advice = "Such names are not unique: write its offset, such as -05:00."
     refuse_first(abbreviated, text, f"{{}} ends in the short name of a time zone. {advice}")
     if 2 * sample.str.contains(_DATE).sum() >= len(sample):
-        return _parse_dates(text, date_order, unreadable)
+        return _parse_dates(text, date_order)
     if 2 * sample.str.contains(f"^{_TIME_OF_DAY}$").sum() >= len(sample):
         parts = _normalised(text).str.extract_groups(f"^{_TIME_OF_DAY}$").struct.unnest()
         nanoseconds = parts.select(_nanosecond_of_day(hours=100)).to_series()
-        refuse_first(parts["hour"].is_null() | nanoseconds.is_null(), text, unreadable)
+        refuse_first(parts["hour"].is_null() | nanoseconds.is_null(), text, UNREADABLE)
         return nanoseconds.to_numpy().view("timedelta64[ns]"), None
     numbers = parse_numbers(text, decimal)
-    refuse_first(numbers.is_null(), text, unreadable)
+    refuse_first(numbers.is_null(), text, UNREADABLE)
     return numbers.to_numpy(), None
 
 
@@ -133,13 +168,15 @@ def _day_number(year: str, month: str, day: str) -> pl.Expr:
     return iso.str.to_date("%Y-%m-%d", strict=False).cast(pl.Int64)
 
 
-def _days(parts: pl.DataFrame, text: pl.Series, date_order: str | None, unreadable: str) -> Array:
+def _days(parts: pl.DataFrame, text: pl.Series, date_order: str | None) -> Array:
     fields = {"dmy": ("c", "b", "a"), "mdy": ("c", "a", "b"), "ymd": ("a", "b", "c")}
     if date_order is not None and date_order not in fields:
         raise InputError(f"date_order is {date_order!r}. Use 'dmy', 'mdy' or 'ymd'.")
     if date_order is None:
-        # Year first needs four digits, and dots never come with the month first.
-        orders = ["dmy"] if (parts["mark"] == ".").all() else ["dmy", "mdy"]
+        # Dots come only with the day first.
+        orders = ["dmy"] if (parts["mark"] == ".").all() else ["dmy", "mdy", "ymd"]
+        short = parts.select(pl.concat_str("a", "mark", "b", "c").str.contains(r"^\d\d\D\d{4}$"))
+        orders = orders if short.to_series().all() else orders[:2]
     else:
         orders = [date_order]
     readings = [
@@ -155,28 +192,24 @@ def _days(parts: pl.DataFrame, text: pl.Series, date_order: str | None, unreadab
         for order in orders
     ]
     best = min(readings, key=lambda days: days.null_count())
-    refuse_first(best.is_null(), text, unreadable)
+    refuse_first(best.is_null(), text, UNREADABLE)
     advice = "Give date_order (--date-order) as dmy, mdy or ymd."
-    if not any(days.null_count() for days in readings):
-        problem = f"day and month cannot be told apart in {{}} or in any other row. {advice}"
-        refuse_first(readings[0] != readings[-1], text, problem)
-    if date_order is None:
-        short = parts.select(pl.concat_str("a", "mark", "b", "c").str.contains(r"^\d\d-\d{4}$"))
-        refuse_first(short.to_series(), text, f"the year in {{}} may be first or last. {advice}")
+    possible = {
+        order: days for order, days in zip(orders, readings, strict=True) if not days.null_count()
+    }
+    for order, days in possible.items():
+        doubt = (
+            "the year may be first or last"
+            if order == "ymd"
+            else "day and month cannot be told apart"
+        )
+        refuse_first(days != best, text, f"{doubt} in {{}}, and no other row tells. {advice}")
     return best.to_numpy()
 
 
-def _parse_dates(
-    text: pl.Series, date_order: str | None, unreadable: str
-) -> tuple[Array, str | None]:
-    if text.str.contains(r"^(19|20|21)\d\d-").all():
-        for layout, zone in _ISO_FORMATS.items():
-            if text.head(1).str.to_datetime(layout, strict=False).null_count() == 0:
-                dates = text.str.to_datetime(layout, time_unit="ns", strict=False, cache=False)
-                if not dates.null_count():
-                    return dates.to_numpy(), zone
+def _parse_dates(text: pl.Series, date_order: str | None) -> tuple[Array, str | None]:
     parts = _normalised(text).str.extract_groups(_DATE).struct.unnest()
-    days = _days(parts, text, date_order, unreadable)
+    days = _days(parts, text, date_order)
     offset = pl.col("offset").str.replace(":", "").str.pad_end(5, "0")
     sign = pl.when(offset.str.starts_with("-")).then(-1).otherwise(1)
     minutes = offset.str.slice(1, 2).cast(pl.Int64) * 60 + offset.str.slice(3).cast(pl.Int64)
@@ -184,7 +217,7 @@ def _parse_dates(
         wall=_nanosecond_of_day(),
         east=pl.coalesce(sign * minutes, pl.when(pl.col("utc").is_not_null()).then(0)),
     )
-    refuse_first(clock["wall"].is_null() | (clock["east"].abs() >= 24 * 60), text, unreadable)
+    refuse_first(clock["wall"].is_null() | (clock["east"].abs() >= 24 * 60), text, UNREADABLE)
     zoned = clock["east"].is_not_null()
     mixed = "{} and the first row differ in having a time zone. Give every row one, or none."
     refuse_first(zoned != zoned[0], text, mixed)

@@ -29,6 +29,8 @@ def zone_info(zone: str) -> tzinfo:
 def zone_name(zone: tzinfo) -> str:
     if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
         return str(name)
+    if (file := getattr(zone, "_filename", None)) is not None:  # dateutil's
+        return str(file).rpartition("zoneinfo/")[2]
     return datetime(2000, 1, 1, tzinfo=zone).isoformat()[19:] if zone.utcoffset(None) else "UTC"
 
 

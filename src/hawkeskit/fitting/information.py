@@ -246,8 +246,9 @@ class Information:
         pairs = np.zeros(centre.shape, bool)
         # Edges that the step did not lift one by one have the fit's own intervals.
         alone = faint[:, corner:].reshape(count, -1, count).any(axis=1) | (~clear & self._by_pair)
-        pairs[:, cuts[2] :] = np.hstack([alone] * 3)[:, : pairs.shape[1] - cuts[2]]
-        pairs[:, cuts[4] :] &= self._by_pair
+        pairs[:, cuts[2] : cuts[4]] = np.tile(alone, 2)
+        if self._by_pair and self._apart:
+            pairs[:, cuts[4] :] = alone
         centre, error = np.where(pairs, first.centre, centre), np.where(pairs, first.error, error)
         if not self._linear:
             error[:, cuts[2] : cuts[4]] *= np.tile(self._widening(), 2)

@@ -74,7 +74,11 @@ def _named(groups: Mapping[Any, Any]) -> _Groups:
         )[1]
     names = np.fromiter(groups, object, len(parts))
     if any(
-        p.n_sequences > 1 or p.gaps.size or p.weights is not None or p.clock != parts[0].clock
+        p.n_sequences > 1
+        or p.gaps.size
+        or p.weights is not None
+        or p.periods
+        or p.clock != parts[0].clock
         for p in parts
     ):
         return _Groups({"group": names}, lambda k: parts[k].relabelled(labels), labels)
@@ -145,7 +149,7 @@ def _compiled(groups: _Groups, count: int, options: dict[str, Any]) -> tuple[Flo
         starts=0 * whole.starts + start, ends=0 * whole.ends + end + 1, guessed=()
     )
     recipe = recipe_for(sample, **{k: v for k, v in options.items() if k not in ("ties", "tick")})
-    if not recipe.suits_small(whole) or rule not in ("auto", "keep"):
+    if not recipe.suits_small(whole) or rule not in ("auto", "keep") or whole.periods:
         return none, results
     thetas, stream = np.zeros((count, n_types, n_types + 1)), stream_of(whole)
 

@@ -1,7 +1,8 @@
-"""Parquet and Arrow files. PyArrow reads them, since Polars can abort on one that is damaged."""
+"""Parquet and Arrow. PyArrow reads them, since Polars can abort on a file that is damaged."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,68 +10,131 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hawkeskit.errors import InputError, damaged
+from hawkeskit.errors import InputError, unreadable
+from hawkeskit.reading.paths import partitions_of
+from hawkeskit.reading.table import Column, Source
+
+
+def from_arrow(array: Any) -> Column:
+    zone = getattr(array.type, "tz", None) or ""
+    if zone[:1] not in ("+", "-"):
+        return Column(pl.Series(array))
+    offset = f"{zone[:3]}:{zone[3:].lstrip(':') or '00'}"
+    return Column(pl.Series(array.cast(pa.timestamp(array.type.unit, "UTC"))), offset)
+
+
+def from_table(table: Any) -> Source:
+    return Source(
+        table.column_names,
+        [partial(from_arrow, column) for column in table.columns],
+        table.num_rows,
+    )
 
 
 @contextmanager
-def _reading(what: str) -> Iterator[None]:
+def _reading(path: Path, data: bytes | None, kind: str, magic: bytes) -> Iterator[None]:
+    """Files of both kinds begin and end with their `magic`."""
     try:
         yield
     except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise damaged(what, error) from None
+        with path.open("rb") if data is None else pa.BufferReader(data) as file:
+            begins = file.read(len(magic)) == magic
+            file.seek(-len(magic) * begins, 2)
+            cut_short = begins and file.read() != magic
+        raise unreadable(f"{path} as {kind}", error, cut_short) from None
 
 
-@contextmanager
-def parquet_file(
-    path: Path, columns: Sequence[str] = (), data: bytes | None = None
-) -> Iterator[Any]:
-    """It must have these columns. `data` is its content, if that has been read already."""
-    # Without a buffer size, a whole row group would be read at once.
-    options = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
-    source = path if data is None else pa.BufferReader(data)
-    with _reading(f"{path} as Parquet"), pq.ParquetFile(source, **options) as file:
-        if missing := [name for name in columns if name not in file.schema_arrow.names]:
-            raise InputError(f"{path} has no column {missing[0]!r}, as the first file has.")
-        yield file
+class ParquetReader:
+    """One file's columns, as valid Arrow tables. Spark's old times are given their zone, UTC."""
 
+    def __init__(self, path: Path, data: bytes | None = None) -> None:
+        self._path, self._data, self._unit = path, data, "us"
+        with self._opened() as file:
+            self.metadata, self.names = file.metadata, file.schema_arrow.names
+            leaves = list(file.schema)
+        self._old_times = [leaf.path for leaf in leaves if leaf.physical_type == "INT96"]
+        # Text is most often labels, which are far quicker as codes.
+        texts = (leaf.path for leaf in leaves if leaf.logical_type.type == "STRING")
+        self._texts = [name for name in texts if name in self.names]
+        # Nanoseconds wrap round before 1678, so they are used only where the file has them.
+        if self._old_times and (coarse := next(self.batches(self._old_times, 1000), None)):
+            self._unit = "ns"
+            fine = next(self.batches(self._old_times, 1000))
+            rest = [
+                (
+                    ns.cast(pa.int64()).drop_null().to_numpy(),
+                    us.cast(pa.int64()).drop_null().to_numpy(),
+                )
+                for ns, us in zip(fine.columns, coarse.columns, strict=True)
+            ]
+            needed = all((ns // 1000 == us).all() for ns, us in rest) and any(
+                (ns % 1000).any() for ns, _ in rest
+            )
+            self._unit = "ns" if needed else "us"
 
-def valid(table: Any) -> Any:
-    table.validate(full=True)
-    return table
+    @contextmanager
+    def _opened(self, **options: Any) -> Iterator[Any]:
+        # Without a buffer size, a whole row group would be read at once.
+        options |= {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
+        source = self._path if self._data is None else pa.BufferReader(self._data)
+        with (
+            _reading(self._path, self._data, "Parquet", b"PAR1"),
+            pq.ParquetFile(source, coerce_int96_timestamp_unit=self._unit, **options) as file,
+        ):
+            yield file
+
+    def _stored(self, columns: Sequence[str]) -> list[str]:
+        """Those of the columns that are in the file. Its folders must give the rest."""
+        for name in columns:
+            if name not in self.names and name not in partitions_of(self._path):
+                raise InputError(f"{self._path} has no column {name!r}, as the first file has.")
+        return [name for name in columns if name in self.names] or self.names[:1]
+
+    def _finished(self, table: Any, columns: Sequence[str]) -> Any:
+        table.validate(full=True)
+        for at, name in enumerate(table.column_names):
+            if name in self._old_times:
+                table = table.set_column(
+                    at, name, table[name].cast(pa.timestamp(self._unit, "UTC"))
+                )
+        for name, value in partitions_of(self._path).items():
+            if name in columns and name not in self.names:
+                table = table.append_column(
+                    name, pa.repeat(pa.scalar(value, pa.string()), len(table))
+                )
+        return table
+
+    def batches(self, columns: Sequence[str], rows: int) -> Iterator[Any]:
+        with self._opened(read_dictionary=self._texts) as file:
+            for batch in file.iter_batches(rows, columns=self._stored(columns), use_threads=False):
+                yield self._finished(pa.Table.from_batches([batch]), columns)
+
+    def row_groups(self, columns: Sequence[str], groups: range) -> Any:
+        with self._opened(read_dictionary=self._texts) as file:
+            table = file.read_row_groups(list(groups), self._stored(columns), use_threads=False)
+            return self._finished(table, columns)
+
+    def _column(self, name: str) -> Column:
+        with self._opened(read_dictionary=self._texts) as file:
+            column = self._finished(file.read([name]), [name]).column(0)
+            if len(column) != self.metadata.num_rows:
+                raise pa.ArrowInvalid(f"the column {name!r} has lost rows")
+            return from_arrow(column)
+
+    def source(self) -> Source:
+        fetch = [partial(self._column, name) for name in self.names]
+        return Source(self.names, list(fetch), self.metadata.num_rows)
 
 
 def parquet_rows(paths: Sequence[Path]) -> int:
-    total = 0
-    for path in paths:
-        with parquet_file(path) as file:
-            total += file.metadata.num_rows
-    return total
+    return sum(ParquetReader(path).metadata.num_rows for path in paths)
 
 
-def parquet_column(paths: Sequence[Path], name: str, data: bytes | None = None) -> pl.Series:
-    parts = []
-    for path in paths:
-        with parquet_file(path, [name], data) as file:
-            column = valid(file.read([name])).column(0)
-            if len(column) != file.metadata.num_rows:
-                raise pa.ArrowInvalid(f"the column {name!r} has lost rows")
-            parts.append(pl.Series(name, column))
-    first, *rest = [part for part in parts if len(part)] or parts
-    if rest and (odd := {str(p.dtype) for p in rest if _kind(p) != _kind(first)}):
-        raise InputError(
-            f"The column {name!r} is {first.dtype} in one file and {odd.pop()} in another."
-        )
-    if isinstance(first.dtype, pl.Datetime) and any(p.dtype != first.dtype for p in rest):
-        return pl.concat([p.cast(pl.Datetime("ns", first.dtype.time_zone)) for p in (first, *rest)])
-    return pl.concat([p.to_frame() for p in (first, *rest)], how="vertical_relaxed").to_series()
-
-
-def _kind(column: pl.Series) -> Any:
-    """Columns of one kind can be joined with nothing lost."""
-    kind = column.dtype
-    return "number" if kind.is_numeric() else (type(kind), not getattr(kind, "time_zone", None))
-
-
-def arrow_table(path: Path, data: bytes) -> pl.DataFrame:
-    with _reading(f"{path} as Arrow"):
-        return pl.DataFrame(valid(pa.ipc.open_file(data).read_all()))
+def from_ipc(path: Path, data: bytes) -> Source:
+    """An Arrow file or stream."""
+    with _reading(path, data, "Arrow", b"ARROW1"):
+        table = (pa.ipc.open_file if data.startswith(b"ARROW1") else pa.ipc.open_stream)(
+            data
+        ).read_all()
+        table.validate(full=True)
+        return from_table(table)

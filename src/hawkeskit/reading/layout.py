@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+SAMPLE_LINES = 120
 BLANKS = " "
 ONE_COLUMN = "\x1f"
 TIME_NAMES = {"t", "time", "times", "timestamp", "time stamp", "ts", "date", "datetime"}
@@ -130,3 +131,16 @@ def _score(lines: Sequence[str], separator: str) -> dict[str, int]:
     widths = [len(split_line(line, separator)) for line in lines if line.strip()]
     usual = Counter(widths[len(widths) // 2 :]).most_common(1)
     return {separator: widths.count(usual[0][0])} if usual and usual[0][0] > 1 else {}
+
+
+class Format(NamedTuple):
+    """What the user said about a file. `wanted` is the columns that they named."""
+
+    wanted: Sequence[str]
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8-sig"
+    sheet: str | None = None
+    footer: int = 0
+    # Whether fields beside the wanted ones will be read, which a sample of records might lack.
+    later_fields: bool = False

@@ -3,34 +3,32 @@
 import codecs
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
-from hawkeskit.arrays import Array, Ints, whole
+from hawkeskit.arrays import Array, whole
 from hawkeskit.data.assembly import Coded, Columns, assemble
+from hawkeskit.data.clock import unit_name
+from hawkeskit.data.counts import require_counts, with_counts
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import as_labels, recode
 from hawkeskit.errors import InputError, RowError
 from hawkeskit.forks import fork_safe
 from hawkeskit.reading import columns as cols
-from hawkeskit.reading.selection import columns_in, pool_rare, rows_where
-from hawkeskit.reading.sequences import bare_rows, emptied_rows
+from hawkeskit.reading import doubts
+from hawkeskit.reading.layout import Format
+from hawkeskit.reading.rows import Roles, Rows, one_to_an_event, select
+from hawkeskit.reading.selection import names_in, pool_rare
+from hawkeskit.reading.sequences import is_blank
 from hawkeskit.reading.side_tables import read_gap_table
-from hawkeskit.reading.sources import Format, Source, opened, restated
+from hawkeskit.reading.sources import opened
+from hawkeskit.reading.table import Source, restated
+from hawkeskit.reading.times import Spelling, read_times
 
 Names = str | int | Sequence[str | int] | None
-
-
-class _Rows(NamedTuple):
-    """The `events` are rows `kept` of the `whole` table, or all of them. `observed` has the same
-    rows, and then one for each sequence that has no events."""
-
-    whole: Source
-    kept: Ints | None
-    events: Source
-    observed: Source
 
 
 @fork_safe
@@ -45,8 +43,12 @@ def read_events(
     sequence: Names = None,
     mark: str | int | None = None,
     weight: str | int | None = None,
+    count: str | int | Literal[False] | None = None,
     unit: str | None = None,
     time_unit: str | None = None,
+    time_format: str | None = None,
+    year: int | None = None,
+    sample_rate: float | None = None,
     zone: str | None = None,
     where: str | None = None,
     min_count: int | None = None,
@@ -57,24 +59,34 @@ def read_events(
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
     sheet: str | None = None,
+    footer: int = 0,
 ) -> Events:
-    """Read events from a file or a data frame.
+    """Read events from files or a data frame.
 
     Parameters
     ----------
     source
-        Delimited text, JSON Lines (either may be gzipped), Parquet, Arrow or Excel, told apart
-        by the file's suffix; or a pandas, Polars or Arrow table.
+        Delimited text, JSON, Parquet, Arrow, Excel or NumPy, told apart by the file's suffix, and
+        perhaps compressed; a folder, glob or list of such files; or a pandas, Polars or Arrow
+        table.
     time, type, sequence, mark, weight
-        Columns, by name or by number from 1. `time` can be left out where only one column can
-        be meant, and can be a date column with a time-of-day column. Several columns together
+        Columns, by name or by number from 1. "user.followers" is a field of a record, and "file"
+        the name of each row's file. `time` can be left out where only one column can be meant. It
+        can be a date and a time of day, or columns from year to second. Several columns together
         can be the `type` or the `sequence`.
+    count
+        The column that says how many events fell in each row's period. False says that each row
+        is one event, however evenly they are spaced.
     start, end
         As for `Events`, or the name of a column that holds each sequence's own.
     gaps
         As for `Events`, or a file with a row for each gap: its start, then its end.
-    unit, time_unit, zone, labels
+    unit, time_unit, sample_rate, zone, labels
         As for `Events`.
+    time_format
+        How the times are written, as for `strptime`, with a blank between columns.
+    year
+        That of the first row, for dates that have none.
     where
         An SQL condition that rows must meet, such as "mag >= 2.5 and net = 'ak'".
     min_count
@@ -86,55 +98,62 @@ def read_events(
     separator, decimal
         The marks between fields and before decimals. By default they are found.
     encoding, sheet
-        The encoding of a text file, and the sheet of a workbook (by default the first).
+        The encoding of a text file, and the sheet of a workbook (by default the first that shows).
+    footer
+        The number of rows below the table, not counting empty ones.
     """
-    roles = {"time": time, "type": type, "sequence": sequence, "mark": mark, "weight": weight}
-    names = {role: listed(given) for role, given in roles.items()}
-    if decimal not in (None, ".", ","):
-        raise InputError(f"decimal is {decimal!r}. Use '.' or ','.")
-    try:
-        encoding = codecs.lookup(encoding).name
-    except LookupError:
-        raise InputError(f"encoding is {encoding!r}. Use one such as cp1252 or utf-16.") from None
+    given = {"time": time, "type": type, "sequence": sequence, "mark": mark, "weight": weight}
+    names = {role: listed(one) for role, one in given.items()}
+    names["count"] = [] if count is False else listed(count)
     wanted = [piece for group in names.values() for name in group for piece in name.split(",")]
-    with opened(source, Format(wanted, separator, decimal, encoding, sheet), "events") as table:
-        found = {role: cols.find_columns(table, names[role], role) for role in roles}
-        if not found["time"]:
-            found["time"] = _guessed_time(table, found)
-        edges = [_edge_column(table, edge) for edge in (start, end)]
-        rows = _select(
-            table,
-            found,
-            edges,
-            where,
-            date_order,
-            zone,
-            all(edge is not None for edge in (start, end)),
-        )
+    form = Format(
+        wanted,
+        separator,
+        _decimal(decimal),
+        _encoding(encoding),
+        sheet,
+        whole("footer", footer, least=0),
+    )
+    form = form._replace(later_fields=any(isinstance(one, str) for one in (where, start, end)))
+    spelling = Spelling(
+        date_order, time_format, None if year is None else whole("year", year), unit_name(time_unit)
+    )
+    with opened(source, form, "events") as table:
+        roles = _roles(table, names, {"start": start, "end": end}, where, spelling)
+        table = one_to_an_event(table, roles)
+        rows = select(table, roles, where, date_order, zone, start is not None and end is not None)
         with restated(rows.events):
-            times, own_zone = _times(rows, found, date_order, zone)
-            if times.dtype.kind in "iu" and time_unit is None:
-                times = cols.compact_dates(times, date_order)
-            types = _types(rows.events, found["type"], letter_case, min_count, labels)
-            marks, weights = (
-                cols.as_numbers(rows.events.column(found[role][0]), role, table.decimal)
-                if found[role]
+            times, own_zone = _times(rows, roles, spelling, zone, sample_rate is not None)
+            marks, weights, counts = (
+                cols.as_numbers(rows.events, roles[role][0], role) if roles[role] else None
+                for role in ("mark", "weight", "count")
+            )
+            copies = None if counts is None else require_counts(counts)
+        types = _types(rows, roles["type"], letter_case, min_count, labels, copies)
+        with restated(observed := rows.with_more(rows.empty)):
+            runs = (
+                cols.as_codes(observed, roles["sequence"], "sequence", letter_case)
+                if roles["sequence"]
                 else None
-                for role in ("mark", "weight")
             )
-        with restated(rows.observed):
-            runs = _codes(rows.observed, found["sequence"], "sequence", letter_case)
+            shared = spelling.of_other_columns(len(roles["time"]) == 1)
             start, end = (
-                given if at is None else _edge(rows.observed, at, runs, date_order)
-                for given, at in zip((start, end), edges, strict=True)
+                _edge(observed, roles[name][0], runs, shared) if roles[name] else edge
+                for name, edge in (("start", start), ("end", end))
             )
+        columns = Columns(times, own_zone, types, runs and (runs[0][: times.size], runs[1]))
+        if count is None:
+            used = [at for group in roles.values() for at in group]
+            doubts.require_no_counts(rows.events, columns, used)
         if isinstance(gaps, str | os.PathLike):
             gaps = read_gap_table(gaps, date_order, times)
+        options: Any = {"start": start, "end": end, "gaps": gaps, "zone": zone, "unit": unit}
+        options |= {"time_unit": time_unit, "sample_rate": sample_rate}
         with restated(rows.events):
-            columns = Columns(times, own_zone, types, runs and (runs[0][: times.size], runs[1]))
-            options: Any = {"start": start, "end": end, "unit": unit, "time_unit": time_unit}
-            options |= {"gaps": gaps, "zone": zone, "marks": marks, "weights": weights}
-            fields = assemble(columns, **options)
+            fields = assemble(columns, marks=marks, weights=weights, counts=copies, **options)
+    if copies is not None:
+        fields = with_counts(fields, fields.pop("counts"))
+        rows.events.notes += (f"The {copies.size:,} rows stand for {copies.sum():,} events.",)
     return Events.from_fields(**fields, notes=rows.events.notes)
 
 
@@ -144,105 +163,108 @@ def listed(names: Names) -> list[str]:
     return [str(name) for name in names] if isinstance(names, list | tuple) else [str(names)]
 
 
-def _guessed_time(table: Source, found: dict[str, list[int]]) -> list[int]:
-    at = cols.guess_time_column(table, [at for group in found.values() for at in group])
-    if len(table.names) > 1:
-        table.notes += (f"The times are from column {table.names[at]!r}.",)
-    return [at]
+def _decimal(mark: str | None) -> str | None:
+    if mark not in (None, ".", ","):
+        raise InputError(f"decimal is {mark!r}. Use '.' or ','.")
+    return mark
 
 
-def _select(
-    table: Source,
-    found: dict[str, list[int]],
-    edges: list[int | None],
-    where: str | None,
-    date_order: str | None,
-    zone: str | None,
-    windows_known: bool,
-) -> _Rows:
-    kept, empty, notes = None, np.empty(0, np.int64), list[str]()
-    if where is not None:
-        kept, note = rows_where(table, where, date_order, zone)
-        notes.append(note)
-    if sequence := found["sequence"]:
-        if kept is not None and windows_known:
-            empty = emptied_rows(table, kept, sequence, columns_in(table, where))
-        bare = bare_rows(table, found["time"][0], sequence, [at for at in edges if at is not None])
-        if bare.any():
-            chosen = np.arange(bare.size) if kept is None else kept
-            kept, empty = chosen[~bare[chosen]], np.append(empty, chosen[bare[chosen]])
-    if kept is None:
-        return _Rows(table, None, table, table)
-    notes += [f"{empty.size:,} sequence(s) were observed and have no events."] * bool(empty.size)
-    events = table.only(kept, *notes)
-    return _Rows(table, kept, events, table.only(np.append(kept, empty)) if empty.size else events)
-
-
-def _parse(rows: _Rows, columns: list[int], date_order: str | None) -> tuple[Array, str | None]:
-    def parse(table: Source) -> tuple[Array, str | None]:
-        return cols.as_time_array([table.column(at) for at in columns], date_order, table.decimal)
-
-    if rows.kept is None:
-        return parse(rows.whole)
-    # Rows that are left out may settle the dates' order, or may be unreadable.
+def _encoding(name: str) -> str:
     try:
-        times, zone = parse(rows.whole)
-    except InputError:
-        return parse(rows.events)
-    return times[rows.kept], zone
+        return codecs.lookup(name).name
+    except LookupError:
+        raise InputError(f"encoding is {name!r}. Use one such as cp1252 or utf-16.") from None
+
+
+def _roles(
+    table: Source,
+    names: dict[str, list[str]],
+    edges: dict[str, Any],
+    where: str | None,
+    spelling: Spelling,
+) -> Roles:
+    """The columns of each role. A window's edge has one only if it names one."""
+    roles = {role: cols.find_columns(table, own, role) for role, own in names.items()}
+    for name, edge in edges.items():
+        named = isinstance(edge, str) and not edge.isdecimal() and cols.matches(table, edge)
+        roles[name] = [cols.find_column(table, edge, "the window")] if named else []
+    for name in names_in(where):  # so that fields of records are columns before any row is dropped
+        cols.matches(table, name)
+    if not roles["time"]:
+        taken = [at for group in roles.values() for at in group]
+        roles["time"] = [doubts.guess_time_column(table, taken, spelling)]
+        if table.own > 1:
+            table.notes += (f"The times are from column {table.names[roles['time'][0]]!r}.",)
+    return roles
+
+
+def _parsed(rows: Rows, columns: list[int], spelling: Spelling) -> tuple[Array, str | None]:
+    if rows.kept is not None:
+        # Rows that are left out may settle the dates' order, or may be unreadable.
+        with suppress(InputError):
+            times, zone = read_times(rows.whole, columns, spelling)
+            return times[rows.kept], zone
+    return read_times(rows.events, columns, spelling) if rows.events.size else (np.empty(0), None)
 
 
 def _times(
-    rows: _Rows, found: dict[str, list[int]], date_order: str | None, given_zone: str | None
+    rows: Rows, roles: Roles, spelling: Spelling, given_zone: str | None, sampled: bool
 ) -> tuple[Array, str | None]:
-    table, clock = rows.events, found["time"]
-    times, zone = _parse(rows, clock, date_order)
+    table, first = rows.events, roles["time"][0]
+    times, zone = _parsed(rows, roles["time"], spelling)
     inferred = zone and zone[0] not in "+-" and zone != "UTC"
-    if inferred and not given_zone and table.column(clock[0]).dtype == pl.String:
+    if inferred and not given_zone and not table.column(first).dtype.is_temporal():
         table.notes += (
             f"The dates' offsets are those of {zone}. If that is not the place, give zone.",
         )
-    if times.dtype.kind == "m" and not found["sequence"]:
-        cols.require_single_day(table, clock[0])
-        cols.require_no_midnight(times)
+    if not times.size or times.dtype.kind == "M":
+        return times, zone
+    if times.dtype.kind in "iu" and spelling.time_unit is None and not sampled:
+        if (dates := doubts.compact_dates(times, spelling.date_order)) is not times:
+            return dates, None
+        doubts.require_no_packed_clock(times)
+    if not sampled:
+        doubts.require_one_epoch(times, times[0])
+    if not roles["sequence"]:
+        doubts.require_single_day(table, first, times, roles["type"] * (times.dtype.kind != "m"))
+        if times.dtype.kind == "m":
+            doubts.require_no_midnight(times)
     return times, zone
 
 
-def _codes(table: Source, columns: list[int], role: str, letter_case: str | None) -> Coded | None:
-    values = [table.column(at) for at in columns]
-    return cols.as_codes(values, role, letter_case) if columns else None
-
-
 def _types(
-    table: Source,
+    rows: Rows,
     columns: list[int],
     letter_case: str | None,
     min_count: int | None,
     labels: Iterable[Any] | None,
+    counts: Array | None,
 ) -> Coded:
-    found = _codes(table, columns, "type", letter_case)
-    types: Coded = found or (np.zeros(len(table.column(0)), np.int32), (0,))
+    types: Coded = np.zeros(rows.events.size, np.int32), (0,)
+    if columns:
+        with restated(table := rows.with_more(rows.silent)):
+            codes, found = cols.as_codes(table, columns, "type", letter_case)
+        types = codes[: rows.events.size], found
     if min_count is not None:
-        types, note = pool_rare(types, whole("min_count", min_count))
-        table.notes += (note,)
+        types, note = pool_rare(types, whole("min_count", min_count), counts)
+        rows.events.notes += (note,)
     if labels is None:
         return types
     names = as_labels(labels)
     return recode(*types, names), names
 
 
-def _edge_column(table: Source, edge: Any) -> int | None:
-    if not isinstance(edge, str) or edge.isdecimal() or not cols.matches(table, edge):
-        return None
-    return cols.find_column(table, edge, "the window")
-
-
-def _edge(table: Source, at: int, sequences: Coded | None, date_order: str | None) -> Any:
+def _edge(table: Source, at: int, sequences: Coded | None, spelling: Spelling) -> Any:
     """A window's edge for each sequence, from a column."""
-    values, zone = cols.as_time_array([table.column(at)], date_order, table.decimal)
-    runs = np.zeros(values.size, np.int32) if sequences is None else sequences[0]
+    name = table.names[at]
+    runs, labels = sequences or (np.zeros(table.size, np.int32), ())
+    if (blank := is_blank(table.column(at))).any():
+        row = int(blank.argmax())
+        owner = f" for sequence {labels[runs[row]]!r}" if labels else ""
+        remedy = f'Fill it in, or leave such rows out with where (--where): "{name}" is not null.'
+        raise RowError(row, f"{name!r} is empty{owner}. {remedy}")
+    values, zone = read_times(table, [at], spelling)
     edges = values[np.unique(runs, return_index=True)[1]]
     if (differs := values != edges[runs]).any():
-        problem = f"{table.names[at]!r} changes within a sequence. Correct it."
-        raise RowError(int(differs.argmax()), problem)
+        raise RowError(int(differs.argmax()), f"{name!r} changes within a sequence. Correct it.")
     return edges if zone is None else pl.Series(edges).dt.replace_time_zone("UTC")

@@ -9,9 +9,13 @@ from hawkeskit.data.spelling import parse_numbers, parse_times
 from hawkeskit.data.zones import zone_info
 from hawkeskit.errors import InputError, listing
 from hawkeskit.reading.columns import find_column
-from hawkeskit.reading.sources import Source
+from hawkeskit.reading.table import Column, Source
 
 POOLED = "other"
+_EXAMPLE = (
+    "Write SQL, with text in single quotes and names with dots or blanks in double ones, such as: "
+    "mag >= 2.5 and net = 'ak'."
+)
 
 
 def _local(dates: pl.Series, zone: str | None) -> pl.Series:
@@ -26,11 +30,13 @@ def _local(dates: pl.Series, zone: str | None) -> pl.Series:
 
 
 def _comparable(
-    column: pl.Series, decimal: str | None, date_order: str | None, zone: str | None
+    given: Column, decimal: str | None, date_order: str | None, zone: str | None
 ) -> pl.Series:
     """Text as numbers or dates where all of it is; codes such as 007 stay text."""
+    column = given.values
+    column = column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
     if column.dtype != pl.String:
-        return _local(column, zone) if getattr(column.dtype, "time_zone", None) else column
+        return _local(column, zone or given.offset) if given.zone else column
     text = column.str.strip_chars().replace("", None)
     known = text.set(text.str.contains(r"(?i)^(na|nan|null|n/a)$").fill_null(False), None)
     numbers = parse_numbers(known, decimal)
@@ -49,36 +55,44 @@ def _comparable(
     return _local(found.dt.replace_time_zone("UTC"), zone or own)
 
 
-def columns_in(source: Source, condition: str | None) -> list[int]:
-    """Those that an SQL condition reads."""
+def _for_arithmetic(column: pl.Series) -> pl.Series:
+    """NaN would pass for the greatest number, and narrow integers would wrap round."""
+    if column.dtype.is_float():
+        return column.fill_nan(None)
+    return column.cast(pl.Int128) if column.dtype.is_integer() else column
+
+
+def names_in(condition: str | None) -> list[str]:
+    """Of the columns that an SQL condition reads."""
     try:
-        names = [] if condition is None else pl.sql_expr(condition).meta.root_names()
+        return [] if condition is None else pl.sql_expr(condition).meta.root_names()
     except pl.exceptions.PolarsError as error:
-        raise InputError(
-            f"Cannot apply where={condition!r}. {str(error).splitlines()[0]}"
-        ) from None
-    return [find_column(source, name, "where") for name in names]
+        reason = str(error).splitlines()[0].rstrip(".")
+        raise InputError(f"Cannot apply where={condition!r}. {reason}. {_EXAMPLE}") from None
+
+
+def columns_in(source: Source, condition: str | None) -> list[int]:
+    return [find_column(source, name, "where") for name in names_in(condition)]
 
 
 def rows_where(
     source: Source, condition: str, date_order: str | None, zone: str | None, required: bool = True
 ) -> tuple[Ints, str]:
     """The rows that meet an SQL condition, and a note that counts the rest."""
-    example = "Write SQL, with text in single quotes, such as: mag >= 2.5 and net = 'ak'."
     try:
         test = pl.sql_expr(condition)
         columns = {}
         for name in test.meta.root_names():
-            column = source.column(find_column(source, name, "where"))
-            columns[name] = _comparable(column, source.decimal, date_order, zone)
+            column = source.get(find_column(source, name, "where"))
+            columns[name] = _for_arithmetic(_comparable(column, source.decimal, date_order, zone))
         verdict = (
             pl.DataFrame(columns).sql(f"select ({condition}) as verdict from self").to_series()
         )
     except (InputError, pl.exceptions.PolarsError) as error:
         reason = str(error).splitlines()[0].rstrip(".")
-        raise InputError(f"Cannot apply where={condition!r}. {reason}. {example}") from None
+        raise InputError(f"Cannot apply where={condition!r}. {reason}. {_EXAMPLE}") from None
     if verdict.dtype != pl.Boolean or not columns:
-        raise InputError(f"where={condition!r} is not a condition on columns. {example}")
+        raise InputError(f"where={condition!r} is not a condition on columns. {_EXAMPLE}")
     rows = verdict.arg_true().to_numpy().astype(np.int64)
     if required and not rows.size:
         raise InputError(f"None of the {len(verdict):,} rows meets where={condition!r}. Loosen it.")
@@ -88,10 +102,11 @@ def rows_where(
     return rows, note
 
 
-def pool_rare(types: Coded, min_count: int) -> tuple[Coded, str]:
-    """Types with fewer events than `min_count` as one last type, and a note that counts them."""
+def pool_rare(types: Coded, min_count: int, sizes: Ints | None) -> tuple[Coded, str]:
+    """Types with fewer events than `min_count` as one last type, and a note that counts them.
+    Rows stand for `sizes` events, if that is given."""
     codes, labels = types
-    counts = np.bincount(codes, minlength=len(labels))
+    counts = np.bincount(codes, sizes, len(labels)).astype(np.int64)
     common = counts >= min_count
     if common.all():
         return types, f"No type has under {min_count:,} events, so none was pooled."

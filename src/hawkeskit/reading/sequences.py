@@ -4,12 +4,12 @@ import numpy as np
 import polars as pl
 
 from hawkeskit.arrays import Array, Ints
-from hawkeskit.reading.sources import Source
+from hawkeskit.reading.table import Source
 
 
-def _is_blank(column: pl.Series) -> Array:
+def is_blank(column: pl.Series) -> Array:
     if column.dtype == pl.String:
-        return (column.str.strip_chars() == "").fill_null(True).to_numpy()
+        return (column == "").fill_null(True).to_numpy()
     return (column.fill_nan(None) if column.dtype.is_float() else column).is_null().to_numpy()
 
 
@@ -20,10 +20,10 @@ def _keys(table: Source, columns: list[int]) -> pl.Series:
 
 def bare_rows(table: Source, time: int, sequence: list[int], edges: list[int]) -> Array:
     """Whether each row is its sequence's only one, and holds no more than its label and window."""
-    bare = _is_blank(table.column(time)).copy()
-    for at in range(len(table.names)) if bare.any() else ():
+    bare = is_blank(table.column(time)).copy()
+    for at in {*range(table.own), *sequence} if bare.any() else ():
         if at not in edges:
-            bare &= _is_blank(table.column(at)) != (at in sequence)
+            bare &= is_blank(table.column(at)) != (at in sequence)
     return bare & _keys(table, sequence).is_unique().to_numpy() if bare.any() else bare
 
 

@@ -11,15 +11,17 @@ from hawkeskit.data.clock import require_finite
 from hawkeskit.errors import InputError, listing
 from hawkeskit.forks import fork_safe
 from hawkeskit.reading import columns as cols
-from hawkeskit.reading.layout import TIME_NAMES, simplified
-from hawkeskit.reading.sources import Format, Source, opened
+from hawkeskit.reading.layout import TIME_NAMES, Format, simplified
+from hawkeskit.reading.sources import opened
+from hawkeskit.reading.table import Source, restated
+from hawkeskit.reading.times import Spelling, read_times
 
 _SEQUENCE_NAMES = {"sequence", "trial"}
 _EDGE_NAMES = {"from", "start", "begin"}, {"to", "end", "until", "stop"}
 
 
-def _times(table: Source, at: int, date_order: str | None = None) -> Any:
-    values, zone = cols.as_time_array([table.column(at)], date_order, table.decimal)
+def _times(table: Source, at: int, date_order: str | None) -> Any:
+    values, zone = read_times(table, [at], Spelling(date_order))
     return values if zone is None else pl.Series(values).dt.replace_time_zone("UTC")
 
 
@@ -40,40 +42,38 @@ def read_covariates(
     """The covariates' names and values; and each row's time, with their zone, and its sequence,
     where there are any."""
     wanted = [str(name) for name in (time, sequence) if name is not None]
-    with opened(source, Format(wanted), "covariates") as table:
+    with (
+        opened(source, Format(wanted, later_fields=True), "covariates") as table,
+        restated(table, "covariates"),
+    ):
         when = _find(table, time, TIME_NAMES, "time")
         run = _find(table, sequence, _SEQUENCE_NAMES, "sequence")
-        rest = [at for at in range(len(table.names)) if at not in (when, run)]
+        rest = [at for at in range(table.own) if at not in (when, run)]
         names = [table.names[at] for at in rest]
-        if len(rest) in (0, len(table.names)) or len(set(names)) < len(names):
+        if not rest or (when is None and run is None) or len(set(names)) < len(names):
             raise InputError(
-                f"The covariates have the columns {listing(table.names)}. They need one of times "
+                f"The covariates have the columns {table.listed()}. They need one of times "
                 "or of sequences (name it with time or sequence), and one of each covariate."
             )
-        values = [
-            cols.as_numbers(table.column(at), f"covariate {table.names[at]!r}", table.decimal)
-            for at in rest
-        ]
+        values = [cols.as_numbers(table, at, f"covariate {table.names[at]!r}") for at in rest]
         times, zone = None, None
         if when is not None:
-            found, zone = cols.as_time_array([table.column(when)], None, table.decimal)
+            found, zone = read_times(table, [when], Spelling())
             require_finite(times := found.copy())
-        runs = None if run is None else cols.as_codes([table.column(run)], "sequence", "keep")
+        runs = None if run is None else cols.as_codes(table, [run], "sequence", "keep")
         return names, np.column_stack(values), times, zone, runs
 
 
 @fork_safe
 def read_gap_table(source: Any, date_order: str | None, times: Array) -> list[tuple[Any, Any]]:
     """A row for each gap. `times` are some of the events', as they were read."""
-    with opened(source, Format([]), "gaps") as table:
+    with opened(source, Format([]), "gaps") as table, restated(table, "gaps"):
         named = [
             [at for at, name in enumerate(table.names) if simplified(name) in usual]
             for usual in _EDGE_NAMES
         ]
-        if not (known := all(len(found) == 1 for found in named)) and len(table.names) != 2:
-            raise InputError(
-                f"The gaps have the columns {listing(table.names)}. Give two: from, and to."
-            )
+        if not (known := all(len(found) == 1 for found in named)) and table.own != 2:
+            raise InputError(f"The gaps have the columns {table.listed()}. Give two: from, and to.")
         edges = [
             _times(table, at, date_order)
             for at in ([found[0] for found in named] if known else (0, 1))

@@ -11,6 +11,7 @@ from hawkeskit.arrays import Array
 from hawkeskit.data.clock import Clock
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import decode
+from hawkeskit.data.zones import zone_info
 from hawkeskit.errors import InputError
 from hawkeskit.files import PathLike, atomic_write
 from hawkeskit.forks import fork_safe
@@ -39,6 +40,31 @@ def as_frame(columns: dict[str, Array], clock: Clock, empty: Array | None = None
     return frame.with_columns(pl.selectors.datetime().dt.convert_time_zone(zone))
 
 
+def with_offset(frame: pl.DataFrame, clock: Clock) -> pl.DataFrame:
+    """Dates as text, if their zone is an offset, which Polars cannot hold."""
+    if clock.zone is None or clock.zone[0] not in "+-":
+        return frame
+    local = pl.selectors.datetime().as_expr() + zone_info(clock.zone).utcoffset(None)
+    return frame.with_columns(local.dt.to_string(f"%Y-%m-%dT%H:%M:%S%.f{clock.zone}"))
+
+
+def _write_parquet(frame: pl.DataFrame, clock: Clock, file: IO[bytes]) -> None:
+    if clock.zone is None or clock.zone[0] not in "+-":
+        frame.write_parquet(file)
+        return
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    table = frame.to_arrow()
+    fields = [
+        field.with_type(pa.timestamp(field.type.unit, clock.zone))
+        if pa.types.is_timestamp(field.type)
+        else field
+        for field in table.schema
+    ]
+    pq.write_table(table.cast(pa.schema(fields)), file)
+
+
 def write_text(frame: pl.DataFrame, file: IO[bytes] | gzip.GzipFile, separator: str = ",") -> None:
     # The apostrophe keeps a spreadsheet from running a label as a formula.
     inert = pl.col(pl.String).str.replace(r"^('*[=+@\t\r-])", "'$1")
@@ -65,8 +91,10 @@ def write_columns(
         raise InputError(f"Cannot write {path}. End it in .csv, .csv.gz, .tsv, .jsonl or .parquet.")
     with atomic_write(path) as file:
         if suffix == ".parquet":
-            frame.write_parquet(file)
-        elif suffix == ".jsonl":
+            _write_parquet(frame, clock, file)
+            return
+        frame = with_offset(frame, clock)
+        if suffix == ".jsonl":
             frame.write_ndjson(file)
         elif name.endswith(".gz"):
             with gzip.GzipFile("", "wb", 6, file, mtime=0) as zipped:

@@ -94,7 +94,7 @@ class Budget:
         if self._process.surely_stable:
             self.require(count / 2)
         elif self._given is None:  # such a model's burst may yet die down
-            self.require(count / 1000)
+            self.require(count / 10)
 
 
 class Request(NamedTuple):

@@ -4,8 +4,6 @@ import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
-import pyarrow as pa
 
 from hawkeskit.arrays import Array, Floats, Ints, sum_by
 from hawkeskit.data.assembly import Coded
@@ -16,8 +14,12 @@ from hawkeskit.data.zones import in_zone
 from hawkeskit.errors import InputError, RowError
 from hawkeskit.forks import fork_safe
 from hawkeskit.reading import columns as cols
+from hawkeskit.reading import doubts
+from hawkeskit.reading.arrow import from_table
+from hawkeskit.reading.frames import from_pandas
 from hawkeskit.reading.selection import rows_where
-from hawkeskit.reading.sources import Source
+from hawkeskit.reading.table import Source
+from hawkeskit.reading.times import Spelling, read_times
 
 # Events before a batch's sampled stretch are lumped in at most this many bins for each type.
 _LUMPS = 40
@@ -39,43 +41,51 @@ class Batch(NamedTuple):
 
 
 class Reader(NamedTuple):
-    """How to read a table's columns. The `clock` is found from the first rows."""
+    """How to read a table's columns. The `clock` is found from the `first` time of all, as it was
+    read, and `zoned` says whether that had a zone of its own."""
 
     time: list[str]
     type: list[str]
     where: str | None
-    date_order: str | None
+    spelling: Spelling
     letter_case: str | None
-    time_unit: str | None
     zone: str | None
     clock: Clock
+    first: Any = None
+    zoned: bool = False
 
-    def raw(self, table: Any) -> tuple[Any, Array, str | None, Ints | None]:
-        """The rows that meet the condition, as Arrow; their times and zone; and their places."""
-        table, rows = _as_arrow(table), None
-        if self.where is not None and table.num_rows:
-            source = Source(table.column_names, lambda at: pl.Series(table.column(at)))
-            rows = rows_where(source, self.where, self.date_order, self.zone, required=False)[0]
-            table = table.take(rows)
-        if not table.num_rows:
-            return table, np.empty(0), None, rows
+    @property
+    def time_unit(self) -> str | None:
+        return self.spelling.time_unit
+
+    def raw(self, table: Any) -> tuple[Source, Array, str | None, Ints | None]:
+        """The rows that meet the condition; their times and own zone; and their places."""
+        source, rows = from_pandas(table) if hasattr(table, "iloc") else from_table(table), None
+        times = cols.find_columns(source, self.time, "time")
+        cols.find_columns(source, self.type, "type")  # a record's field is found before rows go
+        if self.where is not None and source.size:
+            rows = rows_where(source, self.where, self.spelling.date_order, self.zone, False)[0]
+            source = source.only(rows)
+        if not source.size:
+            return source, np.empty(0), None, rows
         try:
-            columns = [pl.Series(table.column(name)) for name in self.time]
-            times, own = cols.as_time_array(columns, self.date_order, None)
-            return table, *in_zone(times, own, self.zone), rows
+            return source, *read_times(source, times, self.spelling), rows
         except RowError as error:
             raise _placed(error, rows) from None
 
     @fork_safe
     def __call__(self, table: Any) -> Batch:
-        kept, times, zone, rows = self.raw(table)
-        if self.clock.zone and self.clock.zone[0] in "+-" and zone not in (None, self.clock.zone):
-            raise InputError("The dates' offset from UTC changes. Give their zone (--zone).")
+        kept, times, own, rows = self.raw(table)
         types: Coded = np.zeros(times.size, np.int32), (0,) * bool(times.size)
+        if not times.size:
+            return Batch(times, *types, len(table))
         try:
+            self._require_like_the_first(times, own)
+            times, _ = in_zone(times, own, self.zone)
             require_finite(times)
-            if self.type and times.size:
-                types = self._codes([kept.column(name) for name in self.type])
+            if self.type:
+                columns = cols.find_columns(kept, self.type, "type")
+                types = cols.as_codes(kept, columns, "type", self.letter_case)
             times = self.clock.offsets(times, self.time_unit)
             if (back := times[1:] < times[:-1]).any():
                 shown = [self.clock.show(times[back.argmax() + k]) for k in (1, 0)]
@@ -85,34 +95,20 @@ class Reader(NamedTuple):
             raise _placed(error, rows) from None
         return Batch(times, *types, len(table) - times.size)
 
-    def _codes(self, columns: list[Any]) -> Coded:
-        if len(columns) > 1 or columns[0].null_count or pa.types.is_integer(columns[0].type):
-            return cols.as_codes(
-                [pl.Series(column) for column in columns], "type", self.letter_case
-            )
-        # Each distinct text is read once.
-        coded = (
-            pa.chunked_array(columns[0]).unify_dictionaries().combine_chunks().dictionary_encode()
-        )
-        places = coded.indices.to_numpy()
-        used = np.flatnonzero(np.bincount(places))
-        try:
-            codes, labels = cols.as_codes(
-                [pl.Series(coded.dictionary.take(used))], "type", self.letter_case
-            )
-        except RowError as error:
-            raise RowError(int((places == used[error.index]).argmax()), error.problem) from None
-        lookup = np.zeros(len(coded.dictionary), np.int32)
-        lookup[used] = codes
-        return lookup[places], labels
+    def _require_like_the_first(self, times: Array, own: str | None) -> None:
+        found, first = _kind(times, own is not None), _kind(self.first, self.zoned)
+        if found != first:
+            problem = f"the times are {found}, and the first were {first}. Store them in one way."
+            raise RowError(0, problem)
+        offset = self.zone is None and self.clock.zone and self.clock.zone[0] in "+-"
+        if offset and own != self.clock.zone:
+            raise InputError("The dates' offset from UTC changes. Give their zone (--zone).")
+        doubts.require_one_epoch(times, self.first)
 
 
-def _as_arrow(table: Any) -> Any:
-    if isinstance(table, pa.RecordBatch):
-        return pa.Table.from_batches([table])
-    if isinstance(table, pa.Table):
-        return table
-    return pa.Table.from_pandas(table, preserve_index=table.index.name is not None, nthreads=1)
+def _kind(times: Any, zoned: bool) -> str:
+    dates = f"dates with {'a' if zoned else 'no'} zone"
+    return {"M": dates, "m": "times of day"}.get(times.dtype.kind, "numbers")
 
 
 def _placed(error: RowError, rows: Ints | None) -> RowError:

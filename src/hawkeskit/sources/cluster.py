@@ -19,7 +19,7 @@ from dask.delayed import delayed
 from hawkeskit.arrays import Floats
 from hawkeskit.data.events import Events
 from hawkeskit.engines.scan import Bank, join
-from hawkeskit.reading.arrow import parquet_file, valid
+from hawkeskit.reading.arrow import ParquetReader
 from hawkeskit.sources.batches import Census, Reader, Watch, take_census
 from hawkeskit.sources.parquet import changed
 from hawkeskit.sources.pieces import (
@@ -48,8 +48,7 @@ class _Whole:
 def _read(path: Path, size: int, groups: range, columns: list[str]) -> Any:
     if path.stat().st_size != size:
         raise changed(path)
-    with parquet_file(path, columns) as file:
-        return valid(file.read_row_groups(list(groups), columns, use_threads=False))
+    return ParquetReader(path).row_groups(columns, groups)
 
 
 def _piece(reader: Reader, frame: Events, plan: Plan, name: str, table: Any) -> Piece:
@@ -128,7 +127,7 @@ class ClusterParts:
 
     @staticmethod
     def of_frame(client: Any, frame: Any, columns: Sequence[str]) -> "ClusterParts":
-        tables = frame[[name for name in columns if name in frame.columns]].to_delayed()
+        tables = frame[[name for name in frame.columns if str(name) in columns]].to_delayed()
         return ClusterParts(
             client, tuple(tables), tuple((f"partition {k}", 0) for k in range(len(tables)))
         )
@@ -137,12 +136,12 @@ class ClusterParts:
     def of_files(client: Any, paths: Sequence[Path], columns: Sequence[str]) -> "ClusterParts":
         tables, places = [], []
         for path in paths:
-            with parquet_file(path) as file:
-                sizes = [file.metadata.row_group(g).num_rows for g in range(file.num_row_groups)]
+            metadata = ParquetReader(path).metadata
+            sizes = [metadata.row_group(g).num_rows for g in range(metadata.num_row_groups)]
             offsets = np.cumsum([0, *sizes])
             firsts = np.unique(offsets[:-1] // _PARTITION_ROWS, return_index=True)[1].tolist()
             for low, high in zip(firsts, [*firsts[1:], len(sizes)], strict=False):
-                where = path.resolve(), path.stat().st_size, range(low, high), list(columns)
+                where = path.absolute(), path.stat().st_size, range(low, high), list(columns)
                 tables.append(_task(_call, _Whole((_read, *where))))
                 places.append((str(path), int(offsets[low])))
         return ClusterParts(client, tuple(tables), tuple(places))

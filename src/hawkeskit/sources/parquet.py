@@ -12,7 +12,7 @@ import numpy as np
 from hawkeskit.data.events import Events
 from hawkeskit.engines.scan import Bank
 from hawkeskit.errors import InputError
-from hawkeskit.reading.arrow import parquet_file, parquet_rows, valid
+from hawkeskit.reading.arrow import ParquetReader, parquet_rows
 from hawkeskit.sources.batches import Census, Reader, Watch, take_census
 from hawkeskit.sources.pieces import (
     Change,
@@ -63,18 +63,17 @@ class ParquetParts:
     @staticmethod
     def of(paths: Sequence[Path], columns: Sequence[str]) -> "ParquetParts":
         return ParquetParts(
-            tuple(path.resolve() for path in paths), tuple(columns), tuple(map(stamp_of, paths))
+            tuple(path.absolute() for path in paths), tuple(columns), tuple(map(stamp_of, paths))
         )
 
     def _tables(self) -> Iterator[tuple[Path, int, Any]]:
         for path, stamp in zip(self.paths, self.stamps, strict=True):
             if stamp_of(path) != stamp:
                 raise changed(path)
-            with parquet_file(path, self.columns) as file:
-                offset = 0
-                for table in file.iter_batches(BATCH_ROWS, columns=self.columns, use_threads=False):
-                    yield path, offset, valid(table)
-                    offset += len(table)
+            offset = 0
+            for table in ParquetReader(path).batches(self.columns, BATCH_ROWS):
+                yield path, offset, table
+                offset += len(table)
 
     def first_times(self, reader: Reader) -> tuple[Any, str | None] | None:
         found = (reader.raw(table)[1:3] for _, _, table in self._tables())

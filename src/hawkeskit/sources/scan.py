@@ -7,20 +7,24 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from hawkeskit.data.clock import Clock, unit_name
 from hawkeskit.data.events import Events
 from hawkeskit.data.gaps import merged, read_gaps, with_daily
 from hawkeskit.data.labels import Labels, as_labels, recode, sort_codes
+from hawkeskit.data.zones import in_zone
 from hawkeskit.errors import InputError, RowError
 from hawkeskit.forks import fork_safe
 from hawkeskit.reading import columns as cols
-from hawkeskit.reading.arrow import parquet_file, valid
+from hawkeskit.reading import doubts
+from hawkeskit.reading.arrow import ParquetReader, from_table
+from hawkeskit.reading.frames import from_pandas
+from hawkeskit.reading.paths import parquet_paths, partitions_of
 from hawkeskit.reading.read import Names, listed
 from hawkeskit.reading.selection import columns_in
 from hawkeskit.reading.side_tables import read_gap_table
-from hawkeskit.reading.sources import Source, parquet_paths
+from hawkeskit.reading.table import Source
+from hawkeskit.reading.times import Spelling
 from hawkeskit.sources.batches import Census, Reader, Watch
 from hawkeskit.sources.parquet import ParquetParts
 from hawkeskit.sources.pieces import Plan
@@ -40,6 +44,7 @@ def scan_events(
     gaps: Any = None,
     unit: str | None = None,
     time_unit: str | None = None,
+    time_format: str | None = None,
     zone: str | None = None,
     where: str | None = None,
     labels: Iterable[Any] | None = None,
@@ -60,59 +65,72 @@ def scan_events(
 
     The other parameters are those of `read_events`.
     """
-    options = {name: value for name, value in locals().items() if name != "client"}
-    on_cluster = client is not None or hasattr(source, "to_delayed")
-    return _scan(client, **options) if on_cluster else _scan_files(**options)
+    spelling = Spelling(date_order, time_format, None, unit_name(time_unit))
+    reader = Reader(listed(time), listed(type), where, spelling, letter_case, zone, Clock())
+    window = {"start": start, "end": end}
+    if client is None and not hasattr(source, "to_delayed"):
+        return _scan_files(source, None, reader, window, gaps, unit, labels)
+    return _scan(source, client, reader, window, gaps, unit, labels)
 
 
 @fork_safe
-def _scan_files(**options: Any) -> StoredEvents:
-    return _scan(None, **options)
+def _scan_files(*arguments: Any) -> StoredEvents:
+    return _scan(*arguments)
+
+
+def _with_columns(reader: Reader, head: Source) -> tuple[Reader, list[str]]:
+    """With its columns named as the source names them; and those that must be read."""
+    types = cols.find_columns(head, reader.type, "type")
+    times = cols.find_columns(head, reader.time, "time")
+    times = times or [doubts.guess_time_column(head, types, reader.spelling)]
+    names = [
+        [head.names[at] for at in group] for group in (times, types, columns_in(head, reader.where))
+    ]
+    # A field is read with the record that holds it.
+    stored = (
+        next((own for own in head.names[: head.own] if name.startswith(f"{own}.")), name)
+        if name not in head.names[: head.own]
+        else name
+        for group in names
+        for name in group
+    )
+    return reader._replace(time=names[0], type=names[1]), list(dict.fromkeys(stored))
 
 
 def _scan(
-    client: Any,
     source: Any,
-    time: Names,
-    type: Names,
-    start: Any,
-    end: Any,
+    client: Any,
+    reader: Reader,
+    window: dict[str, Any],
     gaps: Any,
     unit: str | None,
-    time_unit: str | None,
-    zone: str | None,
-    where: str | None,
     labels: Iterable[Any] | None,
-    date_order: str | None,
-    letter_case: str | None,
 ) -> StoredEvents:
     head, parts_for = _open(source, client)
-    types = cols.find_columns(head, listed(type), "type")
-    times = cols.find_columns(head, listed(time), "time") or [cols.guess_time_column(head, types)]
-    names = [[head.names[at] for at in group] for group in (times, types, columns_in(head, where))]
-    parts = parts_for(list(dict.fromkeys(name for group in names for name in group)))
-    reader = Reader(
-        names[0], names[1], where, date_order, letter_case, unit_name(time_unit), zone, Clock()
-    )
+    reader, columns = _with_columns(reader, head)
+    parts, where, letter_case = parts_for(columns), reader.where, reader.letter_case
     with job():
         try:
             firsts = parts.first_times(reader)
+            if firsts is None:
+                raise InputError(
+                    "There are no events: the source has no rows, or none meets where."
+                )
+            times, own_zone = firsts
+            times, zone = in_zone(times, own_zone, reader.zone)
         except RowError as error:
             raise InputError(f"In the first rows: {error.problem}") from None
-        if firsts is None:
-            raise InputError("There are no events: the source has no rows, or none meets where.")
-        _require_plain_times(firsts[0], reader.time_unit, date_order)
+        _require_plain_times(times, reader.spelling)
         if isinstance(gaps, str | os.PathLike):
-            gaps = read_gap_table(gaps, date_order, firsts[0])
-        usable = firsts[0][np.isfinite(firsts[0])]
-        reader = reader._replace(clock=Clock.suited_to(usable, firsts[1], unit, reader.time_unit))
+            gaps = read_gap_table(gaps, reader.spelling.date_order, times)
+        clock = Clock.suited_to(times[np.isfinite(times)], zone, unit, reader.time_unit)
+        reader = reader._replace(clock=clock, first=times[0], zoned=own_zone is not None)
         edges = [
-            None if edge is None else float(reader.clock.read(name, edge, reader.time_unit)[0])
-            for name, edge in (("start", start), ("end", end))
+            None if edge is None else float(clock.read(name, edge, reader.time_unit)[0])
+            for name, edge in window.items()
         ]
-        batches = parts.censuses(
-            reader, Watch(-np.inf if edges[0] is None else edges[0], gaps), SAMPLE_SIZE
-        )
+        watch = Watch(-np.inf if edges[0] is None else edges[0], gaps)
+        batches = parts.censuses(reader, watch, SAMPLE_SIZE)
     found = _in_order([(name, census) for name, census, _ in batches if census], reader.clock)
     kinds = _labels(found, letter_case) if labels is None else as_labels(labels)
     frame = _frame(found, kinds, reader, edges, gaps)
@@ -144,32 +162,41 @@ def _open(source: Any, client: Any) -> tuple[Source, Any]:
                 f"There is no Dask scheduler to use: {str(error).splitlines()[0]}"
             ) from None
     if frame:
-        empty = source._meta if source.index.name is None else source._meta.reset_index()
-        head = Source([str(name) for name in empty], lambda _: pl.Series([], dtype=pl.String))
+        head = from_pandas(source._meta_nonempty)
         return head, lambda columns: cluster.ClusterParts.of_frame(client, source, columns)
     if not (paths := parquet_paths(source)):
         raise InputError(
             f"{source!r} is not a Parquet file, folder or glob, or a Dask data frame. "
             "Use read_events."
         )
-    with parquet_file(paths[0]) as file:
-        rows = valid(next(file.iter_batches(200), file.schema_arrow.empty_table()))
-        head = Source(rows.schema.names, lambda at: pl.Series(rows.column(at)))
+    files = map(ParquetReader, paths)
+    path, first = next(
+        (pair for pair in zip(paths, files, strict=True) if pair[1].metadata.num_rows),
+        (paths[0], None),
+    )
+    if first is None:
+        raise InputError("There are no events: the source has no rows.")
+    head = from_table(next(first.batches(first.names, 200)))
+    for name, value in partitions_of(path).items():
+        head.add_constant(name, value)
     if client is not None:
         return head, lambda columns: cluster.ClusterParts.of_files(client, paths, columns)
     return head, lambda columns: ParquetParts.of(paths, columns)
 
 
-def _require_plain_times(times: Any, time_unit: str | None, date_order: str | None) -> None:
-    if times.dtype.kind in "iu" and time_unit is None:
-        try:
-            plain = cols.compact_dates(times, date_order) is times
-        except RowError:
-            plain = False
-        if not plain:
-            raise InputError(
-                f"Times such as {times[0]} look like dates. Store them as dates, or give time_unit."
-            )
+def _require_plain_times(times: Any, spelling: Spelling) -> None:
+    if times.dtype.kind not in "iu" or spelling.time_unit is not None:
+        return
+    try:
+        doubts.require_no_packed_clock(times)
+        plain = doubts.compact_dates(times, spelling.date_order) is times
+    except RowError:
+        plain = False
+    if not plain:
+        raise InputError(
+            f"Times such as {times[0]} look like dates or times of day. Give their time_format "
+            "(--time-format), or the numbers' time_unit (--time-unit)."
+        )
 
 
 def _in_order(named: Sequence[tuple[str, Census]], clock: Clock) -> list[Census]:
@@ -181,7 +208,8 @@ def _in_order(named: Sequence[tuple[str, Census]], clock: Clock) -> list[Census]
             raise InputError(
                 f"{f'{one} is not sorted by time' if one == two else fault}: time "
                 f"{clock.show(after.first)} follows {clock.show(before.last)}. Sort the events, "
-                "and name the files in order of time."
+                "and name the files in order of time. If folders hold the dates, give those in "
+                "time too."
             )
     return [census for _, census in named]
 

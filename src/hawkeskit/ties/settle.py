@@ -10,7 +10,7 @@ from hawkeskit.data.labels import Labels
 from hawkeskit.engines.stream import gap_statistics, stream_of
 from hawkeskit.errors import InputError
 from hawkeskit.ties.redraw import redraw
-from hawkeskit.ties.spreading import in_time_order, merge, repeated, spread
+from hawkeskit.ties.spreading import as_stamped, in_time_order, merge, repeated, spread
 from hawkeskit.ties.ticks import find_tick, on_ticks
 
 TieRule = Literal["auto", "keep", "spread", "merge"]
@@ -36,10 +36,10 @@ class Ties(NamedTuple):
     def applied(self, events: Events, seed: int, first: float | None = None) -> Events:
         """Other events, treated as these were, but not redrawn. `first` is as for `spread`."""
         if self.action == "merge":
-            return merge(events)
+            return merge(as_stamped(events))
         if self.action == "keep" or self.tick is None:
             return events
-        return in_time_order(spread(events, self.tick, seed, self.unmoved, first)[0])
+        return in_time_order(spread(as_stamped(events), self.tick, seed, self.unmoved, first)[0])
 
 
 def settle_ties(events: Events, rule: TieRule, tick: Any, seed: int) -> tuple[Events, Ties]:
@@ -47,8 +47,14 @@ def settle_ties(events: Events, rule: TieRule, tick: Any, seed: int) -> tuple[Ev
     if rule not in ("auto", "keep", "spread", "merge"):
         raise InputError(f"ties is {rule!r}. Use 'auto', 'keep', 'spread' or 'merge'.")
     tick = None if tick is None else positive("tick", events.clock.span("tick", tick))
+    periods = None if rule == "keep" else events.periods
+    if periods is not None:
+        events, tick = as_stamped(events), tick or periods[1]
     tied, least_gap = gap_statistics(stream_of(events))
     share = tied / max(events.times.size, 1)
+    if rule == "auto" and periods is not None:
+        every = np.ones(events.n_types, bool)
+        return _spread(events, Ties("spread", share, tick), every, every, seed)
     if rule == "auto":
         return _decided(events, tick, seed, tied)
     if rule == "spread" and (tick := tick or find_tick(events) or least_gap) == np.inf:
@@ -107,10 +113,16 @@ def _decided(events: Events, tick: float | None, seed: int, tied: int) -> tuple[
     batched, blurred = judge(events if moves.all() else events.only(moves[events.types]), tick)
     if batched.any() and not (blurred & (shares >= NEGLIGIBLE_SHARE)).any():
         return events, Ties("keep", share, tick, _BATCHES)
-    moves &= ~batched
+    return _spread(events, Ties("spread", share, tick), moves & ~batched, blurred, seed)
+
+
+def _spread(
+    events: Events, ties: Ties, moves: Array, blurred: Array, seed: int
+) -> tuple[Events, Ties]:
+    """Of the types that it `moves`, those whose links are `blurred` are then redrawn."""
     unmoved = tuple(label for label, own in zip(events.labels, moves, strict=True) if not own)
-    moved, room = spread(events, tick, seed, unmoved)
+    moved, room = spread(events, ties.tick or 0.0, seed, unmoved)
     redrawn = redraw(moved, events.times, room, blurred & moves, seed)
     if redrawn is None:
-        return in_time_order(moved), Ties("spread", share, tick, "", unmoved)
-    return in_time_order(redrawn), Ties("spread", share, tick, REDRAWN, unmoved)
+        return in_time_order(moved), ties._replace(unmoved=unmoved)
+    return in_time_order(redrawn), ties._replace(reason=REDRAWN, unmoved=unmoved)

@@ -17,6 +17,15 @@ def in_time_order(events: Events) -> Events:
     return events if order is None else events.replaced(order)
 
 
+def as_stamped(events: Events) -> Events:
+    """Events that were only counted, each at the start of its period."""
+    if events.periods is None:
+        return events
+    first, length = events.periods
+    times = first + np.floor((events.times - first) / length) * length
+    return in_time_order(events.replaced(times=times, periods=None))
+
+
 def repeated(events: Events) -> Array:
     """Whether each event has the time, type and sequence of the one before."""
     same = (events.times[1:] == events.times[:-1]) & (events.types[1:] == events.types[:-1])

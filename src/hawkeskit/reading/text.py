@@ -1,0 +1,171 @@
+"""Delimited text as a table."""
+
+import codecs
+import csv
+import io
+import re
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from hawkeskit.errors import InputError
+from hawkeskit.reading.content import require_short_lines
+from hawkeskit.reading.layout import (
+    BLANKS,
+    SAMPLE_LINES,
+    Format,
+    Layout,
+    find_layout,
+    find_separator,
+    split_line,
+)
+from hawkeskit.reading.table import Column, Source
+
+_SAMPLE_BYTES = 1 << 20
+_UNPAIRED = "The quotation marks do not pair up. Put a field that has one in quotes, and double it."
+
+
+def as_utf8(data: bytes, encoding: str) -> bytes:
+    """UTF-8 goes as it is, for Polars to check."""
+    if encoding.startswith("utf-8"):
+        return data.removeprefix(codecs.BOM_UTF8)
+    return data.decode(encoding).removeprefix("\ufeff").encode()
+
+
+def _without_footer(data: bytes, lines: int) -> bytes:
+    end = len(data)
+    while lines and end:
+        start = data.rfind(b"\n", 0, end - 1) + 1
+        lines, end = lines - bool(data[start:end].strip(b" \t\r\n,;")), start
+    return data[:end]
+
+
+def _unescaped(body: bytes, separator: str) -> bytes:
+    """Quotes behind a backslash, doubled as CSV has them. One that ends its field may follow a
+    backslash that ends a path, so it takes one inside a field to show the style."""
+    inner = rb'(?<!\\)(?:\\\\)*\\"(?![\r\n]|$|' + re.escape(separator.encode()) + b")"
+    if b"\\" not in body or not re.search(inner, body):
+        return body
+    return re.sub(rb'\\([\\"])', lambda found: found[1] * (1 + (found[1] == b'"')), body)
+
+
+def _cells(body: bytes, separator: str, layout: Layout) -> pl.DataFrame:
+    # A header of our own fixes the width, with a spare column that shows up overlong rows.
+    header = separator.join(str(c) for c in range(layout.width + 1)).encode()
+    try:
+        cells = pl.read_csv(header + b"\n" + body, separator=separator, infer_schema=False)
+    except pl.exceptions.PolarsError:
+        _count_rows(body, separator, layout)
+        raise InputError(_UNPAIRED) from None
+    # Polars lets a stray quote join lines, so a field of several lines gets a second opinion.
+    joined = b'"' in body and cells.height < body.count(b"\n") + (not body.endswith(b"\n"))
+    if joined and _count_rows(body, separator, layout) != cells.height:
+        raise InputError(_UNPAIRED)
+    return cells
+
+
+def _count_rows(body: bytes, separator: str, layout: Layout) -> int:
+    """By a strict reader, which names the row that is at fault."""
+    reader = csv.reader(io.StringIO(body.decode()), delimiter=separator, strict=True)
+    line, count, limit = layout.first + 1, 0, csv.field_size_limit(1 << 30)
+    try:
+        for row in reader:
+            if any(field.strip() for field in row[layout.width :]):
+                raise _overlong(f"Row {line}", layout.width)
+            line, count = layout.first + reader.line_num + 1, count + 1
+    except csv.Error:
+        raise InputError(
+            f'Row {line}: a quotation mark is not closed properly. Inside quotes, write one as "".'
+        ) from None
+    finally:
+        csv.field_size_limit(limit)
+    return count
+
+
+def from_text(data: bytes, form: Format) -> Source:
+    """`data` is in UTF-8."""
+    if b"\0" in data[:4096]:
+        raise UnicodeError
+    require_short_lines(data)
+    if b"\n" not in data:
+        data = data.replace(b"\r", b"\n")
+    data = _without_footer(data, form.footer)
+    top = data[:_SAMPLE_BYTES].split(b"\n", SAMPLE_LINES)
+    top = top[:-1] if len(top) > SAMPLE_LINES or len(data) > _SAMPLE_BYTES else top
+    lines = [line.decode().rstrip("\r") for line in top]
+    separator = form.separator or find_separator(lines, form.wanted, form.decimal)
+    separator = {"\\t": "\t", "tab": "\t"}.get(separator, separator)
+    if len(separator.encode()) != 1:
+        raise InputError(f"separator is {separator!r}. Give one character.")
+    layout = find_layout([split_line(line, separator) for line in lines], form.wanted)
+    body = data[sum(len(line) + 1 for line in top[: layout.first]) :]
+    if separator == BLANKS:
+        body = _single_blanks(body)
+    elif f'{separator} "'.encode() in body[:_SAMPLE_BYTES]:
+        body = re.sub(f'(?<={re.escape(separator)}) +(?=")'.encode(), b"", body)
+    decimal = form.decimal or ("," if separator == ";" and _has_decimal_commas(lines) else None)
+    table = from_cells(_cells(_unescaped(body, separator), separator, layout), layout)
+    table.decimal, table.lines = decimal, True
+    return table
+
+
+def _single_blanks(body: bytes) -> bytes:
+    runs = (b"  ", b"\t", b"\n ", b" \n", b" \r")
+    if body.isascii() and body[:1] != b" " and not any(run in body for run in runs):
+        return body
+    lines = pl.Series([body.decode()]).str.replace_all(r"[^\S\n]+", " ")
+    return lines.str.replace_all(r"(?m)^ | $", "").item().encode()
+
+
+def _has_decimal_commas(lines: list[str]) -> bool:
+    body = ";".join(lines[len(lines) // 2 :]) + ";"
+    return bool(re.search(r"\d,\d+\"?;", body)) and not re.search(r"\d\.(?!\d{3}\D)\d+\"?;", body)
+
+
+def _overlong(place: str, width: int) -> InputError:
+    return InputError(
+        f"{place}: there are more than the {width} fields of the other rows. Put quotes around "
+        "values that hold the separator, or give separator (--separator) or footer (--footer)."
+    )
+
+
+def _blank(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.String or column.null_count() == len(column):
+        return column.is_null()
+    return (column.str.strip_chars() == "").fill_null(True)
+
+
+def _empty_rows(cells: pl.DataFrame) -> pl.Series:
+    first = pl.nth(0)
+    # Blanks sort before all that is printed.
+    suspect = first.is_null() | (first < "!") if cells.dtypes[0] == pl.String else first.is_null()
+    rows = cells.select(suspect.arg_true()).to_series()
+    for column in cells:
+        rows = rows.filter(_blank(column[rows]))
+    return rows
+
+
+def from_cells(cells: pl.DataFrame, layout: Layout) -> Source:
+    """Drop empty rows, refuse overlong ones, and name the columns."""
+    empty = _empty_rows(cells).to_numpy().astype(np.int64) if cells.width else np.empty(0, np.int64)
+    if empty.size:
+        cells = cells.filter(pl.repeat(True, cells.height, eager=True).scatter(empty, False))
+
+    def place(index: int) -> str:
+        skipped = np.searchsorted(empty - np.arange(empty.size), index, "right")
+        return f"Row {layout.first + index + skipped + 1}"
+
+    names = layout.names or [""] * layout.width
+    for spare in cells[:, len(names) :]:
+        if not (blank := _blank(spare)).all():
+            raise _overlong(place((~blank).arg_true()[0]), len(names))
+    columns = cells.get_columns()
+    columns += [pl.Series(dtype=pl.String).clear(cells.height)] * (len(names) - cells.width)
+    # A separator at the end of each line makes no column.
+    while len(names) > 1 and not names[-1] and _blank(columns[len(names) - 1]).all():
+        names = names[:-1]
+    names = [name or str(c + 1) for c, name in enumerate(names)]
+    notes = (f"Skipped {layout.titles} title row(s) above the table.",) if layout.titles else ()
+    fetch = [partial(Column, column) for column in columns[: len(names)]]
+    return Source(names, list(fetch), cells.height, place, notes=notes)
