@@ -4,10 +4,13 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
+from pyarrow import feather
 
 import hawkeskit as hk
 from benchmarks.measure import header, row, seconds, timed
@@ -35,22 +38,23 @@ def start_up(folder):
 
 
 def files(folder):
-    header("1e6 events", "Write", "Read", "Polars alone, reading")
-    plain = draw(dense_model(10), 1e6)
-    names = np.array(list("abcdefghij"))[plain.types]
+    header("1e7 events", "Write", "Read", "Its library alone, reading")
+    plain = draw(dense_model(10), 1e7)
+    names = pl.Series(list("abcdefghij"))[plain.types]
     dates = np.datetime64("2024-01-01", "us") + (plain.times * 1e6).astype("timedelta64[us]")
-    readers = {".csv": lambda path: pl.read_csv(path, try_parse_dates=True)}
-    readers |= {".parquet": pl.read_parquet, ".jsonl": pl.read_ndjson}
+    readers = {".csv": partial(pl.read_csv, try_parse_dates=True), ".jsonl": pl.read_ndjson}
+    readers |= {".parquet": pq.read_table, ".arrow": feather.read_table}
     for kind, times in (("numbers", plain.times), ("dates", dates)):
         events = hk.Events(times, names)
         for suffix, alone in readers.items():
-            path = folder / f"events{suffix}"
-            works = [
-                lambda: hk.write_events(events, path),  # noqa: B023
-                lambda: hk.read_events(path, "time", "type"),  # noqa: B023
-                lambda: alone(path),  # noqa: B023
-            ]
-            row(f"{kind}, {suffix}", *(seconds(timed(work, 1)[0]) for work in works))
+            path, writing = folder / f"events{suffix}", ""
+            if suffix == ".arrow":
+                pl.DataFrame({"time": times, "type": names}).write_ipc(path)
+            else:
+                writing = seconds(timed(partial(hk.write_events, events, path), 1)[0])
+            works = partial(hk.read_events, path, "time", "type"), partial(alone, path)
+            row(f"{kind}, {suffix}", writing, *(seconds(timed(work, 4)[0]) for work in works))
+            path.unlink()
 
 
 def commands(folder):

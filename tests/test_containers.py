@@ -87,13 +87,14 @@ def test_arrow_with_string_views(tmp_path, writer):
     assert rows(hk.Events(table["time"], table["type"])) == TABLE
 
 
-def test_files_of_mixed_formats_are_named_by_their_file(tmp_path):
+def test_rows_are_named_by_their_file(tmp_path):
     (tmp_path / "cell2.txt").write_text("1\n3.5\n")
     (tmp_path / "cell3.txt").write_text("")
-    np.save(tmp_path / "cell10.npy", np.array([[2.0]]))
+    np.save(tmp_path / "cell2.npy", np.array([1, 3.5]))
+    np.save(tmp_path / "cell10.npy", np.array([[2]]))
     events = hk.read_events(tmp_path / "cell*.txt", type="file")
     assert (events.labels, events.counts.tolist()) == (("cell2", "cell3"), [2, 0])
-    events = hk.read_events([tmp_path / "cell2.txt", tmp_path / "cell10.npy"], sequence="file")
+    events = hk.read_events([tmp_path / "cell2.npy", tmp_path / "cell10.npy"], sequence="file")
     assert (events.sequence_labels, events.times.tolist()) == (("cell2", "cell10"), [1, 3.5, 2])
     (tmp_path / "cell3.txt").write_text("1\n2\nx\n4\n")
     with pytest.raises(hk.InputError, match=r"Row 3 of .*cell3\.txt"):
@@ -268,3 +269,11 @@ def test_workbooks(tmp_path):
     with pytest.raises(hk.InputError, match="several dates"):
         hk.read_events(path, "time")
     assert hk.read_events(path, sheet="mixed").times.tolist() == [1.23456789012345e-7, 2.5, 3]
+
+
+@pytest.mark.parametrize("change", [bytes, lambda text: text.replace(b",", b" ")])
+def test_a_large_file_reads_as_a_small_one(tmp_path, monkeypatch, change):
+    monkeypatch.setattr("hawkeskit.reading.content._CHUNK", 20)
+    path = tmp_path / "events [1].csv"
+    path.write_bytes(change(b"Orders\n\n" + CLEAN.replace(b"b", b'"b"')))
+    assert rows(hk.read_events(path, type="type")) == TABLE

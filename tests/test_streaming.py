@@ -212,6 +212,16 @@ def test_partitions_give_the_same_answers(name, client):
     )
 
 
+def test_dask_frames_with_a_time_index_or_numbered_columns(client):
+    frame = about(2000, random_model(2)).to_frame()
+    expected = hk.fit(hk.read_events(frame, type="type")).log_likelihood
+    dated = frame[["type"]].set_index(pd.to_datetime(frame["time"].to_numpy(), unit="s"))
+    numbered = frame.set_axis([0, 1], axis=1)
+    for table, columns in ((dated, (None, "type")), (numbered, (0, 1))):
+        stored = hk.scan_events(dd.from_pandas(table, npartitions=3), *columns)
+        assert hk.fit(stored).log_likelihood == approx(expected, abs=0.01)
+
+
 def test_the_command_line_streams_and_uses_a_cluster(client, tmp_path, capsys):
     write_parts(about(20_000, random_model(2)).to_frame(), tmp_path, [3000, 9000])
     values = []

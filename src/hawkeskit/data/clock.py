@@ -173,6 +173,14 @@ class Clock:
     def _since_origin(self, dates: Array) -> Floats:
         if not isinstance(self.origin, np.datetime64):
             raise InputError("A date was given, but these times are plain numbers. Give a number.")
+        if dates.dtype == self.origin.dtype and dates.size:
+            ticks, origin = dates.view(np.int64), int(self.origin.astype(np.int64))
+            if max(int(ticks.max()) - origin, origin - int(ticks.min())) < 2**63:
+                tick = np.diff(np.arange(2).view(dates.dtype))[0] / np.timedelta64(1, "ns")
+                since = np.subtract(ticks, origin, out=np.empty(dates.shape))
+                since *= tick
+                since /= self._nanoseconds
+                return since
         # Seconds and their fractions apart: centuries of nanoseconds overflow int64.
         seconds, first = dates.astype("datetime64[s]"), self.origin.astype("datetime64[s]")
         one = np.timedelta64(1, "ns")

@@ -45,10 +45,23 @@ def refuse_first(bad: pl.Series, text: pl.Series, problem: str) -> None:
         raise RowError(index, problem.replace("{}", repr(text[index])[:80]))
 
 
-def _cast(text: pl.Series) -> pl.Series:
+def to_array(column: pl.Series) -> Array:
+    """NumPy joins the chunks several times quicker, as it asks the system for large pages."""
+    chunks = [chunk.to_numpy() for chunk in column.get_chunks()]
+    return np.concatenate(chunks) if len(chunks) > 1 else column.to_numpy()
+
+
+def _cast(text: pl.Series, decimal: str | None = None) -> pl.Series:
+    """Of numbers with no marks between their thousands."""
+    plain = pl.first()
+    if decimal == ",":
+        plain = pl.when(~plain.str.contains(".", literal=True)).then(plain)
+        plain = plain.str.replace(",", ".", literal=True)
+
     def cast(values: pl.Series, dtype: type[pl.DataType]) -> pl.Series:
         # A lazy frame shares the work among threads.
-        return values.to_frame().lazy().cast(dtype, strict=False).collect().to_series()
+        numbers = plain.cast(dtype, strict=False)
+        return values.to_frame().lazy().select(numbers).collect().to_series()
 
     for trial in (text.head(100), text):
         integers = cast(trial, pl.Int64)
@@ -59,8 +72,8 @@ def _cast(text: pl.Series) -> pl.Series:
 
 def parse_numbers(text: pl.Series, decimal: str | None = None) -> pl.Series:
     """Integers if all are, else floats; null where a value is no number."""
-    numbers = _cast(text)
-    if numbers.null_count() == text.null_count() and decimal != ",":
+    numbers = _cast(text, decimal)
+    if numbers.null_count() == text.null_count():
         return numbers
     text = text.str.strip_chars().str.replace_all("\u2212", "-", literal=True)
     spaced = text.str.contains(_GROUPED.format(r"[\s'\u2019]", "[.,]"))
@@ -86,9 +99,9 @@ def _plain_times(text: pl.Series, decimal: str | None) -> tuple[Array, str | Non
     """Where all are numbers or ISO dates as programs write them, which takes one step."""
     if text.is_empty() or text.null_count():
         return None
-    if decimal != "," and not _cast(text.head(1)).null_count():
-        numbers = _cast(text)
-        return None if numbers.null_count() else (numbers.to_numpy(), None)
+    if not _cast(text.head(1), decimal).null_count():
+        numbers = _cast(text, decimal)
+        return None if numbers.null_count() else (to_array(numbers), None)
     for layout, zone in _ISO_FORMATS.items():
         if re.match(r"\d{4}-", text[0]) and not to_dates(text.head(1), layout, "ns").null_count():
             # Nanoseconds reach only from 1678 to 2262, and past that Polars wraps round.
@@ -96,7 +109,7 @@ def _plain_times(text: pl.Series, decimal: str | None) -> tuple[Array, str | Non
                 text.to_frame().select(pl.first().min().alias("a"), pl.first().max()).row(0)
             )
             dates = to_dates(text, layout, "ns") if first >= "17" and last < "22" else None
-            return None if dates is None or dates.null_count() else (dates.to_numpy(), zone)
+            return None if dates is None or dates.null_count() else (to_array(dates), zone)
     return None
 
 

@@ -1,6 +1,7 @@
 """Parquet and Arrow. PyArrow reads them, since Polars can abort on a file that is damaged."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -16,11 +17,11 @@ from hawkeskit.reading.table import Column, Source
 
 
 def from_arrow(array: Any) -> Column:
-    zone = getattr(array.type, "tz", None) or ""
-    if zone[:1] not in ("+", "-"):
-        return Column(pl.Series(array))
-    offset = f"{zone[:3]}:{zone[3:].lstrip(':') or '00'}"
-    return Column(pl.Series(array.cast(pa.timestamp(array.type.unit, "UTC"))), offset)
+    zone, offset = getattr(array.type, "tz", None) or "", None
+    if zone[:1] in ("+", "-"):
+        offset = f"{zone[:3]}:{zone[3:].lstrip(':') or '00'}"
+        array = array.cast(pa.timestamp(array.type.unit, "UTC"))
+    return Column(pl.DataFrame(pl.from_arrow(pa.table({"": array}), rechunk=False))[:, 0], offset)
 
 
 def from_table(table: Any) -> Source:
@@ -130,11 +131,19 @@ def parquet_rows(paths: Sequence[Path]) -> int:
     return sum(ParquetReader(path).metadata.num_rows for path in paths)
 
 
-def from_ipc(path: Path, data: bytes) -> Source:
+def from_ipc(path: Path, data: bytes | None = None) -> Source:
     """An Arrow file or stream."""
-    with _reading(path, data, "Arrow", b"ARROW1"):
-        table = (pa.ipc.open_file if data.startswith(b"ARROW1") else pa.ipc.open_stream)(
-            data
-        ).read_all()
-        table.validate(full=True)
-        return from_table(table)
+    reading = partial(_reading, path, data, "Arrow", b"ARROW1")
+    with reading(), pa.OSFile(str(path)) if data is None else pa.BufferReader(data) as file:
+        opener = pa.ipc.open_file if file.read(6) == b"ARROW1" else pa.ipc.open_stream
+        file.seek(0)
+        table = opener(file).read_all()
+
+    def fetch(column: Any) -> Column:
+        with reading(), ThreadPoolExecutor() as threads:
+            list(threads.map(lambda chunk: chunk.validate(full=True), column.chunks))
+            return from_arrow(column)
+
+    with reading():
+        table.validate()
+        return Source(table.column_names, [partial(fetch, c) for c in table.columns], len(table))

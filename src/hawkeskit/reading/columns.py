@@ -9,7 +9,7 @@ import polars as pl
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.data.assembly import Coded
 from hawkeskit.data.labels import Label, as_label, encode, sort_codes
-from hawkeskit.data.spelling import parse_numbers, refuse_first
+from hawkeskit.data.spelling import parse_numbers, refuse_first, to_array
 from hawkeskit.errors import InputError, listing
 from hawkeskit.reading.layout import simplified
 from hawkeskit.reading.table import Column, Source
@@ -108,36 +108,35 @@ def _column_codes(column: pl.Series, role: str, letter_case: str | None) -> Code
         return encode(role, column.to_numpy())
     if column.dtype.is_float():
         values, codes = np.unique(column.to_numpy(), return_inverse=True)
-        distinct = pl.Series(values)
-    else:
-        # Each distinct text is tidied once.
-        places, raw = _distinct_texts(column)
-        tidy = raw.str.strip_chars().str.normalize("NFC")
-        if "" in tidy:
-            refuse_first(column.cast(pl.String).str.strip_chars() == "", column, empty)
-        distinct = tidy.unique().sort()
-        codes = distinct.search_sorted(tidy).to_numpy()
-    labels = [as_label(value) for value in distinct]
-    if column.dtype.is_float():
-        return sort_codes(codes.astype(np.int32), labels)
+        return sort_codes(codes.astype(np.int32), [as_label(value) for value in values])
+    # Each distinct text is tidied once.
+    keys, known, raw = _distinct_texts(column)
+    tidy = raw.str.strip_chars().str.normalize("NFC")
+    if "" in tidy:
+        refuse_first(column.cast(pl.String).str.strip_chars() == "", column, empty)
+    distinct = tidy.unique().sort()
+    places = distinct.search_sorted(tidy).to_numpy().astype(np.int32)
     # An apostrophe is how a spreadsheet, and `write_events`, keep a formula as text.
     words = one_case([re.sub(r"^'(?='*[=+@-])", "", word) for word in distinct], letter_case)
     whole = all(_INTEGER.fullmatch(word) for word in words)
-    codes, ordered = sort_codes(codes.astype(np.int32), [int(w) if whole else w for w in words])
-    return codes.take(places), ordered
+    by_key = np.zeros(int(known.max(initial=0)) + 1, np.int32)
+    by_key[known], ordered = sort_codes(places, [int(w) if whole else w for w in words])
+    return by_key[keys], ordered
 
 
-def _distinct_texts(column: pl.Series) -> tuple[Ints, pl.Series]:
-    """Each row's place among the distinct texts, and those."""
-    if column.dtype not in (pl.Categorical, pl.Enum):
+def _distinct_texts(column: pl.Series) -> tuple[Ints, Ints, pl.Series]:
+    """A key for each row; the keys that occur; and their texts."""
+    if column.dtype in (pl.Categorical, pl.Enum):
+        distinct = column.to_frame().lazy().unique().collect().to_series()
+        known, texts = distinct.to_physical().to_numpy(), distinct.cast(pl.String)
+    else:
         # Categories of its own, which no other column has added to.
-        coded = pl.first().cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
+        categories = pl.Categories.random()
+        coded = pl.first().cast(pl.String).cast(pl.Categorical(categories))
         column = column.to_frame().lazy().select(coded).collect().to_series()
-    codes, distinct = column.to_physical().to_numpy(), column.unique()
-    known = distinct.to_physical().to_numpy()
-    places = np.zeros(int(known.max(initial=0)) + 1, np.int32)
-    places[known] = np.arange(known.size)
-    return places.take(codes), distinct.cast(pl.String)
+        texts = categories.to_series()
+        known = texts.is_not_null().arg_true().to_numpy()
+    return to_array(column.to_physical()), known, texts.drop_nulls()
 
 
 def one_case(words: list[str], letter_case: str | None) -> list[str]:

@@ -1,13 +1,16 @@
 """A file's bytes, unpacked, and within what memory can hold."""
 
 import bz2
-import gzip
+import io
 import lzma
+import mmap
 import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from zlib_ng import gzip_ng, zlib_ng
 
 from hawkeskit.errors import InputError, unreadable
 from hawkeskit.memory import memory_bytes
@@ -18,6 +21,18 @@ _CHUNK = 1 << 24
 _COPIES = 6
 
 
+class Mapped(mmap.mmap):
+    """A large file's bytes, left in the system's cache: a copy takes as long as parsing them."""
+
+    path: Path
+
+    def __contains__(self, part: Any) -> bool:
+        return self.find(part) >= 0
+
+
+Content = bytes | Mapped
+
+
 def _zstd(file: Any) -> Any:
     import pyarrow as pa
 
@@ -25,7 +40,7 @@ def _zstd(file: Any) -> Any:
 
 
 _CODECS: dict[str, Any] = {
-    ".gz": gzip.open,
+    ".gz": gzip_ng.open,  # twice as quick as Python's own
     ".bz2": bz2.open,
     ".xz": lzma.open,
     ".zst": _zstd,
@@ -43,17 +58,15 @@ def _require_room(name: object, size: float) -> None:
 
 def read_stream(stream: Any, name: object, packed: Any = None, packed_size: int = 0) -> Any:
     """All of it. How far it has got in a `packed` file shows early how large the whole will be."""
-    chunks = [stream.read(_CHUNK)]
-    while chunks[-1]:
-        if (size := len(chunks) * _CHUNK) > 4 * _CHUNK:
-            _require_room(
-                name, max(size, size * packed_size / packed.tell() / 2 if packed_size else 0)
-            )
-        chunks.append(stream.read(_CHUNK))
-    return chunks[0][:0].join(chunks)
+    whole: Any = io.StringIO(newline="") if isinstance(stream.read(0), str) else io.BytesIO()
+    while whole.write(stream.read(_CHUNK >> 4)):
+        if (size := whole.tell()) > 4 * _CHUNK and size % _CHUNK < _CHUNK >> 4:
+            foreseen = size * packed_size / packed.tell() / 2 if packed_size else 0
+            _require_room(name, max(size, foreseen))
+    return whole.getvalue()
 
 
-def require_short_lines(data: bytes) -> None:
+def require_short_lines(data: Content) -> None:
     for low in range(0, len(data) - _CHUNK, _CHUNK):
         if all(data.find(mark, low, low + _CHUNK) < 0 for mark in (b"\n", b"\r")):
             raise InputError(f"A line is over {_CHUNK >> 20} MB long. Give a row for each event.")
@@ -71,13 +84,17 @@ def _members(path: Path) -> Iterator[tuple[Path, bytes]]:
             yield path / member.filename, archive.read(member)
 
 
-def contents(path: Path) -> list[tuple[Path, bytes]]:
+def contents(path: Path) -> list[tuple[Path, Content]]:
     """Each file that it holds, with the name that it has once unpacked."""
     suffix, size = path.suffix.lower(), path.stat().st_size
     with path.open("rb") as file:
         if suffix not in PACKINGS:
             _require_room(path, size)
-            return [(path, file.read() if size else read_stream(file, path))]
+            if size < _CHUNK:  # as a pipe's is, however much it holds
+                return [(path, read_stream(file, path))]
+            mapped = Mapped(file.fileno(), 0, access=mmap.ACCESS_READ)
+            mapped.path = path
+            return [(path, mapped)]
         try:
             if suffix == ".zip":
                 return list(_members(path))
@@ -89,6 +106,7 @@ def contents(path: Path) -> list[tuple[Path, bytes]]:
             lzma.LZMAError,
             zipfile.BadZipFile,
             zlib.error,
+            zlib_ng.error,
         ) as error:
             ended = isinstance(error, EOFError) or "runcated" in str(error)
             if suffix == ".zip":  # whose index is at its end

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import polars as pl
 
 from hawkeskit.arrays import Array
 from hawkeskit.errors import InputError, unreadable
+from hawkeskit.reading.content import Content
 from hawkeskit.reading.layout import Format, simplified
 from hawkeskit.reading.table import Column, Source
 
@@ -94,34 +96,29 @@ def _has(schema: Mapping[str, Any], name: str) -> bool:
     return False
 
 
-def from_json(path: Path, data: bytes, form: Format) -> Source:
+def from_json(path: Path, data: Content, form: Format) -> Source:
     """One document, or a record on each line."""
     first, _, rest = data[: 1 << 20].lstrip().partition(b"\n")
     lines = first[:1] == b"{" and first.rstrip().endswith(b"}") and rest.lstrip()[:1] == b"{"
     lines |= first[:1] != b"[" and path.suffix.lower() in (".jsonl", ".ndjson")
-    read = pl.read_ndjson if lines else pl.read_json
     if not first:
         return Source([], [], 0)
+    # The first records most often show every field and type, and then one pass is enough.
+    if lines and not form.later_fields:
+        with suppress(pl.exceptions.PolarsError):
+            frame = pl.read_ndjson(data[:], infer_schema_length=_SAMPLE_RECORDS)
+            if all(_has(frame.schema, name) for name in form.wanted):
+                return Source.of(frame)
+    read = pl.read_ndjson if lines else pl.read_json
     try:
-        # The first records most often show every field and type, and then one pass is enough.
-        frame = (
-            pl.read_ndjson(data, infer_schema_length=_SAMPLE_RECORDS)
-            if lines and not form.later_fields
-            else None
-        )
-    except pl.exceptions.PolarsError:
-        frame = None
-    try:
-        if frame is None or not all(_has(frame.schema, name) for name in form.wanted):
-            frame = read(data, infer_schema_length=None)
+        return Source.of(read(data[:], infer_schema_length=None))
     except pl.exceptions.PolarsError as error:
-        data.decode()
-        cut_short = first[:1] in b"[{" and data.rstrip()[-1:] not in b"]}"
+        str(data, "utf-8")  # whose own error says if the encoding is at fault
+        cut_short = first[:1] in b"[{" and data[-4096:].rstrip()[-1:] not in b"]}"
         raise unreadable(f"{path} as JSON", error, cut_short) from None
-    return Source.of(frame)
 
 
-def numpy_arrays(path: Path, data: bytes) -> dict[str, Array]:
+def numpy_arrays(path: Path, data: Content) -> dict[str, Array]:
     """By name: an archive's own, or the file's."""
     try:
         loaded = np.load(io.BytesIO(data), allow_pickle=False)

@@ -14,7 +14,7 @@ import polars as pl
 from hawkeskit.errors import InputError, unreadable
 from hawkeskit.reading import frames
 from hawkeskit.reading.columns import matches
-from hawkeskit.reading.content import contents, read_stream
+from hawkeskit.reading.content import Content, contents, read_stream
 from hawkeskit.reading.layout import Format
 from hawkeskit.reading.paths import (
     PACKINGS,
@@ -29,6 +29,7 @@ from hawkeskit.reading.text import as_utf8, from_text
 
 # The column that holds the name of each row's file.
 FILE = "file"
+_BY_PYARROW = ("Parquet", "Arrow")
 
 
 @contextmanager
@@ -102,10 +103,8 @@ def _from_files(paths: list[Path], form: Format) -> Source:
 
 
 def _tables_in(path: Path, form: Format, several: bool) -> Iterator[tuple[Path, Source]]:
-    if format_of(path) == "Parquet" and path.suffix.lower() not in PACKINGS:
-        from hawkeskit.reading.arrow import ParquetReader
-
-        yield path, ParquetReader(path).source()
+    if format_of(path) in _BY_PYARROW and path.suffix.lower() not in PACKINGS:
+        yield path, _by_pyarrow(path, None)
         return
     found = contents(path)
     for name, data in found:
@@ -117,16 +116,23 @@ def _tables_in(path: Path, form: Format, several: bool) -> Iterator[tuple[Path, 
             raise InputError(f"In {name}: {error}") from None
 
 
-def _from_content(path: Path, data: bytes, form: Format) -> Source:
-    kind = format_of(path)
-    if kind in ("Parquet", "Arrow"):
-        from hawkeskit.reading.arrow import ParquetReader, from_ipc
+def _by_pyarrow(path: Path, data: bytes | None) -> Source:
+    """With no `data`, it reads the file itself."""
+    from hawkeskit.reading.arrow import ParquetReader, from_ipc
 
-        return ParquetReader(path, data).source() if kind == "Parquet" else from_ipc(path, data)
+    return (
+        from_ipc(path, data) if format_of(path) == "Arrow" else ParquetReader(path, data).source()
+    )
+
+
+def _from_content(path: Path, data: Content, form: Format) -> Source:
+    kind = format_of(path)
+    if kind in _BY_PYARROW:
+        return _by_pyarrow(path, data[:])
     if kind == "Excel":
         from hawkeskit.reading.sheets import from_sheet
 
-        return from_sheet(data, form)
+        return from_sheet(data[:], form)
     if kind == "NumPy":
         arrays = frames.numpy_arrays(path, data)
         if path.suffix.lower() == ".npy":
@@ -139,7 +145,7 @@ def _from_content(path: Path, data: bytes, form: Format) -> Source:
         raise _not_text(path, data, form.encoding.removesuffix("-sig")) from None
 
 
-def _not_text(path: Path, data: bytes, encoding: str) -> InputError:
+def _not_text(path: Path, data: Content, encoding: str) -> InputError:
     top = data[:4096]
     wide = top.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or top.count(0) > len(top) / 3
     if 0 in top and not (wide and top.strip(b"\0")):

@@ -5,12 +5,14 @@ import csv
 import io
 import re
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import polars as pl
 
+from hawkeskit.arrays import Array
 from hawkeskit.errors import InputError
-from hawkeskit.reading.content import require_short_lines
+from hawkeskit.reading.content import Content, Mapped, require_short_lines
 from hawkeskit.reading.layout import (
     BLANKS,
     SAMPLE_LINES,
@@ -26,14 +28,14 @@ _SAMPLE_BYTES = 1 << 20
 _UNPAIRED = "The quotation marks do not pair up. Put a field that has one in quotes, and double it."
 
 
-def as_utf8(data: bytes, encoding: str) -> bytes:
+def as_utf8(data: Content, encoding: str) -> Content:
     """UTF-8 goes as it is, for Polars to check."""
     if encoding.startswith("utf-8"):
-        return data.removeprefix(codecs.BOM_UTF8)
-    return data.decode(encoding).removeprefix("\ufeff").encode()
+        return data[3:] if data[:3] == codecs.BOM_UTF8 else data
+    return str(data, encoding).removeprefix("\ufeff").encode()
 
 
-def _without_footer(data: bytes, lines: int) -> bytes:
+def _without_footer(data: Content, lines: int) -> bytes:
     end = len(data)
     while lines and end:
         start = data.rfind(b"\n", 0, end - 1) + 1
@@ -41,33 +43,45 @@ def _without_footer(data: bytes, lines: int) -> bytes:
     return data[:end]
 
 
-def _unescaped(body: bytes, separator: str) -> bytes:
+def _unescaped(data: Content, separator: str) -> Content:
     """Quotes behind a backslash, doubled as CSV has them. One that ends its field may follow a
     backslash that ends a path, so it takes one inside a field to show the style."""
     inner = rb'(?<!\\)(?:\\\\)*\\"(?![\r\n]|$|' + re.escape(separator.encode()) + b")"
-    if b"\\" not in body or not re.search(inner, body):
-        return body
-    return re.sub(rb'\\([\\"])', lambda found: found[1] * (1 + (found[1] == b'"')), body)
+    if b"\\" not in data or not re.search(inner, data):
+        return data
+    return re.sub(rb'\\([\\"])', lambda found: found[1] * (1 + (found[1] == b'"')), data)
 
 
-def _cells(body: bytes, separator: str, layout: Layout) -> pl.DataFrame:
-    # A header of our own fixes the width, with a spare column that shows up overlong rows.
-    header = separator.join(str(c) for c in range(layout.width + 1)).encode()
+def _cells(data: Content, separator: str, layout: Layout) -> pl.DataFrame:
+    # A spare column shows up overlong rows.
+    schema = {str(c): pl.String for c in range(layout.width + 1)}
     try:
-        cells = pl.read_csv(header + b"\n" + body, separator=separator, infer_schema=False)
+        cells = pl.read_csv(
+            data.path if isinstance(data, Mapped) else data,
+            glob=False,
+            has_header=False,
+            separator=separator,
+            skip_lines=layout.first,
+            schema=schema,
+            missing_columns="insert",
+            raise_if_empty=False,
+        )
     except pl.exceptions.PolarsError:
-        _count_rows(body, separator, layout)
+        _count_rows(data, separator, layout)
         raise InputError(_UNPAIRED) from None
     # Polars lets a stray quote join lines, so a field of several lines gets a second opinion.
-    joined = b'"' in body and cells.height < body.count(b"\n") + (not body.endswith(b"\n"))
-    if joined and _count_rows(body, separator, layout) != cells.height:
-        raise InputError(_UNPAIRED)
+    if b'"' in data:
+        breaks = np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+        lines = breaks + (data[-1:] != b"\n") - layout.first
+        if cells.height < lines and _count_rows(data, separator, layout) != cells.height:
+            raise InputError(_UNPAIRED)
     return cells
 
 
-def _count_rows(body: bytes, separator: str, layout: Layout) -> int:
+def _count_rows(data: Content, separator: str, layout: Layout) -> int:
     """By a strict reader, which names the row that is at fault."""
-    reader = csv.reader(io.StringIO(body.decode()), delimiter=separator, strict=True)
+    body = islice(io.StringIO(str(data, "utf-8")), layout.first, None)
+    reader = csv.reader(body, delimiter=separator, strict=True)
     line, count, limit = layout.first + 1, 0, csv.field_size_limit(1 << 30)
     try:
         for row in reader:
@@ -83,14 +97,14 @@ def _count_rows(body: bytes, separator: str, layout: Layout) -> int:
     return count
 
 
-def from_text(data: bytes, form: Format) -> Source:
+def from_text(data: Content, form: Format) -> Source:
     """`data` is in UTF-8."""
     if b"\0" in data[:4096]:
         raise UnicodeError
     require_short_lines(data)
     if b"\n" not in data:
-        data = data.replace(b"\r", b"\n")
-    data = _without_footer(data, form.footer)
+        data = data[:].replace(b"\r", b"\n")
+    data = _without_footer(data, form.footer) if form.footer else data
     top = data[:_SAMPLE_BYTES].split(b"\n", SAMPLE_LINES)
     top = top[:-1] if len(top) > SAMPLE_LINES or len(data) > _SAMPLE_BYTES else top
     lines = [line.decode().rstrip("\r") for line in top]
@@ -99,23 +113,29 @@ def from_text(data: bytes, form: Format) -> Source:
     if len(separator.encode()) != 1:
         raise InputError(f"separator is {separator!r}. Give one character.")
     layout = find_layout([split_line(line, separator) for line in lines], form.wanted)
-    body = data[sum(len(line) + 1 for line in top[: layout.first]) :]
     if separator == BLANKS:
-        body = _single_blanks(body)
-    elif f'{separator} "'.encode() in body[:_SAMPLE_BYTES]:
-        body = re.sub(f'(?<={re.escape(separator)}) +(?=")'.encode(), b"", body)
+        data = _single_blanks(data)
+    elif f'{separator} "'.encode() in data[:_SAMPLE_BYTES]:
+        data = re.sub(f'(?<={re.escape(separator)}) +(?=")'.encode(), b"", data)
     decimal = form.decimal or ("," if separator == ";" and _has_decimal_commas(lines) else None)
-    table = from_cells(_cells(_unescaped(body, separator), separator, layout), layout)
+    table = from_cells(_cells(_unescaped(data, separator), separator, layout), layout)
     table.decimal, table.lines = decimal, True
     return table
 
 
-def _single_blanks(body: bytes) -> bytes:
-    runs = (b"  ", b"\t", b"\n ", b" \n", b" \r")
-    if body.isascii() and body[:1] != b" " and not any(run in body for run in runs):
-        return body
-    lines = pl.Series([body.decode()]).str.replace_all(r"[^\S\n]+", " ")
+def _single_blanks(data: Content) -> Content:
+    octets = np.frombuffer(data, np.uint8)
+    blocks = (octets[low : low + _SAMPLE_BYTES + 1] for low in range(0, len(data), _SAMPLE_BYTES))
+    if data[:1] != b" " and all(map(_has_single_blanks, blocks)):
+        return data
+    lines = pl.Series([str(data, "utf-8")]).str.replace_all(r"[^\S\n]+", " ")
     return lines.str.replace_all(r"(?m)^ | $", "").item().encode()
+
+
+def _has_single_blanks(octets: Array) -> bool:
+    blank, unprinted = octets == ord(" "), octets <= ord(" ")
+    runs = (blank[1:] & unprinted[:-1]) | (blank[:-1] & unprinted[1:])
+    return not (runs.any() or octets.max() > 127 or ord("\t") in octets)
 
 
 def _has_decimal_commas(lines: list[str]) -> bool:

@@ -10,7 +10,7 @@ import polars as pl
 
 from hawkeskit.arrays import Array, Floats
 from hawkeskit.data.clock import NANOSECONDS
-from hawkeskit.data.spelling import UNREADABLE, parse_times, refuse_first
+from hawkeskit.data.spelling import UNREADABLE, parse_times, refuse_first, to_array
 from hawkeskit.errors import InputError, RowError
 from hawkeskit.reading import formats
 from hawkeskit.reading.columns import as_numbers, require_flat
@@ -135,7 +135,7 @@ def _as_stored(table: Source, at: int) -> tuple[Array, str | None]:
     refuse_first(column.is_null(), column, "the time is empty. Fill it in or drop the row.")
     if column.dtype == pl.Time:
         return column.to_physical().to_numpy().view("timedelta64[ns]"), None
-    return column.to_numpy(), table.get(at).zone
+    return to_array(column), table.get(at).zone
 
 
 def _to_the_nanosecond(text: pl.Series, times: Array) -> tuple[Array, str] | None:
