@@ -277,3 +277,18 @@ def test_a_large_file_reads_as_a_small_one(tmp_path, monkeypatch, change):
     path = tmp_path / "events [1].csv"
     path.write_bytes(change(b"Orders\n\n" + CLEAN.replace(b"b", b'"b"')))
     assert rows(hk.read_events(path, type="type")) == TABLE
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", b"time\nNaN\n1.5\n", "Row 2: the time is nan"),
+        ("a.csv", b"time\n1\n2\x00\n", "Row 3 .* NUL"),
+        ("a.jsonl", b'{"time": 1}\n{"time": NaN}\n', "line 2: JSON has no NaN"),
+        ("a.json", b'[{"time": 1},\n{"time" 2}]', "line 2: Expecting ':'"),
+    ],
+)
+def test_a_fault_is_named_with_its_line(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(hk.InputError, match=message):
+        hk.read_events(tmp_path / name)

@@ -20,6 +20,7 @@ def test_few_false_links_and_honest_intervals(name):
     links, table = fit.links(), fit.intervals()
     assert false * links["significant"].sum() <= 1
     assert found > 0.7 or not network.model.branching.any()
+    assert hits["spectral_radius"].all() or network.model.branching.any()
     assert (
         hits["no link"].mean() > 0.9
         and np.concatenate([*map(np.ravel, hits.values())]).mean() > 0.9

@@ -36,6 +36,7 @@ from hawkeskit.fitting.recipe import Recipe
 from hawkeskit.fitting.solve import solve
 from hawkeskit.fitting.uncertainty import Spread, Uncertainty, dial_values
 from hawkeskit.model import Hawkes
+from hawkeskit.parts.excitation import radius as radius_of
 from hawkeskit.parts.kernels import Delay
 from hawkeskit.solvers.problem import Problem
 from hawkeskit.solvers.significance import q_values
@@ -242,7 +243,8 @@ class Information:
         (first, _, cost, clear, faint), joined = self._survey, self._lifted
         cuts = np.cumsum([1, len(self._levels) - 1, 1, count, count])
         centre, error = joined.centre, joined.error
-        radius = self._radius(joined, cuts[1], centre[:, cuts[2] : cuts[3]])
+        edges = slice(cuts[2], cuts[3])
+        radius = self._radius(joined, cuts[1], centre[:, edges], error[:, edges])
         pairs = np.zeros(centre.shape, bool)
         # Edges that the step did not lift one by one have the fit's own intervals.
         alone = faint[:, corner:].reshape(count, -1, count).any(axis=1) | (~clear & self._by_pair)
@@ -281,7 +283,7 @@ class Information:
             radius,
         )
 
-    def _radius(self, joined: _Joined, at: int, centres: Floats) -> Spread | None:
+    def _radius(self, joined: _Joined, at: int, centres: Floats, errors: Floats) -> Spread | None:
         """None where it is not smooth in the entries. Its pull is quantity `at` of each target."""
         process, (_, _, variance, response) = self._anchor.model.process, joined.quantities
         _, by_decay, lead = self._anchor.radius_gradient
@@ -295,6 +297,11 @@ class Information:
         if not self._linear:  # the positive part of mere noise is above zero on average
             matrix = np.where(self.p_values < 0.01, process.offspring.matrix, matrix)
         centre = np.linalg.eigvals(matrix).real.max()
+        if not self._linear and process.n_types > 1:
+            # The eigenvalues of mere noise fill a disc, and only one well outside it is smooth.
+            disc = np.sqrt(radius_of(np.minimum(errors * process.finite_weights, 1e100) ** 2))
+            if not centre > 2 * disc:
+                return None
         return Spread(*np.array([[self._model.spectral_radius], [centre], [error]]))
 
 

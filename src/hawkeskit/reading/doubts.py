@@ -152,8 +152,8 @@ def require_one_epoch(times: Array, first: Any) -> None:
     """Epochs that change their unit, as some exchanges' did, jump a thousandfold."""
     if times.dtype.kind not in "iuf" or not times.size or first < 3e8:
         return
-    low, high = min(float(times.min()), first), max(float(times.max()), first)
-    if low < 3e8 or high < 300 * low or ((times > 10 * low) & (times < 100 * low)).any():
+    low, high = float(np.minimum(times.min(), first)), float(np.maximum(times.max(), first))
+    if not 3e8 <= low < high / 300 < np.inf or ((times > 10 * low) & (times < 100 * low)).any():
         return
     row = int(((times > 10 * low) != (first > 10 * low)).argmax())
     raise RowError(

@@ -1,6 +1,7 @@
 """Data frames, JSON and NumPy's files as tables."""
 
 import io
+import json
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -96,6 +97,21 @@ def _has(schema: Mapping[str, Any], name: str) -> bool:
     return False
 
 
+def _fault_in(text: str, lines: bool) -> ValueError | None:
+    """Polars' own message names neither the line nor the cause."""
+
+    def refuse(word: str) -> None:
+        raise ValueError(f"JSON has no {word}, so write null")
+
+    for number, document in enumerate(text.split("\n") if lines else [text], 1):
+        try:
+            json.loads(document.strip() or "0", parse_constant=refuse)
+        except (ValueError, RecursionError) as error:
+            line = number + getattr(error, "lineno", 1) - 1
+            return ValueError(f"line {line}: {getattr(error, 'msg', error)}")
+    return None
+
+
 def from_json(path: Path, data: Content, form: Format) -> Source:
     """One document, or a record on each line."""
     first, _, rest = data[: 1 << 20].lstrip().partition(b"\n")
@@ -113,9 +129,9 @@ def from_json(path: Path, data: Content, form: Format) -> Source:
     try:
         return Source.of(read(data[:], infer_schema_length=None))
     except pl.exceptions.PolarsError as error:
-        str(data, "utf-8")  # whose own error says if the encoding is at fault
         cut_short = first[:1] in b"[{" and data[-4096:].rstrip()[-1:] not in b"]}"
-        raise unreadable(f"{path} as JSON", error, cut_short) from None
+        fault = _fault_in(str(data, "utf-8"), lines) or error
+        raise unreadable(f"{path} as JSON", fault, cut_short) from None
 
 
 def numpy_arrays(path: Path, data: Content) -> dict[str, Array]:

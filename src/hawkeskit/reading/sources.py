@@ -148,6 +148,9 @@ def _from_content(path: Path, data: Content, form: Format) -> Source:
 def _not_text(path: Path, data: Content, encoding: str) -> InputError:
     top = data[:4096]
     wide = top.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or top.count(0) > len(top) / 3
+    if 0 < top.count(0) < top.count(b"\n") and not wide:
+        row = top.count(b"\n", 0, top.find(0)) + 1
+        return InputError(f"Row {row} of {path} holds a NUL byte. Remove it.")
     if 0 in top and not (wide and top.strip(b"\0")):
         return InputError(
             f"{path} is not text. Its suffix must name its format, such as .parquet, .xlsx or .gz."
