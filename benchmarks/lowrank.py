@@ -7,9 +7,9 @@ import hawkeskit as hk
 from benchmarks import plain_scan
 from benchmarks.measure import alone, header, row, seconds, timed
 from benchmarks.workloads import DECAY, dense_model, draw, fit_from_arrays, low_rank_model
-from hawkeskit.engines.passes import Passes
-from hawkeskit.solvers.factors import FactorObjective, Structure
-from hawkeskit.solvers.problem import Problem
+from hawkeskit.families.lowrank.objective import FactorObjective, Structure
+from hawkeskit.optimise.problem import Problem
+from hawkeskit.sources.source import MemorySource
 from hawkeskit.work import job
 
 
@@ -38,7 +38,7 @@ def run(limit):
 
     header("Work", "Time", "In plain scans", "Result")
     report("plain scan, value and gradient: 1,000 types, rank 8, 1e6 events", plain, f"{value:.4f}")
-    objective = FactorObjective(Problem(Passes(events)), Structure(8, False, False))
+    objective = FactorObjective(Problem(MemorySource(events)), Structure(8, False, False))
     theta = model.process.factors().joined()
     with job(progress=False):
         time, slopes = timed(lambda: objective(theta, np.log([DECAY])))

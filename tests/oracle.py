@@ -95,9 +95,9 @@ def under_link(events, model):
             trace = np.exp(-decay * (a - times[times <= a])) * weights[times <= a]
             for i, height in enumerate(model.jump[:, types[times <= a]] @ trace):
                 rest = model.baseline[i]
-                corner = [np.log(-height / rest)] if height * rest < 0 else []
+                n_levels = [np.log(-height / rest)] if height * rest < 0 else []
                 cuts = np.unique(
-                    np.clip([0, *corner, *range(1, 45, 4), np.inf], 0, decay * (b - a))
+                    np.clip([0, *n_levels, *range(1, 45, 4), np.inf], 0, decay * (b - a))
                 )
                 for low, high in pairwise(cuts):
                     part = quad(_rate, low, high, (link, rest, height), epsabs=1e-15, epsrel=1e-11)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import hawkeskit as hk
-from hawkeskit.engines.dense import Columns
+from hawkeskit.loops.linear.dense import Columns
 
 
 def random_model(n_types, seed=0, decay=2.0, radius=0.7, **options):
@@ -184,24 +184,26 @@ def cut_everywhere(patch, events, stride):
     """Make every engine cut these events into chunks of a few instants."""
     instants = np.flatnonzero((np.diff(events.times) != 0) | (np.diff(events.sequences) != 0)) + 1
     edges = np.array([0, *instants[::stride], events.times.size])
-    for engine in ("dense", "gaps", "lowrank"):
-        patch.setattr(f"hawkeskit.engines.{engine}.chunk_edges", lambda *_, **__: edges)
+    for loop in ("linear.dense", "linked.intervals", "linear.lowrank"):
+        patch.setattr(f"hawkeskit.loops.{loop}.chunk_edges", lambda *_, **__: edges)
 
 
-def assert_slopes(objective, theta, dials, value, curved=True, h=1e-4):
+def assert_slopes(objective, theta, shape_params, value, curved=True, h=1e-4):
     """The gradient and curvature along one direction equal differences of `value`."""
     rng, size = np.random.default_rng(0), theta.shape[1]
-    way, turn = rng.uniform(0.2, 1, theta.shape), rng.uniform(0.3, 1, dials.size)
-    columns = Columns.every(len(theta), size - objective.problem.columns)
-    (local,) = objective(theta, dials, columns, np.ones(dials.size, bool))
-    less, here, more = (value(theta + step * way, dials + step * turn) for step in (-h, 0, h))
+    way, turn = rng.uniform(0.2, 1, theta.shape), rng.uniform(0.3, 1, shape_params.size)
+    columns = Columns.every(len(theta), size - objective.problem.layout.n_levels)
+    (local,) = objective(theta, shape_params, columns, np.ones(shape_params.size, bool))
+    less, here, more = (
+        value(theta + step * way, shape_params + step * turn) for step in (-h, 0, h)
+    )
     slope = (local.gradient * way).sum() + (local.slope @ turn).sum()
     assert slope == approx((more - less) / (2 * h), rel=1e-5, abs=1e-5)
     both = np.column_stack([way, np.tile(turn, (len(theta), 1))])
-    upper = np.triu(local.gram[:, : size + dials.size, : size + dials.size])
+    upper = np.triu(local.gram[:, : size + shape_params.size, : size + shape_params.size])
     bend = np.einsum("ia,iab,ib", both, upper + np.triu(upper, 1).swapaxes(1, 2), both)
     bend -= (
-        2 * np.einsum("h,ihf,if", turn, local.cross, way[:, objective.problem.columns :])
+        2 * np.einsum("h,ihf,if", turn, local.cross, way[:, objective.problem.layout.branching])
         + turn @ local.bend.sum(axis=0) @ turn
     )
     assert not curved or -bend == approx((more - 2 * here + less) / h**2, rel=1e-3, abs=1e-3)

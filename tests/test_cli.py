@@ -10,7 +10,7 @@ from samples import about, random_model
 
 import hawkeskit as hk
 from hawkeskit.cli import main
-from hawkeskit.solvers import newton
+from hawkeskit.optimise import newton
 
 
 @pytest.fixture(autouse=True)
@@ -63,7 +63,7 @@ def test_bad_input_exits_2_with_one_message(capsys, arguments, message):
 
 @pytest.mark.filterwarnings("default::hawkeskit.ConvergenceWarning")
 def test_no_convergence_exits_1(monkeypatch, capsys):
-    monkeypatch.setattr(newton, "_MAX_PASSES", 1)
+    monkeypatch.setattr(newton, "SETTINGS", newton.SETTINGS._replace(max_passes=1))
     assert main(["fit", "events.csv"]) == 1
     assert "short of the optimum" in capsys.readouterr().err
 

@@ -16,9 +16,9 @@ from pytest import approx
 from samples import about, random_model
 
 import hawkeskit as hk
-from hawkeskit.engines.compiled import kernel
-from hawkeskit.engines.scan import bank_of, states_at
-from hawkeskit.engines.stream import stream_of
+from hawkeskit.loops.compiling.jit import compiled
+from hawkeskit.loops.recursion import bank_of, states_at
+from hawkeskit.loops.stream import stream_of
 from hawkeskit.work import job
 
 
@@ -33,9 +33,9 @@ def folder(tmp_path, monkeypatch):
 
 
 def was_cached():
-    compiled = kernel(double)
-    assert compiled(2) == 4
-    return bool(compiled.stats.cache_hits)
+    function = compiled(double)
+    assert function(2) == 4
+    return bool(function.stats.cache_hits)
 
 
 def test_a_damaged_file_is_compiled_again(folder):
@@ -56,7 +56,8 @@ def test_a_full_disk_or_no_folder_is_no_error(folder, monkeypatch):
     assert not was_cached()
 
 
-def test_a_change_in_an_inlined_helper_reaches_its_callers(tmp_path):
+def test_a_change_in_an_inlined_helper_reaches_its_callers(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "compiled"))
     package = Path(hk.__file__).parent
     shutil.copytree(package, tmp_path / "hawkeskit", ignore=shutil.ignore_patterns("__pycache__"))
     code = "from hawkeskit.parts.links import Exp; print(Exp(1.0)([-1.0])[0])"
@@ -65,7 +66,7 @@ def test_a_change_in_an_inlined_helper_reaches_its_callers(tmp_path):
         return float(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path))
 
     assert value() == approx(np.exp(-1))
-    helper = tmp_path / "hawkeskit" / "engines" / "compiled.py"
+    helper = tmp_path / "hawkeskit" / "loops" / "compiling" / "jit.py"
     helper.write_text(helper.read_text().replace("HORIZON = 667.0", "HORIZON = 0.5"))
     assert value() == 0
     assert len(list(tmp_path.rglob("*.nbc"))) == 1
@@ -77,9 +78,10 @@ def test_arrays_made_here_serve_a_narrower_processor():
     arguments = stream_of(events), bank, bank.states(), 0, len(events), 0.0, at, bank.states(9)
     code = (
         "import pickle, sys\n"
-        "from hawkeskit.engines import scan, vectors\n"
+        "from hawkeskit.loops import recursion\n"
+        "from hawkeskit.loops.compiling import vectors\n"
         "arguments = pickle.load(sys.stdin.buffer)\n"
-        "scan.states_at(*arguments)\n"
+        "recursion.states_at(*arguments)\n"
         "pickle.dump((vectors.WIDTH, vectors.padded(9), arguments[-1]), sys.stdout.buffer)"
     )
     generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}

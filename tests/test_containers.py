@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
+from dateutil.tz import tzoffset
 
 import hawkeskit as hk
 
@@ -223,7 +224,7 @@ def test_conditions_see_no_nan_and_no_overflow(tmp_path):
         assert len(hk.read_events(source, where="q * p > 4000000000")) == 3
 
 
-@pytest.mark.parametrize("zone", ["Asia/Kolkata", "dateutil/Asia/Kolkata", INDIA])
+@pytest.mark.parametrize("zone", ["Asia/Kolkata", tzoffset(None, 19_800), INDIA])
 def test_a_pandas_frame_keeps_its_zone(zone):
     times = pd.to_datetime(["2024-01-01 10:00", "2024-01-02 10:00"]).tz_localize(zone)
     events = hk.read_events(pd.DataFrame({"time": times}), gaps=[("16:00", "09:30")], unit="h")

@@ -9,9 +9,9 @@ from pytest import approx
 from samples import about, awkward_events, random_model
 
 import hawkeskit as hk
-from hawkeskit.engines.passes import Passes
-from hawkeskit.solvers import newton
-from hawkeskit.solvers.problem import Problem
+from hawkeskit.optimise import newton
+from hawkeskit.optimise.problem import Problem
+from hawkeskit.sources.source import MemorySource
 
 
 def assert_optimal(fit, points=25):
@@ -21,7 +21,7 @@ def assert_optimal(fit, points=25):
     exact = oracle.log_likelihood(events, model.baseline, model.branching, model.kernel.decay)
     assert fit.log_likelihood == approx(exact, rel=1e-10)
     near = model.kernel.decay * np.array([0.97, 1, 1.03])
-    low, high = np.exp(Problem(Passes(events)).decay_range)
+    low, high = np.exp(Problem(MemorySource(events)).decay_range)
     for decay in [*np.geomspace(low, high, points), *near[near >= low]]:
         assert oracle.best_at(events, decay) < fit.log_likelihood + 0.01
 
@@ -119,7 +119,7 @@ def test_poisson_data_leaves_the_decay_unidentified():
 
 
 def test_a_fit_that_stops_short_says_so(monkeypatch):
-    monkeypatch.setattr(newton, "_MAX_PASSES", 1)
+    monkeypatch.setattr(newton, "SETTINGS", newton.SETTINGS._replace(max_passes=1))
     with pytest.warns(hk.ConvergenceWarning, match="short of the optimum"):
         assert not hk.fit(about(50_000, random_model(3))).converged
     with pytest.warns(hk.ConvergenceWarning, match="events for 421 parameters"):

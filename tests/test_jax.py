@@ -7,7 +7,7 @@ import numpy as np
 import oracle
 import pytest
 from pytest import approx
-from samples import about, knotty_events, low_rank_model, random_model, signed_model
+from samples import about, knotty_events, low_rank_model, random_model, rich_model, signed_model
 
 import hawkeskit as hk
 import hawkeskit.jax as hj
@@ -134,6 +134,7 @@ def test_relu_equals_the_numba_engine_and_its_differences():
     assert total == approx((by_numba(1e-6) - by_numba(-1e-6)) / 2e-6, rel=1e-5)
 
 
+@pytest.mark.usefixtures("float64")
 def test_parameters_carry_their_link_and_data_its_ties():
     model = hk.Hawkes(1, -0.5, hk.Exponential(2), link="relu")
     events = model.simulate(100, seed=1)
@@ -147,3 +148,42 @@ def test_parameters_carry_their_link_and_data_its_ties():
     fit = hk.fit(coarse)
     value = hj.log_likelihood(hj.parameters(fit.model), hj.prepare(coarse))
     assert float(value) == approx(fit.log_likelihood)
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"kernel": "scales", "baseline": "sum", "marks": "exp"},
+        {"kernel": "scales", "baseline": "covariates", "marks": "power", "rank": 2},
+        {"marks": "weight"},
+    ],
+    ids=["dense", "low rank", "weights"],
+)
+def test_scales_marks_and_baselines_there_and_back(parts):
+    model, knotty = rich_model(3, **parts, end=100), knotty_events(3, count=200)
+    events = knotty.replaced(marks=np.random.default_rng(0).uniform(0.1, 2, 200))
+    params, data = hj.parameters(model), hj.prepare(events, like=model, segment=150, ties="keep")
+    value, gradient = jax.value_and_grad(hj.log_likelihood)(params, data)
+    assert float(value) == approx(model.log_likelihood(events), rel=1e-10)
+    runs = zip(events.sequences[events.scored()], events.times[events.scored()], strict=True)
+    rates = np.vstack([model.intensity(events, [time], sequence=run) for run, time in runs])
+    own = rates[np.arange(len(events)), events.types[events.scored()]]
+    assert np.asarray(hj.log_intensities(params, data)) == approx(np.log(own))
+    # Of the baseline's levels only some moves can be told apart, so all are scaled together.
+    for name, part in params.items():
+        up, down = (hj.to_model(params | {name: part * (1 + h)}, model) for h in (1e-5, -1e-5))
+        slope = (up.log_likelihood(events) - down.log_likelihood(events)) / 2e-5
+        assert float((gradient[name] * part).sum()) == approx(slope, rel=1e-5)
+    assert hj.to_model(params, model).labels == model.labels
+
+
+@pytest.mark.usefixtures("float64")
+def test_parameters_of_parts_need_their_model():
+    model = rich_model(2, marks="exp")
+    with pytest.raises(hk.InputError, match="like=model"):
+        hj.log_likelihood(hj.parameters(model), hj.prepare(model.simulate(9, seed=1)))
+    with pytest.raises(hk.InputError, match="give like"):
+        hj.to_model(hj.parameters(model))
+    plain = signed_model(2, "relu")
+    assert hj.to_model(hj.parameters(plain)).to_dict() == plain.to_dict()

@@ -8,10 +8,10 @@ from pytest import approx
 from samples import about, assert_slopes, awkward_events, cut_everywhere, decays, random_model
 
 import hawkeskit as hk
-from hawkeskit.engines.compiled import fade
-from hawkeskit.engines.passes import Passes
-from hawkeskit.solvers.objective import Objective
-from hawkeskit.solvers.problem import Problem
+from hawkeskit.loops.compiling.jit import fade
+from hawkeskit.optimise.objective import Objective
+from hawkeskit.optimise.problem import Problem
+from hawkeskit.sources.source import MemorySource
 
 
 @pytest.mark.parametrize(
@@ -87,10 +87,10 @@ def test_any_cut_into_chunks_gives_the_same_likelihood(events, decay, stride):
 
 @given(awkward_events(max_types=3), st.sampled_from([0.05, 1.0, 7.0]))
 def test_gradient_and_curvature_equal_differences_of_the_oracle(events, decay):
-    def exact(theta, dials):
-        return oracle.log_likelihood(events, theta[:, 0], theta[:, 1:], np.exp(dials[0]))
+    def exact(theta, shape_params):
+        return oracle.log_likelihood(events, theta[:, 0], theta[:, 1:], np.exp(shape_params[0]))
 
-    objective = Objective(Problem(Passes(events)), hk.Exponential())
+    objective = Objective(Problem(MemorySource(events)), hk.Exponential())
     assert_slopes(
         objective, random_model(events.n_types).process.theta() + 0.1, np.log([decay]), exact
     )

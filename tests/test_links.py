@@ -12,11 +12,11 @@ from test_simulation import assert_follows
 
 import hawkeskit as hk
 from hawkeskit.cli import main
-from hawkeskit.engines.passes import Passes
-from hawkeskit.solvers.objective import LinkObjective
-from hawkeskit.solvers.panels import panels
-from hawkeskit.solvers.problem import Problem
-from hawkeskit.solvers.search import log_grid
+from hawkeskit.families.linked.objective import LinkObjective
+from hawkeskit.families.linked.targets import target_samples
+from hawkeskit.optimise.problem import Problem
+from hawkeskit.optimise.search import log_grid
+from hawkeskit.sources.source import MemorySource
 
 LINKS = ["relu", hk.Softplus(0.3), hk.Exp(2.0), hk.Sigmoid(4.0)]
 
@@ -55,7 +55,7 @@ def test_likelihood_equals_brute_force_in_any_chunks(events, decay, link, size, 
 def test_gradient_and_curvature_equal_differences(link):
     model = signed_model(2, link)
     events = model.simulate(end=60, paths=2, seed=1)
-    objective = LinkObjective(Problem(Passes(events)), model.kernel, model.link)
+    objective = LinkObjective(Problem(MemorySource(events)), model.kernel, model.link)
     # The sigmoid takes the expected curvature.
     curved = not isinstance(link, hk.Sigmoid)
     assert_slopes(objective, model.process.theta(), np.log([2.0]), objective.value, curved, 2e-5)
@@ -154,10 +154,10 @@ def test_a_baseline_of_zero_does_not_jam_a_relu_fit(seed):
 
 
 def test_steps_that_undo_each_other_do_not_go_on_for_ever():
-    chain = hk.Hawkes(
+    jacobian = hk.Hawkes(
         [0.02, 0, 0], [[0.3, 0, 0.1], [0.9, 0.2, 0], [0, 0.8, 0.1]], hk.Exponential(2)
     )
-    assert hk.fit(chain.simulate(end=1e4, seed=1), link="relu").converged
+    assert hk.fit(jacobian.simulate(end=1e4, seed=1), link="relu").converged
 
 
 def test_a_search_of_some_targets_finds_inhibition_among_many_types():
@@ -172,7 +172,7 @@ def test_the_only_inhibited_target_is_among_those_searched(target, source, decay
     branching = np.zeros((40, 40))
     branching[target, source] = -1
     truth = hk.Hawkes(np.ones(40), branching, hk.Exponential(decay), link="relu")
-    problem = Problem(Passes(truth.simulate(end=4000, seed=1)))
-    (unusual, _), (typical, weight) = panels(problem, log_grid(problem.decay_range, 4))
+    problem = Problem(MemorySource(truth.simulate(end=4000, seed=1)))
+    (unusual, _), (typical, weight) = target_samples(problem, log_grid(problem.decay_range, 4))
     assert target in unusual
     assert unusual.size + weight * typical.size == approx(40, rel=0.05)

@@ -12,9 +12,9 @@ from test_simulation import assert_follows
 
 import hawkeskit as hk
 from hawkeskit.cli import main
-from hawkeskit.engines.passes import Passes
-from hawkeskit.solvers.factors import FactorObjective, Structure
-from hawkeskit.solvers.problem import Problem
+from hawkeskit.families.lowrank.objective import FactorObjective, Structure
+from hawkeskit.optimise.problem import Problem
+from hawkeskit.sources.source import MemorySource
 
 
 @given(awkward_events(), decays, st.booleans(), st.booleans(), st.integers(2, 40))
@@ -31,7 +31,7 @@ def test_value_and_gradient_equal_the_oracle_in_any_chunks(events, decay, symmet
         return oracle.log_likelihood(events, moved[:, 4], matrix, decay * np.exp(shift))
 
     rows = np.roll(theta[:, :5], 1, axis=1), theta[:, 5:]
-    objective = FactorObjective(Problem(Passes(events)), Structure(2, symmetric, own))
+    objective = FactorObjective(Problem(MemorySource(events)), Structure(2, symmetric, own))
     if symmetric:
         rows[0][:, 3:], move[:, 2:4] = 1.0, 0.0
     with pytest.MonkeyPatch.context() as patch:

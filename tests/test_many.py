@@ -8,7 +8,7 @@ from samples import about, low_rank_model, random_model, rich_model
 
 import hawkeskit as hk
 from hawkeskit.cli import main
-from hawkeskit.solvers import small
+from hawkeskit.families.linear import small
 
 
 @pytest.mark.parametrize("n_types", [1, 2, 5])

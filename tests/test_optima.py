@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 import hawkeskit as hk
-from hawkeskit.solvers.lbfgs import Ascent, Slopes
+from hawkeskit.optimise.lbfgs import Ascent, Slopes
 
 
 def drawn(seed, marks=None):
@@ -53,9 +53,9 @@ def test_a_higher_rank_is_never_worse(seed):
 
 
 def test_a_failed_line_search_is_not_convergence():
-    def cliff(theta, dials):
+    def cliff(theta, shape_params):
         value = 0.0 if (theta == 1).all() else -np.inf
-        return Slopes(value, np.full(2, 50.0), np.ones(2), dials, dials)
+        return Slopes(value, np.full(2, 50.0), np.ones(2), shape_params, shape_params)
 
     assert Ascent(cliff, np.ones(2), np.empty(0)).run(1000, 0.01).recent_gain > 10
 

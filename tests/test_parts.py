@@ -12,11 +12,12 @@ from pytest import approx
 from samples import BASELINES, KERNELS, assert_slopes, cut_everywhere, marked_events, rich_model
 
 import hawkeskit as hk
-from hawkeskit.engines.passes import Passes
-from hawkeskit.parts.marks import Weigher
-from hawkeskit.solvers.factors import FactorObjective, Structure
-from hawkeskit.solvers.objective import LinkObjective, Objective
-from hawkeskit.solvers.problem import Problem
+from hawkeskit.families.linked.objective import LinkObjective
+from hawkeskit.families.lowrank.objective import FactorObjective, Structure
+from hawkeskit.optimise.objective import Objective
+from hawkeskit.optimise.problem import Problem
+from hawkeskit.parts.marks.weigher import Weigher
+from hawkeskit.sources.source import MemorySource
 
 baselines, kernels = st.sampled_from(BASELINES), st.sampled_from(KERNELS)
 shared, rules = st.sampled_from(KERNELS[:2]), st.sampled_from([None, "weight", "exp", "power"])
@@ -32,7 +33,7 @@ linear_parts = st.one_of(
 def problem_for(model, events, marks=None):
     schedule = model.process.schedule
     weigher = marks and Weigher(hk.Marks(marks), events)
-    return Problem(Passes(events, schedule.timeline(events)), schedule, weigher)
+    return Problem(MemorySource(events, schedule.timeline(events)), schedule, weigher)
 
 
 @settings(max_examples=150)
@@ -113,8 +114,11 @@ def test_links_equal_the_definition(events, kernel, baseline, link, seed):
 def test_dense_derivatives_equal_differences(events, kernel, baseline, marks):
     model = rich_model(events.n_types, kernel, baseline)
     problem, (rows, own) = problem_for(model, events, marks), model.kernel.groups(model.n_types)[-1]
-    objective, dials = Objective(problem, own, rows), problem.dials(own.dials(), np.array([0.4]))
-    assert_slopes(objective, model.process.theta()[rows] + 0.1, dials, objective.value)
+    objective, shape_params = (
+        Objective(problem, own, rows),
+        problem.shape_params(own.shape_params(), np.array([0.4])),
+    )
+    assert_slopes(objective, model.process.theta()[rows] + 0.1, shape_params, objective.value)
 
 
 @pytest.mark.parametrize("link", ["relu", hk.Softplus(0.3), hk.Exp(200.0)])
@@ -123,7 +127,9 @@ def test_derivatives_under_a_link_equal_differences(link, baseline):
     model = rich_model(2, "scales", baseline, link=link, seed=3)
     events = model.simulate(end=40, paths=2, seed=1)
     objective = LinkObjective(problem_for(model, events), model.kernel, model.link)
-    assert_slopes(objective, model.process.theta(), model.kernel.dials(), objective.value, h=2e-5)
+    assert_slopes(
+        objective, model.process.theta(), model.kernel.shape_params(), objective.value, h=2e-5
+    )
 
 
 @settings(max_examples=40)
@@ -133,11 +139,17 @@ def test_low_rank_derivatives_equal_differences(events, baseline, marks, symmetr
     problem, theta = problem_for(model, events, marks), model.process.factors().joined() + 0.05
     objective = FactorObjective(problem, Structure(2, symmetric, True), 3)
     objective.views(theta).v[1:] *= not symmetric
-    dials, rng = problem.dials(model.kernel.dials(), np.array([0.4])), np.random.default_rng(0)
-    way, turn = theta * rng.normal(size=theta.shape) * 1e-6, rng.normal(size=dials.size) * 1e-6
+    shape_params, rng = (
+        problem.shape_params(model.kernel.shape_params(), np.array([0.4])),
+        np.random.default_rng(0),
+    )
+    way, turn = (
+        theta * rng.normal(size=theta.shape) * 1e-6,
+        rng.normal(size=shape_params.size) * 1e-6,
+    )
     with pytest.MonkeyPatch.context() as patch:
         cut_everywhere(patch, events, stride)
-        less, here, more = (objective(theta + k * way, dials + k * turn) for k in (-1, 0, 1))
+        less, here, more = (objective(theta + k * way, shape_params + k * turn) for k in (-1, 0, 1))
     rise = ((here.level - here.cost) * way).sum() + here.slope @ turn
     assert rise == approx((more.value - less.value) / 2, rel=1e-5, abs=1e-11)
 

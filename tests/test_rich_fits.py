@@ -71,8 +71,8 @@ def test_each_part_is_recovered_from_its_own_simulation(parts):
         assert (abs(fit.model.branching - model.branching) < 4 * errors.branching).all()
         assert (abs(fit.model.baseline - model.baseline) < 4 * errors.baseline + 0.02).all()
         assert (
-            abs(fit.model.kernel.dials() - model.kernel.dials())
-            < 4 * errors.dials.error[: model.kernel.dials().size]
+            abs(fit.model.kernel.shape_params() - model.kernel.shape_params())
+            < 4 * errors.shape_params.error[: model.kernel.shape_params().size]
         ).all()
         assert ((table["lower"] <= table["estimate"]) & (table["estimate"] <= table["upper"])).all()
     if parts.get("marks") in ("exp", "power"):
@@ -154,7 +154,7 @@ def test_a_model_never_fits_worse_than_one_nested_in_it(seed):
     model = rich_model(1 + seed % 3, rng.choice(KERNELS), "steps", "exp", seed=seed, end=100)
     events = model.simulate(rng.choice([20, 200]), seed=seed)
     two, steps = hk.Exponential(scales=2), hk.Steps(2)
-    for chain in (
+    for jacobian in (
         [
             {"mask": False},
             {"kernel": hk.Exponential(2)},
@@ -179,7 +179,8 @@ def test_a_model_never_fits_worse_than_one_nested_in_it(seed):
         ],
     ):
         assert (
-            np.diff([hk.fit(events, **options).log_likelihood for options in chain]).min() > -1e-4
+            np.diff([hk.fit(events, **options).log_likelihood for options in jacobian]).min()
+            > -1e-4
         )
 
 

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
 
 import dask.dataframe as dd
 import numpy as np
@@ -22,7 +23,7 @@ import hawkeskit as hk
 from hawkeskit.cli import main
 from hawkeskit.sources import cluster, parquet, scan
 
-MODELS = {
+LINEAR = {
     "dense": {},
     "low rank": {"rank": 2},
     "scales": {"kernel": "scales"},
@@ -31,6 +32,11 @@ MODELS = {
     "power law": {"kernel": "heavy"},
     "free form": {"kernel": "free", "baseline": "trial"},
 }
+MODELS = LINEAR | {
+    "marks": {"marks": "exp"},
+    "low-rank marks": {"marks": "power", "rank": 2},
+    "link": {"link": "softplus", "baseline": "trial"},
+}
 
 
 def tied_frame(count=3000, seed=0):
@@ -38,7 +44,10 @@ def tied_frame(count=3000, seed=0):
     drawn = about(count, random_model(3), seed)
     times = np.round(drawn.times, 1)
     times[count // 3 : count // 2] = times[count // 3]
-    return pd.DataFrame({"time": times, "type": np.array(["a", "b", "c"])[drawn.types]})
+    marks = np.random.default_rng(seed).uniform(0.1, 2, times.size)
+    return pd.DataFrame(
+        {"time": times, "type": np.array(["a", "b", "c"])[drawn.types], "mark": marks}
+    )
 
 
 def write_parts(frame, folder, cuts):
@@ -49,12 +58,15 @@ def write_parts(frame, folder, cuts):
 
 def labelled(**parts):
     model = rich_model(3, **parts, end=500)
-    return hk.Hawkes(**model._fields() | {"labels": ["c", "a", "b"]})
+    return hk.Hawkes(**model.arguments() | {"labels": ["c", "a", "b"]})
 
 
 def assert_same_answers(model, stored, events):
     assert (len(stored), stored.counts.tolist()) == (len(events), events.counts.tolist())
     assert model.log_likelihood(stored) == approx(model.log_likelihood(events), rel=1e-9)
+    ask = {"start": 80.0, "paths": 5, "seed": 1, "sequence": events.sequence_labels[-2:][0]}
+    ahead, expected = (model.forecast(own, 2.0, **ask) for own in (stored, events))
+    assert ahead.no_event == approx(expected.no_event) and ahead.mean == approx(expected.mean)
     streamed, whole = model.check(stored), model.check(events)
     for i, bins in enumerate(streamed.binned):
         uniform = -np.expm1(-whole.residuals[whole.types == i])
@@ -63,15 +75,22 @@ def assert_same_answers(model, stored, events):
     assert streamed.tables[0]["expected"] == approx(whole.tables[0]["expected"], rel=1e-9)
 
 
-@settings(max_examples=25)
+@settings(max_examples=60)
 @given(
     st.sampled_from(list(MODELS.values())),
     st.lists(st.integers(0, 600), max_size=12).map(sorted),
     st.sampled_from([{}, {"start": -5, "end": 400}, {"start": 60.05, "gaps": [(70, 90.3)]}]),
     st.sampled_from([7, 1000]),
+    st.booleans(),
 )
-def test_any_cut_into_files_gives_the_same_answers(tmp_path_factory, parts, cuts, window, rows):
-    frame = tied_frame(600)
+def test_any_cut_into_files_gives_the_same_answers(
+    tmp_path_factory, parts, cuts, window, rows, runs
+):
+    frame, window = tied_frame(600), window | {"mark": "mark"}
+    if runs:
+        frame["run"] = np.random.default_rng(0).choice(3, len(frame), p=[0.1, 0.8, 0.1])
+        frame, window = frame.sort_values(["run", "time"]), window | {"sequence": "run"}
+        window |= {"end": dict.fromkeys(range(4), 400)} if "end" in window else {}
     folder = write_parts(frame, tmp_path_factory.mktemp("parts"), cuts)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(parquet, "BATCH_ROWS", rows * 10)
@@ -92,8 +111,9 @@ def small_sample(monkeypatch):
         {"kernel": hk.Exponential(scales=2), "baseline": hk.Steps(3)},
         {"kernel": hk.PowerLaw()},
         {"rank": 1},
+        {"link": "relu"},
     ],
-    ids=["dense", "scales", "power law", "low rank"],
+    ids=["dense", "scales", "power law", "low rank", "link"],
 )
 def test_a_streamed_fit_reaches_the_optimum(options, small_sample, tmp_path):
     model = hk.Hawkes(
@@ -116,7 +136,7 @@ def test_a_streamed_fit_reaches_the_optimum(options, small_sample, tmp_path):
         assert streamed.summary().facts["window"] == whole.summary().facts["window"]
 
 
-def test_ties_are_spread_as_in_memory_unless_the_order_is_lost(small_sample, tmp_path):
+def test_ties_are_spread_as_in_memory(small_sample, tmp_path):
     drawn = about(40_000, random_model(2))
     frame = pd.DataFrame({"time": np.floor(drawn.times * 20) / 20, "type": drawn.types})
     frame.to_parquet(path := tmp_path / "events.parquet")
@@ -124,9 +144,42 @@ def test_ties_are_spread_as_in_memory_unless_the_order_is_lost(small_sample, tmp
     assert (streamed.ties, streamed.events.end) == (whole.ties, whole.events.end)
     assert streamed.ties.action == "spread"
     assert streamed.log_likelihood == approx(whole.log_likelihood, abs=0.01)
-    frame.assign(time=np.floor(drawn.times)).to_parquet(path)
-    with pytest.raises(hk.InputError, match="hides the order"):
-        hk.fit(hk.scan_events(path, type="type"))
+
+
+def test_redrawn_ties_recover_the_direction(small_sample, tmp_path):
+    drawn = hk.Hawkes([0.1, 0.02], [[0, 0], [0.8, 0]], hk.Exponential(3)).simulate(1e5, seed=1)
+    drawn.to_frame().assign(time=np.floor(drawn.times)).to_parquet(path := tmp_path / "a.parquet")
+    streamed, whole = (hk.fit(read(path, type="type")) for read in (hk.scan_events, hk.read_events))
+    assert streamed.ties == whole.ties and "redrawn" in whole.ties.reason
+    assert streamed.model.branching == approx(whole.model.branching, abs=0.03)
+    assert streamed.model.branching[0, 1] < 0.03
+
+
+@pytest.mark.parametrize("where", ["files", "cluster"])
+@pytest.mark.parametrize(
+    "options",
+    [{"marks": "power"}, {"link": "softplus", "baseline": hk.Periodic("trial", 3)}, {"etas": True}],
+    ids=["marks", "link", "ETAS"],
+)
+def test_trials_with_marks_and_ties_give_the_fit_in_memory(
+    options, where, small_sample, tmp_path, client
+):
+    sizes = hk.Marks("exp", 0.8, hk.GutenbergRichter(1.0, 1.0, 4.0, 0.1))
+    model = hk.Hawkes([0.5, 0.2], [[0.3, 0.1], [0.3, 0.2]], hk.Exponential(2), marks=sizes)
+    frame = model.simulate(500, paths=25, seed=1).to_frame()
+    frame["time"] = np.floor(frame["time"] * 20) / 20
+    frame = frame.sort_values(["sequence", "time"], ascending=[False, True])
+    write_parts(frame, tmp_path, [4000, 11_000])
+    roles = {"type": "type", "sequence": "sequence", "mark": "mark", "start": 0, "end": 500}
+    stored = hk.scan_events(tmp_path, **roles, client=client if where == "cluster" else None)
+    fit = hk.fit_etas if "etas" in options else partial(hk.fit, **options)
+    streamed, whole = fit(stored), fit(hk.read_events(tmp_path, **roles))
+    assert streamed.ties == whole.ties and whole.ties.action == "spread"
+    assert streamed.log_likelihood == approx(whole.log_likelihood, abs=0.01)
+    assert streamed.model.branching == approx(whole.model.branching, abs=1e-3)
+    assert streamed.links()["upper"] == approx(whole.links()["upper"], abs=1e-3)
+    if "etas" in options:
+        assert vars(streamed.gutenberg_richter) == approx(vars(whole.gutenberg_richter))
 
 
 def test_memory_does_not_grow_with_the_events(small_sample, tmp_path):
@@ -181,10 +234,12 @@ def test_files_that_cannot_be_streamed_are_named(tmp_path):
         with pytest.raises(hk.InputError, match=message):
             hk.scan_events(tmp_path, type="type")
     stored = hk.scan_events(write_parts(frame, tmp_path, [900]), type="type")
-    with pytest.raises(hk.InputError, match="Streaming does not combine with a link"):
-        hk.fit(stored, link="relu")
     with pytest.raises(hk.InputError, match="needs the events in memory"):
-        labelled().forecast(stored, 1)
+        labelled().attribute(stored)
+    with pytest.raises(hk.InputError, match="needs a mark for each event"):
+        hk.fit(stored, marks="exp", ties="keep")
+    with pytest.raises(hk.InputError, match=r"sequence '.' are not together"):
+        hk.scan_events(tmp_path, sequence="type")
     (tmp_path / "part-1.parquet").write_bytes(b"PAR1")
     with pytest.raises(hk.InputError, match=r"part-1\.parquet has changed"):
         labelled().log_likelihood(stored)
@@ -199,7 +254,7 @@ def client():
         yield connected
 
 
-@pytest.mark.parametrize("name", ["dense", "all of those", "power law"])
+@pytest.mark.parametrize("name", ["dense", "all of those", "power law", "link"])
 def test_partitions_give_the_same_answers(name, client):
     frame = tied_frame()
     parts = dd.from_pandas(frame, npartitions=19)
@@ -216,7 +271,7 @@ def test_dask_frames_with_a_time_index_or_numbered_columns(client):
     frame = about(2000, random_model(2)).to_frame()
     expected = hk.fit(hk.read_events(frame, type="type")).log_likelihood
     dated = frame[["type"]].set_index(pd.to_datetime(frame["time"].to_numpy(), unit="s"))
-    numbered = frame.set_axis([0, 1], axis=1)
+    numbered = frame[["time", "type"]].set_axis([0, 1], axis=1)
     for table, columns in ((dated, (None, "type")), (numbered, (0, 1))):
         stored = hk.scan_events(dd.from_pandas(table, npartitions=3), *columns)
         assert hk.fit(stored).log_likelihood == approx(expected, abs=0.01)
@@ -276,7 +331,7 @@ def test_a_clusters_fit_travels_and_refuses_a_changed_file(client, tmp_path, thr
 @settings(max_examples=40)
 @given(
     st.one_of(
-        st.sampled_from(list(MODELS.values())), st.builds(dict, kernel=st.sampled_from(KERNELS))
+        st.sampled_from(list(LINEAR.values())), st.builds(dict, kernel=st.sampled_from(KERNELS))
     ),
     st.sampled_from([None, "exp"]),
     st.integers(1, 150),

@@ -88,8 +88,8 @@ def test_low_rank_errors_come_from_the_bootstrap():
 
 
 def test_the_network_and_total_influence():
-    chain = [[0, 0, 0], [0.5, 0, 0], [0, 0.4, 0]]
-    model = hk.Hawkes([1, 0.2, 0.2], chain, hk.Exponential(5), labels=list("abc"))
+    jacobian = [[0, 0, 0], [0.5, 0, 0], [0, 0.4, 0]]
+    model = hk.Hawkes([1, 0.2, 0.2], jacobian, hk.Exponential(5), labels=list("abc"))
     assert model.total_influence == approx(np.array([[0, 0, 0], [0.5, 0, 0], [0.2, 0.4, 0]]))
     fit = hk.fit(about(30_000, model))
     graph = fit.to_networkx(fdr=0.01)

@@ -17,13 +17,15 @@ if TYPE_CHECKING:
     from hawkeskit.model import Hawkes, load
     from hawkeskit.parts.baselines.covariates import Covariates
     from hawkeskit.parts.baselines.shapes import Periodic, Steps, Trend
-    from hawkeskit.parts.custom import Kernel
-    from hawkeskit.parts.distributions import GutenbergRichter
-    from hawkeskit.parts.kernels import Exponential, FreeForm
+    from hawkeskit.parts.kernels.delay import Delay
+    from hawkeskit.parts.kernels.erlang import Exponential, FreeForm
+    from hawkeskit.parts.kernels.expansion import Erlang
+    from hawkeskit.parts.kernels.functions import Kernel
+    from hawkeskit.parts.kernels.powerlaw import PowerLaw
     from hawkeskit.parts.links import Exp, Sigmoid, Softplus
-    from hawkeskit.parts.marks import Marks
+    from hawkeskit.parts.marks.distributions import GutenbergRichter
+    from hawkeskit.parts.marks.rules import Marks
     from hawkeskit.parts.penalties import L1, Ridge
-    from hawkeskit.parts.powerlaw import PowerLaw
     from hawkeskit.reading.read import read_events
     from hawkeskit.reading.write import write_events
     from hawkeskit.report.page import make_report
@@ -35,6 +37,8 @@ __all__ = [
     "L1",
     "ConvergenceWarning",
     "Covariates",
+    "Delay",
+    "Erlang",
     "Events",
     "Exp",
     "ExplosionError",
@@ -75,10 +79,10 @@ _HOMES = {
     "Periodic": "parts.baselines.shapes",
     "Steps": "parts.baselines.shapes",
     "Trend": "parts.baselines.shapes",
-    "FreeForm": "parts.kernels",
-    "PowerLaw": "parts.powerlaw",
-    "Marks": "parts.marks",
-    "GutenbergRichter": "parts.distributions",
+    "FreeForm": "parts.kernels.erlang",
+    "PowerLaw": "parts.kernels.powerlaw",
+    "Marks": "parts.marks.rules",
+    "GutenbergRichter": "parts.marks.distributions",
     "L1": "parts.penalties",
     "Ridge": "parts.penalties",
     "choose": "fitting.ladder",
@@ -86,10 +90,12 @@ _HOMES = {
     "Events": "data.events",
     "Exp": "parts.links",
     "make_report": "report.page",
-    "Exponential": "parts.kernels",
+    "Exponential": "parts.kernels.erlang",
     "Fit": "fitting.result",
     "Hawkes": "model",
-    "Kernel": "parts.custom",
+    "Kernel": "parts.kernels.functions",
+    "Delay": "parts.kernels.delay",
+    "Erlang": "parts.kernels.expansion",
     "Sigmoid": "parts.links",
     "Softplus": "parts.links",
     "explore": "explorer.page",

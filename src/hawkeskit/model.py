@@ -11,7 +11,7 @@ from hawkeskit import storage
 from hawkeskit.analysis import intensity
 from hawkeskit.analysis.attribution import Attribution, attribute
 from hawkeskit.analysis.check import Check, conclude, examine
-from hawkeskit.analysis.forecast import Forecast, backtest, forecast
+from hawkeskit.analysis.forecast import Forecast, backtest, forecast, forecast_from
 from hawkeskit.analysis.streamed import check_stored
 from hawkeskit.arrays import Floats, checked, positive
 from hawkeskit.data.clock import Clock, stated_clock, unit_name
@@ -23,9 +23,9 @@ from hawkeskit.parts.baselines.covariates import Covariates
 from hawkeskit.parts.excitation import Dense
 from hawkeskit.parts.links import Link, LinkLike
 from hawkeskit.parts.lowrank import LowRank
-from hawkeskit.parts.marks import Marks, MarksLike
+from hawkeskit.parts.marks.rules import Marks, MarksLike
 from hawkeskit.parts.process import Process, build_process
-from hawkeskit.simulation.future import future_of
+from hawkeskit.simulation.future import future_of, stored_future
 from hawkeskit.simulation.methods import (
     Method,
     Seed,
@@ -33,7 +33,7 @@ from hawkeskit.simulation.methods import (
     seed_number,
 )
 from hawkeskit.simulation.replica import replicate, sequences_named
-from hawkeskit.sources.stored import StoredEvents, in_memory
+from hawkeskit.sources.stored import StoredEvents, frame_of, in_memory
 from hawkeskit.tables import Table
 from hawkeskit.work import job
 
@@ -114,19 +114,19 @@ class Hawkes:
         raise AttributeError("A model is immutable. Build a new Hawkes instead.")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_fields, (self._fields(),)
+        return _from_fields, (self.arguments(),)
 
     def __repr__(self) -> str:
         rank = "" if self.rank is None else f", rank {self.rank}"
         link = "" if self.process.linear else f", {self.link.name} link"
         kernel = self.kernel if self.process.recursive else "kernels as functions"
-        if getattr(kernel, "per", None):
-            kernel = f"a decay per {self.kernel.per}"
+        if self.process.recursive and self.kernel.per:
+            kernel = self.kernel.feature
         marks = "" if self.marks is None else f", {self.marks.rule} marks"
         parts = "".join(f", {part.describe(self.clock)}" for part in self.baseline_parts)
         return f"Hawkes({self.n_types:,} types{rank}, {kernel}{link}{marks}{parts})"
 
-    def _fields(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, Any]:
         """The arguments that build this model."""
         clock = {"unit": self.unit, "origin": self.origin, "zone": self.clock.zone}
         terms = self.process.terms
@@ -276,8 +276,7 @@ class Hawkes:
     def log_likelihood(self, events: Events | StoredEvents) -> float:
         """The exact log-likelihood in nats, of the events as given and in their time unit."""
         with job():
-            passes = intensity.passes_over(self.process, self._matched(events))
-            return intensity.log_likelihood(self.process, passes)
+            return intensity.log_likelihood(self.process, self._matched(events))
 
     def intensity(self, events: Events, at: Any = None, *, sequence: Any = None) -> Floats:
         """The rate of each type just before each time, shape (times, types).
@@ -335,7 +334,7 @@ class Hawkes:
             for part in self.baseline_parts
         )
         return _from_fields(
-            self._fields() | {"baseline": replace(self.process.schedule, parts=parts)}
+            self.arguments() | {"baseline": replace(self.process.schedule, parts=parts)}
         )
 
     def _blank(self, start: float, end: float, sequence: Any) -> Events:
@@ -416,7 +415,6 @@ class Hawkes:
         """Test whether the model describes the events, and name the likely cause if not."""
         with job():
             if isinstance(own := self._matched(events), StoredEvents):
-                intensity.require_streamable(self.process)
                 return check_stored(self.process, own, level)
             return conclude(examine(self.process, own), own.counts, own, level)
 
@@ -427,7 +425,7 @@ class Hawkes:
 
     def forecast(
         self,
-        events: Events,
+        events: Events | StoredEvents,
         horizon: Any,
         *,
         start: Any = None,
@@ -444,10 +442,17 @@ class Hawkes:
         by default 2,000, or fewer if they are long. `level` is that of the printed ranges.
         `sequence` names one where there are several, and `marks` is as for `simulate`.
         """
-        one, span = self._one_sequence(events, sequence, horizon)
+        own = self._matched(events)
+        frame = frame_of(own)
+        one, span = _one_sequence(frame, sequence, horizon)
         first = one.end if start is None else one.clock.one("start", start)
         with job():
-            return forecast(self.process, one, first, span, paths, level, seed, marks)
+            if own is frame:
+                return forecast(self.process, one, first, span, paths, level, seed, marks)
+            run, _ = frame.locate(0.0, sequence)
+            future = stored_future(self.process, own, run, first, first + span)
+            rate = len(own) / (own.duration or span)
+            return forecast_from(self.process, future, paths, level, seed, marks, rate)
 
     def backtest(
         self,
@@ -462,23 +467,23 @@ class Hawkes:
     ) -> Table:
         """Forecast each of the last `windows` horizons from the events before it, beside what
         happened. The model is not refitted, so for a fair test fit it to earlier events."""
-        one, span = self._one_sequence(events, sequence, horizon)
+        one, span = _one_sequence(self.matched(events), sequence, horizon)
         with job():
             return backtest(self.process, one, span, windows, paths, level, seed)
 
-    def _one_sequence(self, events: Events, sequence: Any, horizon: Any) -> tuple[Events, float]:
-        events = self.matched(events)
-        run, _ = events.locate(0.0, sequence)
-        one = events if events.n_sequences == 1 else events.sequence_range(run, run + 1)
-        return one, positive("horizon", events.clock.span("horizon", horizon))
-
     def to_dict(self) -> dict[str, Any]:
         """What `save` writes, as plain values."""
-        return storage.encode(self._fields())
+        return storage.encode(self.arguments())
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, whole or not at all."""
         storage.write(path, self.to_dict())
+
+
+def _one_sequence(events: Events, sequence: Any, horizon: Any) -> tuple[Events, float]:
+    run, _ = events.locate(0.0, sequence)
+    one = events if events.n_sequences == 1 else events.sequence_range(run, run + 1)
+    return one, positive("horizon", events.clock.span("horizon", horizon))
 
 
 def _from_fields(fields: dict[str, Any]) -> Hawkes:

@@ -13,11 +13,12 @@ from hawkeskit.files import PathLike, atomic_write
 from hawkeskit.parts.baselines.covariates import Covariates
 from hawkeskit.parts.baselines.shapes import Periodic, Steps, Trend
 from hawkeskit.parts.baselines.whole import Baseline
-from hawkeskit.parts.distributions import GutenbergRichter, Observed
-from hawkeskit.parts.kernels import Delay, Exponential, FreeForm
+from hawkeskit.parts.kernels.delay import KERNELS, Delay
+from hawkeskit.parts.kernels.erlang import Exponential, FreeForm
+from hawkeskit.parts.kernels.powerlaw import PowerLaw
 from hawkeskit.parts.links import NAMED, FunctionLink, Link
-from hawkeskit.parts.marks import Marks
-from hawkeskit.parts.powerlaw import PowerLaw
+from hawkeskit.parts.marks.distributions import GutenbergRichter, Observed
+from hawkeskit.parts.marks.rules import Marks
 
 # Each format only adds to the one before.
 FORMAT = 3
@@ -34,7 +35,8 @@ _OPTIONAL = (
     "origin",
     "zone",
 )
-_KERNELS = {kind.name: kind for kind in (Exponential, PowerLaw, FreeForm)}
+# A user's kernel cannot take one of these names.
+_OWN_KERNELS = {kind.name: kind for kind in (Exponential, PowerLaw, FreeForm)}
 _PARTS = {kind.name: kind for kind in (Steps, Trend, Periodic, Covariates)}
 _DRAWS = {"observed": Observed, "gutenberg-richter": GutenbergRichter}
 
@@ -102,7 +104,7 @@ def decode(encoded: Any) -> dict[str, Any]:
     link = _built("link", saved.get("link") or {"type": "linear"}, NAMED)
     if link != link.settled(None):
         raise InputError('the field "link" must hold its setting.')
-    parts = {"kernel": _built("kernel", saved["kernel"], _KERNELS), "link": link}
+    parts = {"kernel": _built("kernel", saved["kernel"], KERNELS | _OWN_KERNELS), "link": link}
     if saved.get("weights") is not None:
         parts["weights"] = _built("weights", saved["weights"], {"observed": Observed})
     return (

@@ -1,24 +1,25 @@
 """Which earlier event caused each one, as probabilities."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hawkeskit.analysis.intensity import passes_over, rows
+from hawkeskit.analysis.intensity import rows, source_for
 from hawkeskit.arrays import Array, Floats, Ints, whole
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import named
-from hawkeskit.engines.parents import Weights, likeliest_parents
-from hawkeskit.engines.peaks import humps_of, parents_near_peaks, sources_of
-from hawkeskit.engines.stream import stream_of
-from hawkeskit.engines.vectors import padded
 from hawkeskit.errors import InputError
+from hawkeskit.loops.compiling.vectors import padded
+from hawkeskit.loops.linear.parents import Weights, likeliest_parents
+from hawkeskit.loops.linear.peaks import humps_of, parents_near_peaks, sources_of
+from hawkeskit.loops.stream import stream_of
 from hawkeskit.memory import require_memory
+from hawkeskit.optimise.objective import Objective
+from hawkeskit.optimise.problem import Problem
 from hawkeskit.parts.process import Process
-from hawkeskit.solvers.objective import Objective
-from hawkeskit.solvers.problem import Problem
 from hawkeskit.tables import Page, Table
 from hawkeskit.work import in_order, job
 
@@ -63,13 +64,13 @@ class Attribution:
                 f"Shares are a types x types matrix, for at most {_MAX_SHARE_TYPES:,} types. "
                 "Use background_shares and parents."
             )
-        problem, count = Problem(passes_over(process, events), process.schedule), events.n_types
+        problem, count = Problem(source_for(process, events), process.schedule), events.n_types
         owed = np.empty((count, count))
         with job():
             for targets, own in process.delay.groups(count):
                 theta = process.theta(part := slice(targets.start, targets.stop))
-                local = Objective(problem, own, targets).first_order(theta, own.dials())
-                explained = (theta * (local.gradient + local.cost))[:, problem.columns :]
+                local = Objective(problem, own, targets).first_order(theta, own.shape_params())
+                explained = (theta * (local.gradient + local.cost))[:, problem.layout.branching]
                 owed[part] = np.maximum(explained, 0.0).reshape(len(targets), -1, count).sum(axis=1)
         return owed / np.maximum(events.counts, 1)[:, None]
 
@@ -121,7 +122,7 @@ class Attribution:
 
 def _weights(process: Process) -> Weights:
     if not process.low_rank:
-        pairs = np.stack([term.matrix for term in process.terms], axis=1)
+        pairs = np.stack([process.terms[p].matrix for p in process.delay.component_terms()], axis=1)
         pairs = np.pad(pairs, ((0, 0), (0, 0), (0, padded(len(pairs)) - len(pairs))))
         return Weights(np.ascontiguousarray(pairs), np.empty((0, 0)), np.empty((0, 0, 0)))
     _, u, v, diagonal = process.factors()
@@ -129,6 +130,19 @@ def _weights(process: Process) -> Weights:
     own, others = (np.einsum("ir,ipr->ip", u, w) for w in (v, np.where(v == first, second, first)))
     bounds = own + diagonal, others
     return Weights(*(np.array(part, order="C") for part in (np.stack(bounds, axis=2), u, v)))
+
+
+def _by_stage(process: Process) -> Floats:
+    """The branching in the Erlang density of each number of stages: (targets, sources, stages)."""
+    heights, orders, rates, _ = process.delay.closed_form()
+    if np.ptp(rates):
+        raise InputError(
+            "Attribution needs a kernel that only falls, or whose stages share a rate."
+        )
+    amounts = np.zeros((process.n_types, process.n_types, orders.max() + 1))
+    for term, height, order in zip(process.delay.component_terms(), heights, orders, strict=True):
+        amounts[:, :, order] += height * math.factorial(order) * process.terms[term].matrix
+    return amounts
 
 
 def attribute(process: Process, events: Events, top: int) -> Attribution:
@@ -140,13 +154,13 @@ def attribute(process: Process, events: Events, top: int) -> Attribution:
     if whole("top", top) > 100:
         raise InputError(f"top is {top}. At most 100 parents are listed.")
     require_memory(16 * top * len(events), "The lists of parents", "Lower top.")
-    shape = process.delay.shape()
+    shape = process.delay.closed_form()
     stream = stream_of(process.weighed(events))
     parents, scores = np.full((len(events), top), -1), np.zeros((len(events), top))
     index = np.arange(events.times.size)[events.scored()]
 
     if shape.orders.any():
-        humps = humps_of(shape.rates.flat[0], np.dstack([term.matrix for term in process.terms]))
+        humps = humps_of(shape.rates.flat[0], _by_stage(process))
         sources = sources_of(stream, process.n_types)
 
         def search(part: slice) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from hawkeskit.arrays import Floats, Ints, frozen
 from hawkeskit.data.events import Events
 from hawkeskit.parts.baselines.whole import Baseline
-from hawkeskit.parts.kernels import Exponential
+from hawkeskit.parts.kernels.erlang import Exponential
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.future import Future
 from hawkeskit.simulation.methods import Seed, simulate

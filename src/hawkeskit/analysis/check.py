@@ -13,15 +13,15 @@ from hawkeskit.analysis.intensity import rows
 from hawkeskit.analysis.verdict import in_words, likely_causes, show_p
 from hawkeskit.arrays import Array, Floats, Ints, chance
 from hawkeskit.data.events import Events
-from hawkeskit.engines.rows import in_order_of_type
 from hawkeskit.errors import InputError
+from hawkeskit.loops.linear.rows import in_order_of_type
 from hawkeskit.parts.process import Process
 from hawkeskit.tables import Page, plain, type_table
 
 LAGS = 3
 SHORT = 0.05
 # Types that expect fewer events are tested together, since their own tests err in the tails.
-# Choosing them by their counts would pick those whose gaps happen to be long.
+# Choosing them by their counts would pick those whose residuals happen to be long.
 _ENOUGH = 100
 
 
@@ -64,7 +64,7 @@ class Check(Page):
 
 def type_tests(n: int, distance: float, short: float, products: Floats) -> tuple[float, ...]:
     """Kolmogorov-Smirnov distance and p-value; lag-1 correlation and Ljung-Box p-value; and
-    the excess of very short gaps in standard deviations.
+    the excess of very short residuals in standard deviations.
 
     `short` is their share, and `products` those of the centred uniforms at each lag from 0.
     """
@@ -84,10 +84,10 @@ def _test_type(uniform: Floats) -> tuple[float, ...]:
     return type_tests(n, max(ordered.max(), -ordered.min()) + 0.5 / n, short, np.array(products))
 
 
-def _test_together(gaps: Floats, counts: Ints, unused: Floats, chosen: Array) -> list[float]:
-    """The p-values of the chosen types' gaps laid end to end, each taking on the unused time of
-    those before it. Left alone, a rare type's gaps are short: the long ones do not fit."""
-    joined, filled = gaps[np.repeat(chosen, counts)], counts[chosen] > 0
+def _test_together(residuals: Floats, counts: Ints, unused: Floats, chosen: Array) -> list[float]:
+    """The p-values of the chosen types' residuals laid end to end, each taking on the unused time
+    of those before it. Left alone, a rare type's residuals are short: the long ones do not fit."""
+    joined, filled = residuals[np.repeat(chosen, counts)], counts[chosen] > 0
     if joined.size < 10:
         return []
     before = (np.cumsum(unused[chosen]) - unused[chosen])[filled]
@@ -112,16 +112,16 @@ class Evidence(NamedTuple):
 
 def examine(process: Process, events: Events) -> Evidence:
     found, types, counts = rows(process, events), events.types[events.scored()], events.counts
-    by_type = in_order_of_type(types, found.gaps, counts)
+    by_type = in_order_of_type(types, found.residuals, counts)
     uniform = -np.expm1(-by_type)
     tests = np.full((events.n_types, 5), np.nan)
     for i, end in enumerate(np.cumsum(counts)):
         if counts[i]:
             tests[i] = _test_type(uniform[end - counts[i] : end])
-    unused = np.maximum(found.totals - np.bincount(types, found.gaps, counts.size), 0.0)
+    unused = np.maximum(found.totals - np.bincount(types, found.residuals, counts.size), 0.0)
     drift = drift_of(process, events, found) if found.rates.all() else None
     together = partial(_test_together, by_type, counts, unused)
-    return Evidence(tests, found.totals, unused, together, drift, by_type, found.gaps, types)
+    return Evidence(tests, found.totals, unused, together, drift, by_type, found.residuals, types)
 
 
 def conclude(found: Evidence, counts: Ints, events: Events, level: float) -> Check:
@@ -129,7 +129,7 @@ def conclude(found: Evidence, counts: Ints, events: Events, level: float) -> Che
     level = chance("level", level)
     drift = found.drift
     distance, fit, correlation, serial, short = found.tests.T
-    # Gaps cannot show a type that stays silent, or that stops early.
+    # Residuals cannot show a type that stays silent, or that stops early.
     idle, alone, size = np.exp(-found.unused), found.totals >= _ENOUGH, int(counts.sum())
     others = (
         [test.p_value() for test in (drift.over_day, drift.over_window) if test] if drift else [0.0]

@@ -13,9 +13,9 @@ from hawkeskit.analysis.intensity import Rows, integrated_baseline
 from hawkeskit.arrays import Floats, Ints, sum_by
 from hawkeskit.data.clock import NANOSECONDS
 from hawkeskit.data.events import Events
-from hawkeskit.engines.compiled import kernel
+from hawkeskit.loops.compiling.jit import compiled
+from hawkeskit.optimise.lbfgs import Ascent, Slopes
 from hawkeskit.parts.process import Process
-from hawkeskit.solvers.lbfgs import Ascent, Slopes
 
 _LEVELS = 96
 _DAY_BINS = 12
@@ -67,7 +67,7 @@ def binnings(frame: Events, n_events: int) -> list[Bins | None]:
     ]
 
 
-@kernel
+@compiled
 def _fill(bins: Bins, times: Floats, background: Floats, places: Ints, cells: Floats) -> None:
     """Each event's bin, or each cell's sums: whichever is not empty."""
     step, own, scale = 0, 0, 1 / bins.width
@@ -85,7 +85,7 @@ def _fill(bins: Bins, times: Floats, background: Floats, places: Ints, cells: Fl
         cells[own, level, 2] += share * share
 
 
-def cells_of(every: list[Bins | None], times: Floats, background: Floats) -> list[Floats]:
+def _cells_of(every: list[Bins | None], times: Floats, background: Floats) -> list[Floats]:
     """An event enters only through its background share, so like ones are lumped in a cell.
 
     Cells hold the sums of the shares' powers 0, 1 and 2, and add up over stretches of events.
@@ -128,10 +128,9 @@ def _dispersion(cells: Floats, expected: Floats) -> float:
     return float(squares.mean() / 0.8 / max(2 * cells[:, :, 2].sum() / len(cells), 1e-9))
 
 
-def linear_drift(
+def _linear_drift(
     process: Process, frame: Events, every: list[Bins | None], cells: list[Floats], total: float
 ) -> Drift:
-    """`total` is the number of events that the model expects."""
     window, day = (
         _ratio_test(own, _expected(process, frame, bins), total) if bins else None
         for bins, own in zip(every[:2], cells, strict=False)
@@ -140,32 +139,57 @@ def linear_drift(
     return Drift(window, day, _dispersion(cells[2], _expected(process, frame, fine)) if fine else 1)
 
 
-@kernel
-def _sum_residuals(types: Ints, places: Ints, gaps: Floats, before: Ints, sums: Floats) -> None:
+@compiled
+def _sum_residuals(
+    types: Ints, places: Ints, residuals: Floats, before: Ints, sums: Floats
+) -> None:
     for n in range(types.size):
         i = np.uint32(types[n])
         if before[i] >= 0:
             sums[0, before[i]] += 1
-            sums[1, before[i]] += gaps[n] - 1
+            sums[1, before[i]] += residuals[n] - 1
         before[i] = places[n]
 
 
-def _residual_test(bins: Bins, events: Events, gaps: Floats) -> Statistic | None:
-    """Each gap is binned by the event before it, which is known before the gap is."""
+def _residual_sums(every: list[Bins | None], events: Events, residuals: Floats) -> list[Floats]:
+    """For the first two binnings: each bin's number of residuals, and their excess over 1. A
+    residual is binned by the event before it, which is known first."""
     times, types = events.times[events.scored()], events.types[events.scored()]
-    places, sums = np.empty(times.size, np.int32), np.zeros((2, bins.size))
-    _fill(bins, times, gaps, places, np.empty((0, 0, 0)))
-    _sum_residuals(types, places, gaps, np.full(events.n_types, -1), sums)
-    sizes, excess = sums
+    found = [np.zeros((2, bins.size if bins else 0)) for bins in every[:2]]
+    for bins, sums in zip(every, found, strict=False):
+        if bins:
+            places = np.empty(times.size, np.int32)
+            _fill(bins, times, residuals, places, np.empty((0, 0, 0)))
+            _sum_residuals(types, places, residuals, np.full(events.n_types, -1), sums)
+    return found
+
+
+def _residual_test(sizes: Floats, excess: Floats) -> Statistic | None:
     if not (enough := sizes >= 20).any():
         return None
     return Statistic((excess[enough] ** 2 / sizes[enough]).sum(), int(enough.sum()))
 
 
-def drift_of(process: Process, events: Events, rows: Rows) -> Drift:
-    every, times = binnings(events, len(events)), events.times[events.scored()]
+def drift_sums(
+    process: Process, every: list[Bins | None], events: Events, rows: Rows
+) -> list[Floats]:
+    """What `drift_from` needs of these events. It adds up over stretches of them."""
+    if not process.linear:
+        return _residual_sums(every, events, rows.residuals)
+    shares = rows.baselines / np.maximum(rows.rates, 1e-300)
+    return _cells_of(every, events.times[events.scored()], shares)
+
+
+def drift_from(
+    process: Process, frame: Events, every: list[Bins | None], sums: list[Floats], total: float
+) -> Drift:
+    """`total` is the number of events that the model expects."""
     if process.linear:
-        cells = cells_of(every, times, rows.baselines / rows.rates)
-        return linear_drift(process, events, every, cells, rows.totals.sum())
-    window, day = (_residual_test(b, events, rows.gaps) if b else None for b in every[:2])
-    return Drift(window, day, 1.0)
+        return _linear_drift(process, frame, every, sums, total)
+    return Drift(_residual_test(*sums[0]), _residual_test(*sums[1]), 1.0)
+
+
+def drift_of(process: Process, events: Events, rows: Rows) -> Drift:
+    every = binnings(events, len(events))
+    sums = drift_sums(process, every, events, rows)
+    return drift_from(process, events, every, sums, rows.totals.sum())

@@ -8,13 +8,16 @@ from numpy.typing import ArrayLike
 from scipy.special import gammainc
 
 from hawkeskit.analysis.cascade import cascade_sizes, mean_cascade
-from hawkeskit.analysis.intensity import integrated_baseline, integrated_intensity
+from hawkeskit.analysis.intensity import integrated_baseline
 from hawkeskit.arrays import Array, Floats, Ints, chance, checked, whole
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import named
+from hawkeskit.engines.arrays import PieceArrays
 from hawkeskit.errors import InputError
+from hawkeskit.families.linked.family import trace_of
+from hawkeskit.loops.linked.intervals import link_bank
 from hawkeskit.memory import require_memory
-from hawkeskit.parts.distributions import GutenbergRichter
+from hawkeskit.parts.marks.distributions import GutenbergRichter
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.future import Future, future_of
 from hawkeskit.simulation.methods import Seed, as_events, seed_number
@@ -137,11 +140,20 @@ def forecast(
     return forecast_from(process, future, paths, level, seed, marks, rate)
 
 
+def _calm_under_link(process: Process, future: Future) -> float:
+    bank = link_bank(process.decays, process.n_types)
+    state, past = bank.states(), future.past.state(bank, future.since, process.n_types)
+    state[:, : past[0].size] = past.reshape(len(past), -1)
+    quiet = future.frame.only(np.zeros(future.frame.times.size, bool))
+    piece = PieceArrays.of(quiet, process.schedule.timeline(quiet)).opened((future.since, state))
+    return float(trace_of(process, piece).totals.sum())
+
+
 def _calm(process: Process, future: Future) -> float:
     """The integral of the total intensity over the window, if no event comes."""
     frame = future.frame
     if not process.linear:
-        return float(integrated_intensity(process, frame, 0, frame.ends).sum())
+        return _calm_under_link(process, future)
     opens, closes = (edges - future.since for edges in frame.windows[1:3])
     owed = owed_by(process, future.past, future.since, np.append(opens, closes))
     background = integrated_baseline(process, frame, np.array([frame.start, frame.end]))[0]
@@ -157,8 +169,7 @@ def forecast_from(
     marks: Any,
     rate: float = 0.0,
 ) -> Forecast:
-    """Under a link, the future's frame holds the history's events. `rate` is a guess at that of
-    all events."""
+    """`rate` is a guess at that of all events."""
     frame, n_types, level = future.frame, process.n_types, chance("level", level)
     calm, mean, cascade = _calm(process, future), None, None
     if process.linear and not frame.gaps.size:

@@ -1,6 +1,6 @@
 """A model's intensity, its integral and its log-likelihood, on events in the model's codes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,60 +8,31 @@ import numpy as np
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.data.events import Events
 from hawkeskit.data.gaps import NO_GAPS
-from hawkeskit.engines.gaps import GapEngine, Trace
-from hawkeskit.engines.passes import Passes
-from hawkeskit.engines.rows import add_baselines, dense_rows, factor_rows, since_last
-from hawkeskit.engines.scan import Bank, Opening, bank_of, states_at
-from hawkeskit.engines.stream import stream_of
-from hawkeskit.engines.timeline import Timeline
-from hawkeskit.engines.vectors import aligned
+from hawkeskit.engines.arrays import PieceArrays
+from hawkeskit.families.choice import family_of
+from hawkeskit.families.linked.family import trace_of
+from hawkeskit.loops.linear.rows import since_last
+from hawkeskit.loops.recursion import Bank, bank_of, states_at
+from hawkeskit.loops.stream import stream_of
 from hawkeskit.memory import require_memory
-from hawkeskit.parts.combinations import LINK, STREAMED, require_combination
+from hawkeskit.optimise.problem import Problem
 from hawkeskit.parts.process import Process
-from hawkeskit.solvers.factors import FactorObjective, Structure
-from hawkeskit.solvers.objective import LinkObjective, Objective
-from hawkeskit.solvers.problem import Problem
-from hawkeskit.sources.passes import StoredPasses
+from hawkeskit.sources.source import Source
 from hawkeskit.sources.stored import StoredEvents
+from hawkeskit.sources.streamed import source_of
 
 _ENTRIES_AT_ONCE = 1 << 20
 
 
-def require_streamable(process: Process) -> None:
-    present = {STREAMED: True, LINK: not process.linear, "marks": process.marks is not None}
-    require_combination({name for name, given in present.items() if given}, process.link.name)
+def source_for(process: Process, events: Events | StoredEvents) -> Source:
+    """With the weights that the model's marks give."""
+    source = source_of(events, process.schedule.timeline)
+    return source if process.marks is None else source.weighed(process.marks.weighting)
 
 
-def passes_over(process: Process, events: Events | StoredEvents) -> Passes:
-    if isinstance(events, StoredEvents):
-        require_streamable(process)
-        return StoredPasses(events, process.schedule.timeline)
-    return Passes(process.weighed(events), process.schedule.timeline(events))
-
-
-def log_likelihood(process: Process, passes: Passes) -> float:
-    problem, kernel, link = Problem(passes, process.schedule), process.delay, process.named_link
-    if process.low_rank:
-        factors = process.factors()
-        structure = Structure(factors.u.shape[1], False, bool(factors.diagonal.any()))
-        with np.errstate(invalid="ignore"):  # an impossible event has no gradient
-            objective = FactorObjective(problem, structure, kernel.n_terms)
-            return float(objective(factors.joined(), kernel.dials()).value)
-    theta = process.theta()
-    if not process.linear:
-        return LinkObjective(problem, kernel, link).value(theta, kernel.dials())
-    return sum(
-        Objective(problem, own, rows).value(theta[rows.start : rows.stop], own.dials())
-        for rows, own in kernel.groups(process.n_types)
-    )
-
-
-def _applied(process: Process, rows: slice, amounts: Floats) -> Floats:
-    """What these targets get from amounts of each term and source, shape (n, terms * sources)."""
-    parts = zip(process.terms, np.split(amounts, len(process.terms), axis=1), strict=True)
-    if process.low_rank:
-        return sum(term.apply(part) for term, part in parts)  # type: ignore[return-value]
-    return sum(part @ term.matrix[rows].T for term, part in parts)  # type: ignore[return-value]
+def log_likelihood(process: Process, events: Events | StoredEvents) -> float:
+    problem = Problem(source_for(process, events), process.schedule)
+    return family_of(process).log_likelihood(process, problem)
 
 
 def _excitation(process: Process, events: Events, run: int, times: Floats, spent: bool) -> Floats:
@@ -77,13 +48,13 @@ def _excitation(process: Process, events: Events, run: int, times: Floats, spent
             event = states_at(stream, bank, state, event, high, then, times[block], states)
             yield states
 
-    for rows, chain in process.chains(max(span, 0.0)):
-        bank, size = chain.bank, max(_ENTRIES_AT_ONCE // chain.bank.states().size, 1)
+    for rows, jacobian in process.jacobians(max(span, 0.0)):
+        bank, size = jacobian.bank, max(_ENTRIES_AT_ONCE // jacobian.bank.states().size, 1)
         blocks = [slice(first, first + size) for first in range(0, times.size, size)]
         counts = follow(bank_of(np.zeros((1, bank.n_rates)), process.n_types), blocks)
         for block, states in zip(blocks, follow(bank, blocks), strict=True):
             densities = next(counts) - states.cumsum(axis=1) if spent else states * bank.lanes[0]
-            out[block, rows] = _applied(process, rows, chain.terms(densities))
+            out[block, rows] = process.applied(rows, jacobian.terms(densities))
     return out
 
 
@@ -124,16 +95,11 @@ def intensity(process: Process, events: Events, run: int, times: Floats) -> Floa
     return process.link(drives)
 
 
-def _trace(process: Process, events: Events, timeline: Timeline, by_piece: bool) -> Trace:
-    link = process.named_link
-    engine = GapEngine(stream_of(events), timeline, link.code, np.full(events.n_types, link.size))
-    return engine.trace(process.theta(), process.decays, by_piece)
-
-
 def integrated_intensity(process: Process, events: Events, run: int, times: Floats) -> Floats:
     """Over the time observed, from the window's start."""
     _require_room(process, times)
-    times, _ = np.append(times, events.starts[run]), process.delay
+    process.require_recursive()
+    times = np.append(times, events.starts[run])
     grid = np.union1d(times, np.clip(events.gaps, times.min(), times.max()))
     if process.linear and not process.schedule.parts and not events.gaps.size:
         totals = _excitation(process, events, run, grid, True)
@@ -155,7 +121,7 @@ def _between(process: Process, events: Events, grid: Floats) -> Floats:
     timeline, sums = process.schedule.timeline(events, grid), np.zeros((grid.size, process.n_types))
     stretch = np.searchsorted(grid, timeline.begins, "right") - 1
     if not process.linear:
-        np.add.at(sums, stretch, _trace(process, events, timeline, True).by_piece)
+        np.add.at(sums, stretch, trace_of(process, PieceArrays.of(events, timeline), True).by_piece)
         return sums[:-1]
     costs = np.zeros((grid.size, timeline.columns))
     np.add.at(costs, (stretch[:, None], timeline.which), timeline.value * timeline.lengths[:, None])
@@ -164,51 +130,16 @@ def _between(process: Process, events: Events, grid: Floats) -> Floats:
 
 
 class Rows(NamedTuple):
-    """For each scored event: its type's intensity, that intensity's integral since the type's last
-    event, with the windows laid end to end, and for a linear model its baseline. `totals` is each
-    type's integral over all windows."""
+    """As `AtEvents`, but each residual is the integral since the last event of its own type."""
 
     rates: Floats
-    gaps: Floats
+    residuals: Floats
     baselines: Floats
     totals: Floats
 
 
 def rows(process: Process, events: Events) -> Rows:
-    passes, scored = passes_over(process, events), events.scored()
-    if process.linear:
-        (rates, reached, baselines), totals = linear_rows(process, passes, passes.span)
-    else:
-        trace = _trace(process, events, passes.timeline, False)
-        rates, reached, totals = trace.rates[scored], trace.reached[scored], trace.totals
-        baselines = np.empty(0)
-    since_last(events.types[scored], reached, events.n_types)
-    return Rows(rates, reached, baselines, totals)
-
-
-def linear_rows(
-    process: Process, passes: Passes, span: float, openings: Sequence[Opening] = ()
-) -> tuple[Floats, Floats]:
-    """Each scored event's intensity, its type's integral so far and its baseline; and the totals.
-
-    There is an opening for each of the process's chains, or none.
-    """
-    out, stream, totals = np.zeros((3, passes.size)), passes.stream, process.levels @ passes.costs
-    for k, (rows, chain) in enumerate(process.chains(span)):
-        bank, work = chain.bank, chain.bank.states(2)
-        passes.opening = openings[k] if openings else None
-        since, work[0] = passes.opening or (-np.inf, 0.0)
-        totals[rows] += _applied(process, rows, chain.costs(passes.exposure(bank))[None])[0]
-        if process.low_rank:
-            for p, (term, decay) in enumerate(zip(process.terms, process.decays, strict=True)):
-                own = term.diagonal if term.diagonal.any() else term.diagonal[:0]
-                before = work[0, 0, p :: bank.n_rates][: process.n_types].copy()
-                factor_rows(stream, term.u, term.v, own, decay, (since, before), out)
-            continue
-        heights = chain.reading(process.theta(rows)).weights
-        weights = aligned(len(heights), 2, *heights.shape[2:])
-        weights[:, :1] = heights
-        weights[:, 1:] = np.cumsum(heights[:, :, ::-1], axis=2)[:, :, ::-1] / bank.lanes[0]
-        dense_rows(stream, bank, work, since, rows.start, weights, out)
-    add_baselines(stream, passes.timeline, process.levels, out)
-    return out, totals
+    source = source_for(process, events).resident
+    found = family_of(process).at_events(process, source.span, source.piece, ())
+    since_last(events.types[events.scored()], found.reached, events.n_types)
+    return Rows(*found)

@@ -5,15 +5,11 @@ from typing import Any
 import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
-from hawkeskit.engines.live import follow_dense, follow_factors
-from hawkeskit.engines.scan import Bank, join
-from hawkeskit.engines.vectors import aligned
-from hawkeskit.parts.powerlaw import PowerLaw
+from hawkeskit.loops.compiling.vectors import aligned
+from hawkeskit.loops.linear.live import follow_dense, follow_factors
+from hawkeskit.loops.recursion import Bank, join
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.routes import channels_of
-
-# A power law is followed over this many of its offsets.
-_OFFSETS = 1e16
 
 
 class Memory:
@@ -24,8 +20,8 @@ class Memory:
     _follow: Any
 
     def __init__(self, process: Process, now: float) -> None:
-        kernel, self.clock = process.delay, np.array([now])
-        self._span = _OFFSETS * (kernel.offset or 1) if isinstance(kernel, PowerLaw) else 0.0
+        self.clock = np.array([now])
+        self._span = process.delay.tracked_span
 
     def follow(self, times: Floats, types: Ints, weights: Floats, out: Floats) -> None:
         self._follow(*self._arguments, self.clock, times, types, weights, out)

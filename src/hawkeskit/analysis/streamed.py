@@ -8,13 +8,16 @@ import numpy as np
 from scipy.special import ndtr
 
 from hawkeskit.analysis.check import LAGS, SHORT, Check, Evidence, conclude, examine, type_tests
-from hawkeskit.analysis.drift import Bins, binnings, cells_of, linear_drift
-from hawkeskit.analysis.intensity import linear_rows
+from hawkeskit.analysis.drift import Bins, binnings, drift_from, drift_sums
+from hawkeskit.analysis.intensity import Rows, source_for
 from hawkeskit.arrays import Array, Floats, Ints
-from hawkeskit.engines.compiled import kernel
-from hawkeskit.engines.passes import Passes
+from hawkeskit.engines.arrays import PieceArrays
+from hawkeskit.families.choice import family_of
+from hawkeskit.loops.compiling.jit import compiled
+from hawkeskit.loops.linear.rows import since_last
+from hawkeskit.loops.recursion import Opening
 from hawkeskit.parts.process import Process
-from hawkeskit.sources.pieces import Piece, added
+from hawkeskit.sources.source import added
 from hawkeskit.sources.stored import StoredEvents
 
 
@@ -35,18 +38,18 @@ class _Tally(NamedTuple):
     cells: list[Floats]
 
 
-@kernel
+@compiled
 def _tally(
     types: Ints, reached: Floats, bins: Ints, products: Floats, opening: Floats, last: Floats
 ) -> None:
     before = np.zeros((len(bins), LAGS))
     for n in range(types.size):
         i = np.uint32(types[n])
-        gap, last[i] = max(reached[n] - last[i], 0.0), reached[n]
+        residual, last[i] = max(reached[n] - last[i], 0.0), reached[n]
         if np.isnan(opening[i]):
-            opening[i] = gap
+            opening[i] = residual
             continue
-        uniform = -np.expm1(-gap)
+        uniform = -np.expm1(-residual)
         bins[i, min(int(uniform * bins.shape[1]), bins.shape[1] - 1)] += 1
         centred = uniform - 0.5
         products[i, 0] += centred
@@ -57,26 +60,27 @@ def _tally(
 
 
 def _on_piece(
-    process: Process, span: float, every: list[Bins | None], piece: Piece, states: list[Floats]
+    process: Process,
+    span: float,
+    every: list[Bins | None],
+    piece: PieceArrays,
+    openings: list[Opening | None],
 ) -> _Tally:
     events, count = piece.events, process.n_types
-    passes = Passes(events, process.schedule.timeline(events))
-    (rates, reached, baselines), totals = linear_rows(
-        process, passes, span, [(piece.since, s) for s in states]
-    )
-    # A multiple of 20 bins, so that one edge marks the very short gaps.
+    rates, reached, baselines, totals = family_of(process).at_events(process, span, piece, openings)
+    # A multiple of 20 bins, so that one edge marks the very short residuals.
     bins = np.zeros((count, 20 * int(np.clip(100_000 // count, 1, 100))), np.int64)
     products, opening, last = np.zeros((count, 2 + LAGS)), np.full(count, np.nan), np.zeros(count)
     _tally(events.types[events.scored()], reached, bins, products, opening, last)
-    shares = baselines / np.maximum(rates, 1e-300)
-    cells = cells_of(every, events.times[events.scored()], shares)
+    since_last(events.types[events.scored()], reached, count)
+    cells = drift_sums(process, every, events, Rows(rates, reached, baselines, totals))
     return _Tally(bins, products, opening, totals - last, totals, bool(rates.all()), cells)
 
 
-def _with_residuals(bins: Ints, gaps: Floats) -> Ints:
+def _with_residuals(bins: Ints, residuals: Floats) -> Ints:
     """One more for each type, unless it is NaN."""
-    known, bins = np.flatnonzero(~np.isnan(gaps)), bins.copy()
-    places = (-np.expm1(-np.maximum(gaps[known], 0.0)) * bins.shape[1]).astype(np.int64)
+    known, bins = np.flatnonzero(~np.isnan(residuals)), bins.copy()
+    places = (-np.expm1(-np.maximum(residuals[known], 0.0)) * bins.shape[1]).astype(np.int64)
     bins[known, np.minimum(places, bins.shape[1] - 1)] += 1
     return bins
 
@@ -107,13 +111,15 @@ def _tests(bins: Ints, products: Floats) -> Floats:
 
 def check_stored(process: Process, stored: StoredEvents, level: float) -> Check:
     """The search for the cause of a misfit uses the source's sample."""
-    banks = [chain.bank for _, chain in process.chains(stored.span)]
+    banks = family_of(process).banks(process, stored.span)
     every = binnings(stored.frame, len(stored))
-    tally = stored.parts.scan(banks, partial(_on_piece, process, stored.span, every), _joined)
+    work = partial(_on_piece, process, stored.span, every)
+    tally = source_for(process, stored).map_reduce(banks, work, _joined)
     bins, sampled = _with_residuals(tally.bins, tally.opening), examine(process, stored.sample)
 
     def together(chosen: Array) -> list[float]:
-        # A rare type's gaps are short, as the long ones do not fit; its count has no such bias.
+        # A rare type's residuals are short, as the long ones do not fit; its count has no such
+        # bias.
         expected, counts = tally.totals[chosen].sum(), stored.counts[chosen].sum()
         return (
             [float(2 * ndtr(-abs(counts - expected) / np.sqrt(expected)))] if expected > 10 else []
@@ -121,7 +127,7 @@ def check_stored(process: Process, stored: StoredEvents, level: float) -> Check:
 
     drift = None
     if tally.possible:
-        drift = linear_drift(process, stored.frame, every, tally.cells, tally.totals.sum())
+        drift = drift_from(process, stored.frame, every, tally.cells, tally.totals.sum())
     evidence = Evidence(
         _tests(bins, tally.products),
         tally.totals,

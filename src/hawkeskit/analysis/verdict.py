@@ -6,7 +6,7 @@ from hawkeskit.analysis.drift import Drift
 from hawkeskit.arrays import Floats
 from hawkeskit.data.clock import NANOSECONDS
 from hawkeskit.data.events import Events
-from hawkeskit.engines.stream import gap_statistics, stream_of
+from hawkeskit.loops.stream import interval_statistics, stream_of
 
 _EXPLANATIONS = {
     "impossible events": "Some events come where the model's intensity is zero.",
@@ -25,11 +25,11 @@ _EXPLANATIONS = {
 }
 
 
-def _dispersion(gaps: Floats) -> tuple[float, float]:
-    """How much more neighbouring runs of gaps differ than the model allows, as a ratio of
+def _dispersion(residuals: Floats) -> tuple[float, float]:
+    """How much more neighbouring runs of residuals differ than the model allows, as a ratio of
     variances and in standard deviations. A slow drift leaves this near 1."""
-    size = max(gaps.size // 256, 4)
-    runs = gaps[: gaps.size // size * size].reshape(-1, size).sum(axis=1)
+    size = max(residuals.size // 256, 4)
+    runs = residuals[: residuals.size // size * size].reshape(-1, size).sum(axis=1)
     if runs.size < 10:
         return 1.0, 0.0
     ratio = float(np.mean(np.diff(runs) ** 2) / (2 * size))
@@ -55,12 +55,21 @@ def _is_heaped(events: Events) -> bool:
 
 
 def likely_causes(
-    events: Events, gaps: Floats, short: Floats, serial: Floats, drift: Drift | None, level: float
+    events: Events,
+    residuals: Floats,
+    short: Floats,
+    serial: Floats,
+    drift: Drift | None,
+    level: float,
 ) -> tuple[str, ...]:
-    """`gaps` are in order of type. `short` and `serial` are each type's excess of very short gaps
-    and lag-1 correlation, in standard deviations. There is no `drift` if an event is impossible."""
-    tied = gap_statistics(stream_of(events))[0] >= 0.01 * events.times.size > 0
-    sure, (dispersion, clustering) = 2.5 + np.sqrt(2 * np.log(events.n_types)), _dispersion(gaps)
+    """`residuals` are in order of type. `short` and `serial` are each type's excess of very short
+    residuals and lag-1 correlation, in standard deviations. There is no `drift` if an event is
+    impossible."""
+    tied = interval_statistics(stream_of(events))[0] >= 0.01 * events.times.size > 0
+    sure, (dispersion, clustering) = (
+        2.5 + np.sqrt(2 * np.log(events.n_types)),
+        _dispersion(residuals),
+    )
     signs = {
         "impossible events": drift is None,
         "heaped clock": _is_heaped(events),

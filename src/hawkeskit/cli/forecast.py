@@ -15,6 +15,7 @@ EXAMPLES = """examples:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     fit.add_events_and_model(parser)
+    options.add_streaming(parser)
     time = options.number_or_text
     parser.add_argument("--horizon", required=True, type=time, help="a number, or a span like 7d")
     parser.add_argument("--from", dest="origin", type=time, help="default: the window's end")

@@ -9,8 +9,13 @@ from numpy.typing import ArrayLike
 from hawkeskit.arrays import Array, Floats, Ints, checked, positive
 from hawkeskit.data.clock import NANOSECONDS, Clock, as_times, require_finite, unit_name
 from hawkeskit.data.gaps import read_gaps, with_daily
-from hawkeskit.data.labels import Labels, as_label, as_labels, encode, recode, sort_codes
-from hawkeskit.data.windows import guessed_edges, is_per_sequence, window_edges
+from hawkeskit.data.labels import Labels, as_labels, encode, recode, sort_codes
+from hawkeskit.data.windows import (
+    guessed_edges,
+    require_forwards,
+    sequences_named_by,
+    window_edges,
+)
 from hawkeskit.data.zones import in_zone
 from hawkeskit.errors import InputError, RowError
 
@@ -140,9 +145,7 @@ def assemble(
         else window_edges(name, edge, names, clock, time_unit)
         for name, edge in given.items()
     )
-    if (backwards := starts > ends).any():
-        low, high = (clock.show(edge[backwards][0]) for edge in (starts, ends))
-        raise InputError(f"The window starts at {low}, after its end, {high}. Check start and end.")
+    require_forwards(starts, ends, clock)
     filled = np.flatnonzero(sizes)
     last = bounds[filled + 1] - 1
     if (late := fields["times"][last] > ends[filled]).any():
@@ -167,11 +170,9 @@ def assemble(
 def _with_empty_sequences(
     sequences: Coded | None, start: Any, end: Any
 ) -> tuple[Ints | None, Labels]:
-    """Sequences that only a window names were observed too, and held no event."""
     if sequences is None:
         return None, (0,)
-    named = [edge for edge in (start, end) if is_per_sequence(edge)]
-    keys = [as_label(key) for edge in named for key, _ in edge.items()]
+    keys = sequences_named_by(start, end)
     codes, labels = sort_codes(sequences[0], [*sequences[1], *keys]) if keys else sequences
     return (codes, labels) if labels else (None, (0,))
 

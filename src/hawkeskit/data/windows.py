@@ -7,7 +7,7 @@ import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.data.clock import Clock
-from hawkeskit.data.labels import Labels, as_label
+from hawkeskit.data.labels import Label, Labels, as_label
 from hawkeskit.errors import InputError, listing
 
 
@@ -40,3 +40,14 @@ def guessed_edges(name: str, times: Floats, bounds: Ints) -> Floats:
         subject = "A sequence has" if times.size else "There are"
         raise InputError(f"{subject} no events, so the window is unknown. Give start and end.")
     return times[bounds[:-1]] if name == "start" else times[bounds[1:] - 1]
+
+
+def sequences_named_by(*edges: Any) -> list[Label]:
+    """Those that only a window names were observed too, and held no event."""
+    return [as_label(key) for edge in edges if is_per_sequence(edge) for key, _ in edge.items()]
+
+
+def require_forwards(starts: Floats, ends: Floats, clock: Clock) -> None:
+    if (backwards := starts > ends).any():
+        low, high = (clock.show(edge[backwards][0]) for edge in (starts, ends))
+        raise InputError(f"The window starts at {low}, after its end, {high}. Check start and end.")

@@ -1,1 +1,1 @@
-"""Hot loops: plain functions of plain arrays, and the drivers that cut work into chunks."""
+"""Engines: the sums over one piece of the events, given its opening state and the parameters."""

@@ -11,9 +11,9 @@ from hawkeskit.errors import InputError
 from hawkeskit.fitting.fit import fit
 from hawkeskit.fitting.result import Fit
 from hawkeskit.fitting.summary import Summary
-from hawkeskit.parts.distributions import GutenbergRichter
-from hawkeskit.parts.marks import Marks
-from hawkeskit.parts.powerlaw import PowerLaw
+from hawkeskit.parts.kernels.powerlaw import PowerLaw
+from hawkeskit.parts.marks.distributions import GutenbergRichter
+from hawkeskit.parts.marks.rules import Marks
 from hawkeskit.tables import cell, plain
 
 

@@ -11,15 +11,17 @@ from hawkeskit.arrays import positive, whole
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import Labels
 from hawkeskit.errors import InputError, listing
-from hawkeskit.fitting.recipe import MAX_DENSE_TYPES, Recipe, known_branching, structure_of
+from hawkeskit.families.family import MAX_DENSE_TYPES
+from hawkeskit.fitting.recipe import Recipe, known_branching, structure_of
 from hawkeskit.fitting.result import Fit, fit_by
 from hawkeskit.fitting.stored import fit_stored
 from hawkeskit.fitting.strength import choose_strength
 from hawkeskit.model import Hawkes
 from hawkeskit.parts.baselines.whole import as_baseline
-from hawkeskit.parts.kernels import Delay, Exponential
-from hawkeskit.parts.links import Linear, LinkLike, as_link
-from hawkeskit.parts.marks import MarksLike, as_marks
+from hawkeskit.parts.kernels.delay import Delay
+from hawkeskit.parts.kernels.erlang import Exponential
+from hawkeskit.parts.links import LinkLike, as_link
+from hawkeskit.parts.marks.rules import MarksLike, as_marks
 from hawkeskit.parts.penalties import Penalty
 from hawkeskit.sources.stored import StoredEvents
 from hawkeskit.ties.settle import TieRule, settle_ties
@@ -56,7 +58,7 @@ def fit(
         From `Events` or `read_events`; or from `scan_events`, if they are too many for memory.
     kernel
         `Exponential`, `PowerLaw` or `FreeForm`. Values that are given are held, and the rest
-        learned. By default one decay, the best from the least gap to the longest sequence.
+        learned. By default one decay, the best from the least interval to the longest sequence.
     baseline
         Parts that change with time, which add: `Steps`, `Trend`, `Periodic` and `Covariates`.
         Or rates to hold: one for all types, or one for each, with None for those to fit.
@@ -108,7 +110,7 @@ def fit(
         if isinstance(events, StoredEvents):
             climb = partial(fit_stored, recipe, events, ties, tick)
         else:
-            used, tie_record = settle_ties(events, ties, tick, recipe.seed)
+            used, tie_record, _ = settle_ties(events, ties, tick, recipe.seed)
             recipe = recipe.after(tie_record, events)
             if penalty is not None and penalty.strength is None:
                 recipe = replace(recipe, penalty=choose_strength(recipe, used, penalty))
@@ -139,7 +141,7 @@ def recipe_for(
     _require_fittable(events)
     kernel, count = Exponential() if kernel is None else kernel, events.n_types
     link = as_link(link).settled(events.counts / events.duration)
-    terms, signed = getattr(kernel, "n_terms", 1), not isinstance(link, Linear)
+    terms, signed = getattr(kernel, "n_terms", 1), link.signed
     baseline, branching, mask = (
         _in_order(given, events.labels) for given in (baseline, branching, mask)
     )

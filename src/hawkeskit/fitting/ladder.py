@@ -12,17 +12,17 @@ from hawkeskit.analysis.verdict import show_p
 from hawkeskit.data.clock import NANOSECONDS
 from hawkeskit.data.events import Events
 from hawkeskit.errors import ConvergenceWarning, InputError
+from hawkeskit.families.lowrank.objective import Structure
 from hawkeskit.fitting.fit import recipe_for
 from hawkeskit.fitting.recipe import Recipe
 from hawkeskit.fitting.result import Fit, fit_by
 from hawkeskit.model import Hawkes
 from hawkeskit.parts.baselines.shapes import Periodic, Steps, Trend
 from hawkeskit.parts.baselines.whole import Baseline, Part
-from hawkeskit.parts.kernels import Exponential, FreeForm
+from hawkeskit.parts.kernels.erlang import Exponential, FreeForm
+from hawkeskit.parts.kernels.powerlaw import PowerLaw
 from hawkeskit.parts.links import Linear, ReLU
-from hawkeskit.parts.marks import Marks
-from hawkeskit.parts.powerlaw import PowerLaw
-from hawkeskit.solvers.factors import Structure
+from hawkeskit.parts.marks.rules import Marks
 from hawkeskit.sources.stored import in_memory
 from hawkeskit.tables import Table
 from hawkeskit.ties.settle import TieRule, Ties, settle_ties
@@ -35,15 +35,8 @@ _MOST_SCALES, _FEW_TYPES, _EVENTS_A_PARAMETER = 6, 30, 5
 
 
 def _name(fit: Fit) -> str:
-    model, kernel = fit.model, fit.model.kernel
-    if not fit.excites:
-        words = ["no excitation"]
-    elif not isinstance(kernel, Exponential):
-        words = [kernel.name.replace("-", " ")]
-    elif kernel.per:
-        words = [f"a decay per {kernel.per}"]
-    else:
-        words = [f"{kernel.n_terms} scale{'s' * (kernel.n_terms > 1)}"]
+    model = fit.model
+    words = [model.kernel.title if fit.excites else "no excitation"]
     words += [f"rank {model.rank}"] * bool(model.rank)
     words += [model.link.name] * (not model.process.linear)
     words += [f"{model.marks.rule} marks"] if model.marks else []
@@ -247,7 +240,7 @@ def choose(
     recipe.require_ties(ties)
     with job(threads, progress), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        ladder = _Ladder(*settle_ties(events, ties, tick, recipe.seed))
+        ladder = _Ladder(*settle_ties(events, ties, tick, recipe.seed)[:2])
         recipe = recipe.after(ladder.ties, events)
         plain = _best_structure(ladder, recipe)
         null: dict[str, Any] = {

@@ -12,15 +12,15 @@ import numpy as np
 from hawkeskit.arrays import Array, Floats, frozen, positive
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import Labels, sort_codes
-from hawkeskit.engines.stream import stream_of
 from hawkeskit.errors import ConvergenceWarning, InputError
+from hawkeskit.families.linear import small
+from hawkeskit.families.linear.small import Spans, fit_small
 from hawkeskit.fitting.fit import fit, recipe_for
 from hawkeskit.fitting.solve import plain_model
-from hawkeskit.fitting.uncertainty import dial_labels, dial_values
+from hawkeskit.inference.uncertainty import shape_param_labels, shape_param_values
+from hawkeskit.loops.stream import stream_of
 from hawkeskit.model import Hawkes
 from hawkeskit.parts.baselines.whole import as_baseline
-from hawkeskit.solvers import small
-from hawkeskit.solvers.small import Spans, fit_small
 from hawkeskit.sources.stored import in_memory
 from hawkeskit.tables import Table
 from hawkeskit.ties.settle import NEGLIGIBLE_SHARE, NOTABLE_COUNT
@@ -156,7 +156,7 @@ def _compiled(groups: _Groups, count: int, options: dict[str, Any]) -> tuple[Flo
     def run(low: int) -> None:
         rows = slice(low, low + _A_TASK)
         own = Spans._make(column[rows] for column in spans)
-        fit_small(stream, own, recipe.kernel.dials()[0], thetas[rows], results[rows])
+        fit_small(stream, own, recipe.kernel.shape_params()[0], thetas[rows], results[rows])
 
     list(in_order(run, range(0, count, _A_TASK)))
     shares = results[:, small.TIED]
@@ -166,8 +166,8 @@ def _compiled(groups: _Groups, count: int, options: dict[str, Any]) -> tuple[Flo
 
 
 def _kernel_values(model: Hawkes) -> dict[str, float]:
-    (names, targets, sources), values = dial_labels(model), dial_values(model)
-    values[: model.kernel.dials().size] = np.exp(model.kernel.dials())
+    (names, targets, sources), values = shape_param_labels(model), shape_param_values(model)
+    values[: model.kernel.shape_params().size] = np.exp(model.kernel.shape_params())
     places = (
         ",".join(str(model.labels[k]) for k in pair if k >= 0)
         for pair in zip(targets, sources, strict=True)

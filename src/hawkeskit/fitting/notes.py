@@ -2,12 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from hawkeskit.data.labels import named
 from hawkeskit.errors import listing
-from hawkeskit.parts.powerlaw import GREATEST_EXPONENT, PowerLaw
-from hawkeskit.solvers.linked import lowest_values
 from hawkeskit.ties.settle import REDRAWN
 
 if TYPE_CHECKING:
@@ -21,17 +16,7 @@ def notes_on(fit: "Fit") -> list[str]:
         edges = {"start": "starts at the first event", "end": "ends at the last event"}
         said = " and ".join(edges[name] for name in events.guessed)
         notes.append(f"The window {said}. Give {' and '.join(events.guessed)} if you know better.")
-    if not process.linear:
-        sizes = process.levels.shape[1], process.n_types, np.array(process.decays)
-        lowest = lowest_values(len(events) / events.duration, process.link, *sizes)
-        if (extreme := (process.theta() < 0.2 * lowest).any(axis=1)).any():
-            names = listing(named(events.labels, np.flatnonzero(extreme)).tolist())
-            notes.append(
-                f"The inhibition of type {names} is as good as total. "
-                "The data sets no limit on it, so its size means nothing."
-            )
-    if process.low_rank:
-        notes.append("A low-rank optimum is local: another seed may find a better one.")
+    notes += fit.recipe.family.notes(process, events.labels, len(events) / events.duration)
     if history := events.n_history:
         place = "before the start or in gaps" if events.gaps.size else "before the start"
         notes.append(f"{history:,} events {place} excite but are not scored.")
@@ -52,14 +37,8 @@ def _excitation_notes(fit: "Fit") -> list[str]:
             f"No significant excitation overall: chance alone could beat {rival} by as much "
             f"(p = {fit.excitation_p_value:.2g}){unknown}."
         ]
-    if isinstance(kernel, PowerLaw):
-        if fit.decay_learned and (kernel.exponent or 0) > 0.9 * GREATEST_EXPONENT:
-            return ["The exponent is at its limit: the kernel is as good as exponential."]
-    elif fit.decay_learned and process.shared_scales and min(process.decays) * fit.span < 1 - 1e-9:
-        return [
-            "The excitation outlasts the window, so it may be a trend in the baseline. "
-            "Its jumps are known better than its branching or decay."
-        ]
+    if fit.decay_learned and (doubt := kernel.doubt(fit.span)):
+        return [doubt]
     if process.linear and process.spectral_radius >= 1:
         return ["The fitted process is explosive. A changing baseline can look like this."]
     return []

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -9,37 +10,26 @@ import numpy as np
 
 from hawkeskit.arrays import Floats, checked, whole
 from hawkeskit.data.events import Events
-from hawkeskit.engines.passes import Passes
+from hawkeskit.engines.engine import NUMBA, Engine
 from hawkeskit.errors import InputError
-from hawkeskit.memory import memory_bytes
+from hawkeskit.families.choice import family_for
+from hawkeskit.families.family import Family
+from hawkeskit.families.linear import small
+from hawkeskit.families.lowrank.objective import Structure
+from hawkeskit.optimise.problem import Problem
 from hawkeskit.parts.baselines.whole import Baseline
-from hawkeskit.parts.combinations import (
-    JAX,
-    LINK,
-    RANK,
-    STREAMED,
-    kernel_feature,
-    require_combination,
-)
-from hawkeskit.parts.kernels import Delay, Exponential
-from hawkeskit.parts.links import NAMED, FunctionLink, Linear, Link
-from hawkeskit.parts.marks import Marks, Weigher
-from hawkeskit.parts.penalties import L1, Penalty, Ridge
-from hawkeskit.parts.powerlaw import PowerLaw
-from hawkeskit.solvers import small
-from hawkeskit.solvers.factors import Structure
-from hawkeskit.solvers.problem import Problem
-from hawkeskit.sources.passes import StoredPasses
-from hawkeskit.sources.stored import StoredEvents
+from hawkeskit.parts.combinations import JAX, LINK, RANK, STREAMED, require_combination
+from hawkeskit.parts.kernels.delay import Delay
+from hawkeskit.parts.links import NAMED, FunctionLink, Link
+from hawkeskit.parts.marks.rules import Marks
+from hawkeskit.parts.marks.weigher import Weigher
+from hawkeskit.parts.penalties import Penalty
+from hawkeskit.sources.source import Source
+from hawkeskit.sources.stored import StoredEvents, frame_of
+from hawkeskit.sources.streamed import source_of
 from hawkeskit.ties.settle import Ties
 
-MAX_DENSE_TYPES = 5000
-MAX_LINK_TYPES = 1000
-MAX_OWN_DECAY_TYPES = 200
 MAX_RANK = 512
-# The solver holds about this many bytes for each entry of the matrix.
-_BYTES_PER_ENTRY = 200
-_POOL = "pool rare types with min_count (--min-count)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +47,9 @@ class Recipe:
     engine: str
     seed: int
 
-    @property
-    def linear(self) -> bool:
-        return isinstance(self.link, Linear)
+    @cached_property
+    def family(self) -> Family:
+        return family_for(self.link, self.structure, self.seed, self.tolerance)
 
     @property
     def holds_baseline(self) -> bool:
@@ -74,7 +64,7 @@ class Recipe:
     @property
     def by_type(self) -> bool:
         """Whether it holds any value that belongs to one type or pair."""
-        own_decays = getattr(self.kernel, "per", None) and not np.isnan(self.kernel.dials()).any()
+        own_decays = self.kernel.per and not np.isnan(self.kernel.shape_params()).any()
         reference, draw = (getattr(self.marks, name, ()) for name in ("reference", "draw"))
         own_marks = np.size(reference) > 1 or getattr(draw, "types", None) is not None
         levels = self.holds_baseline and (self.baseline.parts or np.ndim(self.baseline.constant))
@@ -86,7 +76,7 @@ class Recipe:
             raise InputError(
                 f"kernel is {self.kernel!r}. Give a kernel, such as hk.Exponential(2.0)."
             )
-        if not (self.penalty is None or isinstance(self.penalty, L1 | Ridge)):
+        if not (self.penalty is None or isinstance(self.penalty, Penalty)):
             raise InputError(f"penalty is {self.penalty!r}. Use hk.L1() or hk.Ridge().")
         if isinstance(self.link, FunctionLink):
             raise InputError(f"A link that is a function cannot be fitted. Use {', '.join(NAMED)}.")
@@ -95,19 +85,16 @@ class Recipe:
         present = {
             STREAMED: streamed,
             RANK: self.structure is not None,
-            LINK: not self.linear,
+            LINK: self.link.signed,
             JAX: self.engine == "jax",
             "marks": self.marks is not None,
             "held values": self.branching is not None or self.holds_baseline,
-            "an L1 penalty": isinstance(self.penalty, L1),
-            "a ridge penalty": isinstance(self.penalty, Ridge),
         }
-        features = {name for name, given in present.items() if given} | kernel_feature(self.kernel)
+        features = {name for name, given in present.items() if given}
+        features |= {part.feature for part in (self.kernel, self.penalty) if part is not None}
         require_combination(features, self.link.name)
-        if isinstance(self.kernel, PowerLaw) and self.kernel.horizon == math.inf:
-            self.kernel.require_countable()
-        if self.structure is None:
-            self._require_room(n_types)
+        self.kernel.require_countable(fitting=True)
+        self.family.require_room(self.kernel, n_types)
         self.kernel.groups(n_types)
 
     def require_ties(self, rule: str) -> None:
@@ -121,54 +108,39 @@ class Recipe:
         parts = tuple(part.after_spread(events, ties.tick) for part in self.baseline.parts)
         return replace(self, baseline=replace(self.baseline, parts=parts))
 
-    def _require_room(self, n_types: int) -> None:
-        own = not isinstance(self.kernel, Exponential) or self.kernel.per is not None
-        if (limit := MAX_OWN_DECAY_TYPES if own else MAX_LINK_TYPES) < n_types and (
-            own or not self.linear
-        ):
-            kind = f"with {min(kernel_feature(self.kernel))}" if own else "under a link"
-            raise InputError(
-                f"A fit {kind} takes at most {limit} types, not {n_types:,}. You can {_POOL}."
-            )
-        needed = _BYTES_PER_ENTRY * n_types**2 * self.kernel.n_terms
-        if n_types > MAX_DENSE_TYPES or (n_types > 500 and needed > memory_bytes()):
-            raise InputError(
-                f"A dense model of {n_types:,} types needs about {needed / 1e9:,.1f} GB of memory, "
-                f"and the limit is {MAX_DENSE_TYPES:,} types or this machine's memory. "
-                f"Give a rank (--rank 8), or {_POOL}."
-            )
-
     def problem(self, events: Events | StoredEvents) -> Problem:
-        if isinstance(events, StoredEvents):
-            schedule = self.baseline.settled(events.clock, events.frame)
-            return self.posed(StoredPasses(events, schedule.timeline), schedule)
-        schedule = self.baseline.settled(events.clock, events)
-        engine = Passes
-        if self.engine == "jax":
-            try:
-                engine = import_module("hawkeskit.jax.engine").passes_for(
-                    self.structure, self.kernel
-                )
-            except ImportError as error:
-                raise InputError(str(error)) from None
-        weigher = None if self.marks is None else Weigher(self.marks, events)
-        return self.posed(engine(events, schedule.timeline(events)), schedule, weigher)
+        schedule = self.baseline.settled(events.clock, frame_of(events))
+        source = source_of(events, schedule.timeline)
+        _require_exposure(source)
+        return Problem(
+            source,
+            schedule,
+            None if self.marks is None else _weigher(self.marks, events),
+            self._held_levels(schedule, events.n_types),
+            self.branching,
+            self.penalty if self.penalty and self.penalty.strength else None,
+            self._engine_for(source),
+        )
 
-    def posed(self, passes: Passes, schedule: Baseline, weigher: Weigher | None = None) -> Problem:
-        _require_exposure(passes)
-        strength, levels = getattr(self.penalty, "strength", None) or 0.0, None
-        if self.holds_baseline and schedule.parts:
-            levels = schedule.levels(not self.linear)
-        elif self.holds_baseline:
-            levels = known_values(
-                "baseline", schedule.constant, passes.counts.shape, not self.linear
-            )[:, None]
-        if levels is not None and len(levels) != passes.counts.size:
-            raise InputError(
-                f"baseline must have a row for each of the {passes.counts.size} types."
-            )
-        l1, ridge = (strength * isinstance(self.penalty, kind) for kind in (L1, Ridge))
-        return Problem(passes, schedule, weigher, levels, self.branching, l1, ridge)
+    def _held_levels(self, schedule: Baseline, n_types: int) -> Floats | None:
+        if not self.holds_baseline:
+            return None
+        if not schedule.parts:
+            return known_values("baseline", schedule.constant, (n_types,), self.link.signed)[
+                :, None
+            ]
+        if len(levels := schedule.levels(self.link.signed)) != n_types:
+            raise InputError(f"baseline must have a row for each of the {n_types} types.")
+        return levels
+
+    def _engine_for(self, source: Source) -> Engine:
+        if self.engine == "numba":
+            return NUMBA
+        try:
+            engines = import_module("hawkeskit.jax.engine")
+        except ImportError as error:
+            raise InputError(str(error)) from None
+        return engines.engine_for(source.resident.piece, self.structure, self.kernel)
 
     def suits_small(self, events: Events) -> bool:
         """Whether `fit_small` can fit any short enough sequence of these events."""
@@ -180,17 +152,10 @@ class Recipe:
             events.weights,
             self.baseline.constant,
         )
-        kernel = self.kernel
-        simple = isinstance(kernel, Exponential) and not (
-            kernel.per or kernel.scales or self.baseline.parts
-        )
-        simple &= self.linear and self.engine == "numba" and all(extra is None for extra in extras)
+        simple = self.kernel.shared_scales and self.kernel.n_terms == 1 and not self.baseline.parts
+        simple &= not self.link.signed and self.engine == "numba"
+        simple &= all(extra is None for extra in extras)
         return simple and events.n_types <= small.MAX_TYPES and not events.gaps.size
-
-    def kernel_for(self, problem: Problem) -> Delay:
-        if isinstance(self.kernel, PowerLaw) and self.kernel.horizon is None:
-            return replace(self.kernel, horizon=problem.passes.span)
-        return self.kernel
 
     def free_links(self, n_types: int) -> Any:
         """Whether each pair's branching is fitted, at any term."""
@@ -199,19 +164,26 @@ class Recipe:
         return np.isnan(self.branching).any(axis=0)
 
 
-def _require_exposure(passes: Passes) -> None:
+def _weigher(marks: Marks, events: Events | StoredEvents) -> Weigher:
+    if isinstance(events, Events):
+        return Weigher(marks, events)
+    marks.marks_of(events.sample)
+    marks.scores(events.mark_range)
+    return Weigher(marks, *events.mark_histogram(marks.rule == "power"))
+
+
+def _require_exposure(source: Source) -> None:
     """An event at a level that is never observed for any time would have no limit to its rate."""
-    timeline, stream = passes.timeline, passes.stream
-    if timeline.columns == 1 or passes.costs.all():
+    timeline, events = source.timeline, source.frame
+    if timeline.columns == 1 or source.costs.all():
         return
-    for w in np.flatnonzero((stream.starts == stream.ends) & (np.diff(stream.bounds) > 0)):
-        piece, scored = (
-            timeline.firsts[w],
-            stream.times[stream.bounds[w + 1] - 1] == stream.starts[w],
-        )
-        if scored and not passes.costs[timeline.which[piece][timeline.value[piece] > 0]].all():
+    bounds, starts, ends, _ = events.windows
+    for w in np.flatnonzero((starts == ends) & (np.diff(bounds) > 0)):
+        piece = timeline.firsts[w]
+        scored = events.times[bounds[w + 1] - 1] == starts[w]
+        if scored and not source.costs[timeline.which[piece][timeline.value[piece] > 0]].all():
             raise InputError(
-                f"The event at {passes.events.clock.show(stream.starts[w])} lies where the window "
+                f"The event at {events.clock.show(starts[w])} lies where the window "
                 "meets a gap, in a part of the baseline that is never observed. Give start and end."
             )
 

@@ -2,31 +2,34 @@
 
 import math
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hawkeskit.analysis.check import Check
 from hawkeskit.analysis.scores import Score, score
-from hawkeskit.arrays import chance
+from hawkeskit.arrays import chance, whole
 from hawkeskit.data.events import Events
-from hawkeskit.engines.stream import longest_delay, stream_of
-from hawkeskit.errors import ConvergenceWarning, ExplosionError
-from hawkeskit.fitting.bootstrap import from_bootstrap
-from hawkeskit.fitting.edges import spare_freedom
-from hawkeskit.fitting.information import Information
-from hawkeskit.fitting.network import as_graph, bootstrap_p_values, link_table
+from hawkeskit.errors import ConvergenceWarning, ExplosionError, InputError
 from hawkeskit.fitting.notes import notes_on
 from hawkeskit.fitting.recipe import Recipe
-from hawkeskit.fitting.solve import baseline_value, solve, solve_small
+from hawkeskit.fitting.solve import model_at, solve, solve_small
 from hawkeskit.fitting.summary import Summary, summarise
-from hawkeskit.fitting.uncertainty import Uncertainty
+from hawkeskit.inference.bootstrap import from_bootstrap, refits
+from hawkeskit.inference.covariance import Covariance
+from hawkeskit.inference.information import Information
+from hawkeskit.inference.network import as_graph, bootstrap_p_values, link_table
+from hawkeskit.inference.uncertainty import Uncertainty
+from hawkeskit.loops.stream import longest_delay, stream_of
 from hawkeskit.model import Hawkes
-from hawkeskit.simulation.methods import Seed
-from hawkeskit.solvers.problem import Problem
-from hawkeskit.solvers.significance import FOUND, excitation_p_value
+from hawkeskit.optimise.problem import Problem
+from hawkeskit.optimise.significance import FOUND, excitation_p_value
+from hawkeskit.parts.kernels.delay import Delay
+from hawkeskit.simulation.methods import Seed, seed_number
 from hawkeskit.sources.stored import StoredEvents, in_memory
 from hawkeskit.tables import Table, plain
 from hawkeskit.ties.settle import Ties, settle_ties
@@ -34,6 +37,11 @@ from hawkeskit.work import job, job_threads
 
 if TYPE_CHECKING:
     import networkx as nx
+    import pandas as pd
+
+
+# What a pickled fit leaves behind, and works out again.
+_REDONE = ("_information", "_covariance")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,7 +80,7 @@ class Fit:
 
     @property
     def decay_learned(self) -> bool:
-        return bool(np.isnan(self.recipe.kernel.dials()).any())
+        return bool(np.isnan(self.recipe.kernel.shape_params()).any())
 
     @property
     def excites(self) -> bool:
@@ -102,22 +110,13 @@ class Fit:
         """The p-value of the excitation, and the range of log(decay) that was searched for it."""
         problem, model = self.problem(), self.model
         slow, fast = problem.decay_range
+        family = self.recipe.family
         with job(self.threads):
-            gain = self.log_likelihood - baseline_value(self.recipe, problem)
-        active, signed = self.events.counts > 0, not model.process.linear
-        if model.rank is not None:
-            # Factors choose what to fit, so on noise they gain more than their number suggests.
-            entries, signed = min(2 * self.n_parameters, int(active.sum()) ** 2), True
-        else:
-            entries = np.count_nonzero(problem.allowed[active][:, active]) * model.kernel.n_terms
-            # So does each dial beyond the first, which the search already pays for.
-            dials = model.kernel.dials().size * self.decay_learned + problem.learns_marks
-            entries += 4 * max(dials - 1, 0)
-            if signed:
-                decays = model.process.decays
-                entries += round(spare_freedom(problem, max(decays), len(decays)))
+            gain = self.log_likelihood - family.baseline_value(problem)
+        shapes = model.kernel.shape_params().size * self.decay_learned + problem.learns_marks
+        entries, signed = family.freedom(problem, model.process, self.n_parameters, shapes)
         searched = (fast - slow) * self.decay_learned
-        return excitation_p_value(gain, max(int(entries), 1), searched, signed), searched
+        return excitation_p_value(gain, max(entries, 1), searched, signed), searched
 
     @property
     def excitation_p_value(self) -> float:
@@ -129,20 +128,21 @@ class Fit:
         return self.excitation_p_value < FOUND
 
     def _information_at(self, model: Hawkes) -> Information:
-        known = self.recipe, self.problem(), self.excitation_found, self._against_chance[1]
-        return Information(model, *known)
+        def refit(kernel: Delay, problem: Problem) -> Hawkes:
+            return solve(replace(self.recipe, kernel=kernel), problem, model).model
+
+        known = self.recipe.kernel, self.problem(), self.excitation_found, self._against_chance[1]
+        return Information(model, *known, refit)
 
     @cached_property
     def _information(self) -> Information:
         """A penalty shrinks the estimates, which intervals and tests must not follow."""
         if not (self.penalty and self.penalty.strength):
             return self._information_at(self.model)
-        recipe, events = replace(self.recipe, penalty=None), self.events
-        free = solve(recipe, self.problem(), events.labels, events.clock, self.model)
-        return self._information_at(free.model)
+        return self._information_at(solve(self.recipe, self.problem(), self.model).model)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_information"}
+        return {name: value for name, value in vars(self).items() if name not in _REDONE}
 
     @cached_property
     def standard_errors(self) -> Uncertainty:
@@ -153,19 +153,45 @@ class Fit:
             errors = self._information.uncertainty
             return errors if errors.model is self.model else errors.beside(self.model)
 
-    def bootstrap(self, samples: int = 100, seed: Seed = None) -> Uncertainty:
-        """Standard errors and intervals from refitting simulations of the fitted model."""
-        in_memory(self.events, "A bootstrap")
+    def _refits(self, seed: Seed) -> Iterator[Hawkes]:
+        events = in_memory(self.events, "A bootstrap")
         try:
-            with job(self.threads):
-                return from_bootstrap(
-                    self.model, self.events, lambda e: self.refit(e).model, samples, seed
-                )
+            yield from refits(self.model, events, lambda replica: self.refit(replica).model, seed)
         except ExplosionError:
             raise ExplosionError(
                 "These errors come from simulating the fitted model, which explodes: its spectral "
                 f"radius is {self.model.spectral_radius:.4g}. A dense fit needs none."
             ) from None
+
+    def bootstrap(self, samples: int = 100, seed: Seed = None) -> Uncertainty:
+        """Standard errors and intervals from refitting simulations of the fitted model."""
+        with job(self.threads):
+            return from_bootstrap(self.model, self.events, self._refits(seed), samples)
+
+    @cached_property
+    def _covariance(self) -> Covariance:
+        with job(self.threads):
+            return self._information.covariance()
+
+    @property
+    def covariance(self) -> "pd.DataFrame":
+        """Of a dense fit's parameters, labelled by parameter, target and source. Those that are
+        held, or are at their bound of zero, have none."""
+        if self.model.rank is not None:
+            raise InputError(
+                "Many factors give one matrix, so they have no covariance. Use fit.sample."
+            )
+        return self._covariance.to_frame()
+
+    def sample(self, count: int = 100, seed: Seed = None) -> list[Hawkes]:
+        """Models drawn from the estimate's uncertainty; for a low-rank fit, bootstrap refits."""
+        count = whole("count", count)
+        with job(self.threads):
+            if self.model.rank is not None:
+                return list(islice(self._refits(seed), count))
+            rng, problem = np.random.default_rng(seed_number(seed)), self.problem()
+            draws = (self._covariance.draw(rng) for _ in range(count))
+            return [model_at(self.recipe, problem, *draw) for draw in draws]
 
     def intervals(self, level: float = 0.95) -> Table:
         """A row for each parameter, with its standard error and interval."""
@@ -261,9 +287,7 @@ def fit_by(
 ) -> Fit:
     """Of events whose ties are settled."""
     quick = solve_small(recipe, events) if initial is None else None
-    model, found, value, size = quick or solve(
-        recipe, recipe.problem(events), events.labels, events.clock, initial
-    )
+    model, found, value, size = quick or solve(recipe, recipe.problem(events), initial)
     fit = Fit(
         model, events, value, found.converged, size, found.passes, ties, recipe, None, job_threads()
     )

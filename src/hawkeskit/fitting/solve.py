@@ -1,31 +1,24 @@
-"""From a recipe and its problem to a model: the right solver, from a search or an earlier model."""
+"""From a recipe and its problem to a model, by a search or from an earlier model."""
 
 import math
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Floats
-from hawkeskit.data.clock import Clock
+from hawkeskit.arrays import Floats, Ints
 from hawkeskit.data.events import Events
-from hawkeskit.data.labels import Labels, positions
-from hawkeskit.engines.lowrank import Factors
-from hawkeskit.engines.stream import stream_of
+from hawkeskit.data.labels import positions
 from hawkeskit.errors import InputError
+from hawkeskit.families.family import Earlier, Family
+from hawkeskit.families.linear import small
 from hawkeskit.fitting.recipe import Recipe
+from hawkeskit.loops.stream import stream_of
 from hawkeskit.model import Hawkes
-from hawkeskit.parts.kernels import Delay, Exponential
-from hawkeskit.parts.marks import observed_weights
-from hawkeskit.parts.powerlaw import PowerLaw
-from hawkeskit.solvers import small
-from hawkeskit.solvers.factors import FactorObjective, fit_factors, fit_factors_baseline, resumable
-from hawkeskit.solvers.linked import climb_linked, fit_linked, fit_linked_baseline
-from hawkeskit.solvers.newton import Solution
-from hawkeskit.solvers.problem import Problem
-from hawkeskit.solvers.scales import fit_scales
-from hawkeskit.solvers.search import fit_baseline
-from hawkeskit.solvers.shapes import climb_from, fit_linear, learns_scales
+from hawkeskit.optimise.newton import Solution
+from hawkeskit.optimise.problem import Problem
+from hawkeskit.parts.kernels.delay import Delay
+from hawkeskit.parts.kernels.erlang import Exponential
+from hawkeskit.parts.marks.weigher import observed_weights
 
 
 class Solved(NamedTuple):
@@ -35,146 +28,86 @@ class Solved(NamedTuple):
     n_parameters: int
 
 
-def dials_of(model: Hawkes, problem: Problem, own: Delay | None = None) -> Floats:
-    """A model's dials as a solver holds them; with `own`, those of one group of its targets."""
-    exponent = getattr(model.marks, "exponent", None) or 0.0
-    marks = None
-    if problem.weigher is not None and problem.learns_marks:
-        marks = np.array([exponent * problem.weigher.unit])
-    return problem.dials((own or model.process.delay).dials(), marks)
+def _without_edges(family: Family, problem: Problem, kernel: Delay) -> Solution:
+    """With every edge known to be zero, the shape parameters mean nothing, and stay at a guess."""
+    found, layout = family.without_excitation(problem), problem.layout
+    usual = np.log(problem.source.size / problem.source.duration)
+    own = np.concatenate([part.starts(usual)[0] for _, part in kernel.groups(problem.n_types)])
+    theta = layout.with_new_term(found.theta[:, layout.levels], kernel.n_terms)
+    return found._replace(theta=theta, shape_params=problem.shape_params(own))
 
 
-def baseline_value(recipe: Recipe, problem: Problem) -> float:
-    """The greatest log-likelihood with no excitation, and with no level held."""
-    problem = replace(problem, levels=None)
-    if problem.columns == 1:
-        return problem.passes.poisson_value()
-    if recipe.structure is not None:
-        return fit_factors_baseline(problem)
-    return (
-        fit_baseline(problem) if recipe.linear else fit_linked_baseline(problem, recipe.link)
-    ).value
-
-
-def _without_links(recipe: Recipe, problem: Problem, kernel: Delay) -> Solution:
-    """With every link known to be zero, the dials mean nothing, and stay at a plain value."""
-    found = fit_baseline(problem) if recipe.linear else fit_linked_baseline(problem, recipe.link)
-    groups = kernel.groups(problem.n_types)
-    usual = np.log(problem.passes.size / problem.passes.duration)
-    own = np.concatenate([part.dials() for _, part in groups])
-    guess = [-usual, np.log(2)] if isinstance(kernel, PowerLaw) else usual
-    theta = np.pad(
-        found.theta[:, : problem.columns], ((0, 0), (0, kernel.n_terms * problem.n_types))
-    )
-    return found._replace(theta=theta, dials=problem.dials(np.where(np.isnan(own), guess, own)))
-
-
-def _resumed(
-    recipe: Recipe, problem: Problem, kernel: Delay, initial: Hawkes, labels: Labels
-) -> Solution:
-    """The climb from an earlier model. Types that are new to it start with no links."""
-    process, places, corner = initial.process, positions(initial.labels), problem.columns
-    rank = recipe.structure and recipe.structure.rank
-    if (
-        recipe.linear
-        and rank is None
-        and process.shared_scales
-        and learns_scales(kernel)
-        and kernel.n_terms > len(process.terms)
-    ):
-        fewer = _resumed(recipe, problem, Exponential(scales=len(process.terms)), initial, labels)
-        return fit_scales(problem, Exponential(scales=kernel.n_terms), fewer)
-    alike = [(type(k), k.n_terms, getattr(k, "per", None)) for k in (kernel, process.delay)]
-    if alike[0] != alike[1] or rank != initial.rank or type(recipe.link) is not type(initial.link):
+def _require_alike(family: Family, problem: Problem, kernel: Delay, initial: Hawkes) -> None:
+    unit = problem.source.frame.unit
+    if None not in (initial.unit, unit) and initial.unit != unit:
+        raise InputError(f"initial has rates per {initial.unit}, but the events are in {unit}.")
+    theirs = initial.process.delay
+    same = (kernel.name, kernel.n_terms, kernel.per) == (theirs.name, theirs.n_terms, theirs.per)
+    same |= family.adds_terms(kernel, initial.process)
+    if not same or family.rank != initial.rank or family.link.name != initial.link.name:
         raise InputError(
             f"initial is {initial!r}. It must have the kernel, link and rank of this fit."
         )
-    old = np.array(
-        [places.get(str(label), -1) if len(places) + len(labels) > 2 else 0 for label in labels]
-    )
-    known, levels = old >= 0, problem.poisson(0)
-    same = process.levels.shape[1] == corner
-    earlier = (process.levels if same else problem.schedule.flat(process.baseline))[old]
+
+
+def _earlier_levels(problem: Problem, initial: Hawkes, places: Ints) -> Floats:
+    process, levels, known = initial.process, problem.poisson(0), places >= 0
+    same = process.layout.n_levels == problem.layout.n_levels
+    earlier = (process.levels if same else problem.schedule.flat(process.baseline))[places]
     # New events may come where the old model allowed none.
-    levels[known] = (np.maximum(earlier, 1e-3 * levels) if recipe.linear else earlier)[known]
-    own = process.delay.dials()
-    if per := getattr(kernel, "per", None):
-        shaped = own.reshape((initial.n_types,) * (1 + (per == "pair")))
-        own = shaped[np.ix_(*[old] * shaped.ndim)].ravel()
-    given = np.resize(kernel.dials(), own.size)
-    dials = problem.dials(np.where(np.isnan(given), own, given), dials_of(initial, problem))
-    if recipe.structure is not None and isinstance(kernel, Exponential):
-        objective = FactorObjective(problem, recipe.structure, kernel.n_terms)
-        rest = ((part[old].T * known).T for part in process.factors()[1:])
-        start = resumable(objective, Factors(levels, *rest)), dials
-        return fit_factors(objective, kernel, recipe.seed, recipe.tolerance, start)
-    terms = (term.matrix[np.ix_(old, old)] * np.outer(known, known) for term in process.terms)
-    theta = np.hstack([levels, *terms])
-    if not recipe.linear:
-        return climb_linked(problem, recipe.link, (theta, dials), bool(np.isnan(given).any()))
-    return climb_from(problem, kernel, theta, dials)
+    levels[known] = (np.maximum(earlier, 1e-3 * levels) if process.linear else earlier)[known]
+    return levels
 
 
-def solve(
-    recipe: Recipe, problem: Problem, labels: Labels, clock: Clock, initial: Hawkes | None = None
-) -> Solved:
-    kernel: Any = recipe.kernel_for(problem)
-    if (
-        initial is not None
-        and None not in (initial.unit, clock.unit)
-        and initial.unit != clock.unit
-    ):
-        raise InputError(
-            f"initial has rates per {initial.unit}, but the events are in {clock.unit}."
-        )
-    if not problem.linked:
-        found = _without_links(recipe, problem, kernel)
-    elif initial is not None:
-        found = _resumed(recipe, problem, kernel, initial, labels)
-    elif recipe.structure is not None:
-        objective = FactorObjective(problem, recipe.structure, kernel.n_terms)
-        found = fit_factors(objective, kernel, recipe.seed, recipe.tolerance)
+def _earlier(problem: Problem, kernel: Delay, initial: Hawkes) -> Earlier:
+    labels, old = problem.source.frame.labels, positions(initial.labels)
+    unnamed = len(old) == len(labels) == 1
+    places = np.array([0 if unnamed else old.get(str(label), -1) for label in labels])
+    own = initial.kernel.shape_params()
+    if kernel.per:
+        shaped = own.reshape(np.shape(initial.kernel.decay))
+        own = shaped[np.ix_(*[places] * shaped.ndim)].ravel()
+    given = np.resize(kernel.shape_params(), own.size)
+    before = problem.shape_params_of(initial.kernel, initial.marks)
+    shape_params = problem.shape_params(np.where(np.isnan(given), own, given), before)
+    return Earlier(initial.process, places, _earlier_levels(problem, initial, places), shape_params)
+
+
+def solve(recipe: Recipe, problem: Problem, initial: Hawkes | None = None) -> Solved:
+    family, kernel = recipe.family, recipe.kernel.settled(problem.source.span)
+    if not problem.allows_edges:
+        found = _without_edges(family, problem, kernel)
+    elif initial is None:
+        found = family.search(problem, kernel)
     else:
-        found = (
-            fit_linear(problem, kernel)
-            if recipe.linear
-            else fit_linked(problem, recipe.link, kernel)
-        )
+        _require_alike(family, problem, kernel, initial)
+        found = family.resume(problem, kernel, _earlier(problem, kernel, initial))
     if found.value == -np.inf and problem.levels is not None:
         raise InputError(
             "With the baseline held as given, some event has no possible cause, as a first event "
             "has none. Let the baseline be fitted, or give a later start so that it is history."
         )
-    count, corner, terms = problem.n_types, problem.columns, kernel.n_terms
-    branching, parts = found.theta[:, corner:], dict[str, Any]()
+    model = model_at(recipe, problem, found.theta, found.shape_params)
+    unpenalised = float(found.value + np.sum(problem.paid(found.theta)))
+    return Solved(model, found, unpenalised, _n_parameters(recipe, problem, found.theta))
 
-    def by_term(values: Floats) -> Floats:
-        return values.swapaxes(0, 1) if terms > 1 else values[:, 0]
 
-    if recipe.structure is None:
-        parts["branching"] = by_term(branching.reshape(count, terms, count))
-    else:
-        _, u, v, diagonal = Factors.of(found.theta, corner, terms)
-        parts = {"u": u, "v": by_term(v), "diagonal": by_term(diagonal)}
-    marks = problem.weigher.fitted(found.dials[-1]) if problem.weigher else None
-    model = Hawkes(
-        problem.schedule.with_levels(found.theta[:, :corner], problem.passes.costs),
-        kernel=kernel.at(problem.own_dials(found.dials)),
+def model_at(recipe: Recipe, problem: Problem, theta: Floats, shape_params: Floats) -> Hawkes:
+    frame, kernel = problem.source.frame, recipe.kernel.settled(problem.source.span)
+    layout = problem.layout.with_terms(kernel.n_terms)
+    marks = problem.weigher.fitted(problem.mark_param(shape_params)) if problem.weigher else None
+    return Hawkes(
+        problem.schedule.with_levels(theta[:, layout.levels], problem.source.costs),
+        kernel=kernel.at(problem.own_shape_params(shape_params)),
         link=recipe.link,
         marks=marks,
-        weights=observed_weights(problem.passes.events, marks),
-        labels=labels,
-        unit=clock.unit,
-        origin=clock.origin,
-        zone=clock.zone,
-        **parts,
+        weights=observed_weights(frame, marks),
+        labels=frame.labels,
+        unit=frame.unit,
+        origin=frame.origin,
+        zone=frame.clock.zone,
+        **recipe.family.excitation(theta, layout),
     )
-    paid = (
-        problem.l1 * branching.sum() + problem.ridge * (branching**2).sum() / 2
-        if recipe.penalty
-        else 0
-    )
-    return Solved(model, found, float(found.value + paid), _count(recipe, problem, branching))
 
 
 def plain_model(theta: Floats, kernel: Any, log_decay: float, events: Events) -> Hawkes:
@@ -201,7 +134,7 @@ def solve_small(recipe: Recipe, events: Any) -> Solved | None:
         and recipe.suits_small(events)
     ):
         return None
-    count, given = events.n_types, recipe.kernel.dials()[0]
+    count, given = events.n_types, recipe.kernel.shape_params()[0]
     thetas, results = np.zeros((1, count, count + 1)), np.array([[np.nan, 0.0, 0.0, 0.0]])
     spans = small.Spans(events.bounds[:1], events.bounds[1:], events.starts, events.ends)
     small.fit_small(stream_of(events), spans, given, thetas, results)
@@ -217,20 +150,16 @@ def solve_small(recipe: Recipe, events: Any) -> Solved | None:
     )
 
 
-def _count(recipe: Recipe, problem: Problem, branching: Floats) -> int:
-    """The free parameters. Under an L1 penalty, links at zero do not count."""
-    kernel, count, corner = recipe.kernel, problem.n_types, problem.columns
-    held = problem.held(kernel.n_terms)
-    levels = np.count_nonzero(problem.passes.costs) - len(problem.schedule.partitions()) + 1
-    levels = count * levels if problem.levels is None else np.isnan(problem.levels).sum()
-    if recipe.structure is not None:
-        links = recipe.structure.n_parameters(count, kernel.n_terms)
-    else:
-        free = (
-            np.broadcast_to(True, branching.shape) if held is None else np.isnan(held[:, corner:])
-        )
-        links = int(np.count_nonzero(free & (branching > 0) if problem.l1 else free))
-    dials = np.isnan(kernel.dials()).sum()
-    if per := getattr(kernel, "per", None):
-        dials *= np.count_nonzero(problem.allowed if per == "pair" else problem.allowed.any(axis=1))
-    return int(levels + links + (dials + problem.learns_marks) * problem.linked)
+def _n_parameters(recipe: Recipe, problem: Problem, theta: Floats) -> int:
+    """Those that were free."""
+    kernel = recipe.kernel
+    each = np.count_nonzero(problem.source.costs) - len(problem.schedule.partitions()) + 1
+    levels = problem.n_types * each if problem.levels is None else np.isnan(problem.levels).sum()
+    edges = recipe.family.n_edge_parameters(
+        problem, theta, problem.layout.with_terms(kernel.n_terms)
+    )
+    shapes = np.isnan(kernel.shape_params()).sum()
+    if kernel.per:
+        owners = problem.allowed if kernel.per == "pair" else problem.allowed.any(axis=1)
+        shapes *= np.count_nonzero(owners)
+    return int(levels + edges + (shapes + problem.learns_marks) * problem.allows_edges)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hawkeskit.arrays import Floats
 from hawkeskit.errors import InputError
 from hawkeskit.fitting.recipe import Recipe
 from hawkeskit.fitting.result import Fit, fit_by
@@ -13,12 +14,16 @@ from hawkeskit.fitting.solve import solve
 from hawkeskit.model import Hawkes
 from hawkeskit.sources.pieces import Piece
 from hawkeskit.sources.stored import StoredEvents
-from hawkeskit.ties.settle import REDRAWN, TieRule, Ties, settle_ties
+from hawkeskit.ties.redraw import Redrawing
+from hawkeskit.ties.settle import TieRule, Ties, settle_ties
+from hawkeskit.ties.spreading import Origins, ends_after
 
 
-def _spread_piece(ties: Ties, seed: int, first: float, piece: Piece) -> Piece:
-    events = ties.applied(piece.events, seed, first)
-    return piece._replace(events=events, until=piece.until + (events.end - piece.events.end))
+def _settle_piece(
+    ties: Ties, redrawing: Redrawing | None, seed: int, firsts: Floats, piece: Piece
+) -> Piece:
+    origins = Origins(piece.codes, firsts[piece.codes])
+    return piece._replace(events=ties.applied(piece.events, seed, origins, redrawing))
 
 
 def _settled(
@@ -31,23 +36,20 @@ def _settled(
     if rule == "auto" and not share:
         return stored, Ties("keep", share, reason="too few to matter")
     if sample.weights is not None:  # the lumps are on no clock
-        rows = np.arange(sample.times.size)[sample.scored()]
-        sample = sample.replaced(rows, weights=None, bounds=np.array([0, rows.size]))
-    ties = settle_ties(sample, rule, tick, seed)[1]._replace(share=share)
-    if ties.reason == REDRAWN:
-        raise InputError(
-            f"The clock's tick of {stored.clock.length(ties.tick or 0)} hides the order of linked "
-            "events, and recovering that needs them in memory. Use read_events on a part of them, "
-            "or give ties='spread' (--ties spread) and accept that directions are blurred."
-        )
+        scored = np.zeros(sample.times.size, bool)
+        scored[sample.scored()] = True
+        sample = sample.only(scored).replaced(weights=None)
+    _, ties, redrawing = settle_ties(sample, rule, tick, seed)
+    ties = ties._replace(share=share)
     if ties.action == "keep" or ties.tick is None:
         return stored, ties
-    step, moved = ties.tick, ties.applied(stored.sample, seed, stored.first)
-    end = stored.last + step if stored.last > stored.end - 1e-6 * step else stored.end
-    sample, ends = moved.replaced(ends=np.array([end])), np.array([end])
-    parts = stored.parts.changed(partial(_spread_piece, ties, seed, stored.first))
-    changes = {"frame": stored.frame.replaced(ends=ends), "least_gap": step / len(stored) ** 2}
-    return replace(stored, parts=parts, sample=sample, **changes), ties  # type: ignore[arg-type]
+    return replace(
+        stored,
+        parts=stored.parts.changed(partial(_settle_piece, ties, redrawing, seed, stored.firsts)),
+        frame=stored.frame.replaced(ends=ends_after(stored.frame.ends, stored.lasts, ties.tick)),
+        least_interval=ties.tick / len(stored) ** 2,
+        sample=ties.applied(stored.sample, seed, None, redrawing),
+    ), ties
 
 
 def fit_stored(
@@ -62,5 +64,5 @@ def fit_stored(
         if recipe.penalty is not None and recipe.penalty.strength:
             strength = recipe.penalty.strength * len(sample) / len(used)
             rough = replace(recipe, penalty=type(recipe.penalty)(strength))
-        initial = solve(rough, rough.problem(sample), sample.labels, sample.clock, initial).model
+        initial = solve(rough, rough.problem(sample), initial).model
     return fit_by(recipe, used, ties, initial)

@@ -2,14 +2,12 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from hawkeskit.analysis.scores import score
 from hawkeskit.data.events import Events
 from hawkeskit.errors import InputError
 from hawkeskit.fitting.recipe import Recipe
 from hawkeskit.fitting.solve import solve
-from hawkeskit.parts.penalties import L1, Penalty
+from hawkeskit.parts.penalties import Penalty
 from hawkeskit.work import announce
 
 
@@ -17,19 +15,13 @@ def choose_strength(recipe: Recipe, events: Events, penalty: Penalty) -> Penalty
     """Fit the first 80% at rising strengths, each from the last fit, and score the rest."""
     if len(events) < 50:
         raise InputError(f"{len(events)} events are too few to choose a strength. Give one.")
-    (train, test), each = events.split(0.8), len(events) / events.n_types
-    # A link's score has a spread of about the root of its source's count, and that count is
-    # about its curvature.
-    ladder = (
-        np.sqrt(each) * 2 ** np.arange(-5, 6, 0.5)
-        if isinstance(penalty, L1)
-        else each * 2.0 ** np.arange(-12, 8)
-    )
+    train, test = events.split(0.8)
+    ladder = penalty.strengths(len(events) / events.n_types)
     trials, model = list[tuple[float, Penalty]](), None
     for done, strength in enumerate([0.0, *ladder]):
         announce("Choosing the penalty's strength", done / ladder.size)
         trial = replace(recipe, penalty=type(penalty)(float(f"{strength:.3g}")))
-        model = solve(trial, trial.problem(train), train.labels, train.clock, model).model
+        model = solve(trial, trial.problem(train), model).model
         trials.append((score(model.process, train, test).log_likelihood, trial.penalty or penalty))
         if trials[-1][0] < max(value for value, _ in trials) - 20 or not model.branching.any():
             break

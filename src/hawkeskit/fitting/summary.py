@@ -1,6 +1,5 @@
 """A fit in words and tables."""
 
-import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -9,10 +8,8 @@ import numpy as np
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.data.labels import named
 from hawkeskit.fitting.notes import notes_on
-from hawkeskit.fitting.uncertainty import dial_labels, dial_values
+from hawkeskit.inference.uncertainty import shape_param_labels, shape_param_values
 from hawkeskit.model import Hawkes
-from hawkeskit.parts.kernels import FreeForm
-from hawkeskit.parts.powerlaw import PowerLaw
 from hawkeskit.tables import Page, Table, type_table
 
 if TYPE_CHECKING:
@@ -55,9 +52,8 @@ class Summary(Page):
                 blocks.append({"parameter": name, **place, "estimate": values.ravel()})
             own = {"target": labels, "source": labels}
             blocks.append({"parameter": "diagonal", **own, "estimate": model.diagonal})
-        (names, *places), values = dial_labels(model), dial_values(model)
-        kernel = model.kernel.settings()
-        given = np.ravel(kernel.get("decay") or [kernel["offset"], kernel["exponent"]])
+        (names, *places), values = shape_param_labels(model), shape_param_values(model)
+        given = model.kernel.values()
         values[: given.size] = given
         targets, sources = (np.append(labels, np.nan)[codes] for codes in places)
         blocks.append(
@@ -83,7 +79,11 @@ def summarise(fit: "Fit") -> Summary:
         facts["observed"] = f"{events.clock.length(events.duration)}, outside the gaps"
     if model.baseline_parts:
         facts["baseline"] = " + ".join(part.describe(model.clock) for part in model.baseline_parts)
-    facts |= _kernel_facts(fit, per) | _mark_facts(model) if linked else {"excitation": "none"}
+    if linked:
+        facts |= model.kernel.facts(model.clock, " (given)" * (not fit.decay_learned))
+        facts |= {"weight": model.marks.describe()} if model.marks else {}
+    else:
+        facts["excitation"] = "none"
     if not model.process.linear:
         settings = [f"{name} {value:.4g}" for name, value in vars(model.link).items()]
         facts["link"] = ", ".join([model.link.name, *settings])
@@ -97,7 +97,7 @@ def summarise(fit: "Fit") -> Summary:
     }
     rates = events.counts / events.duration
     types = {"events": events.counts, "baseline": model.baseline, "mean rate": rates}
-    if getattr(model.kernel, "per", None) == "target":
+    if model.kernel.per == "target":
         types["decay"] = model.kernel.decay
     before = "" if model.process.linear else ", before the link"
     title = f"{'Mean baselines' if model.baseline_parts else 'Baselines'} ({per}{before})"
@@ -110,7 +110,7 @@ def summarise(fit: "Fit") -> Summary:
         tables.append(_terms(model, events.counts))
     if model.rank is not None:
         tables.append(_factors(model, events.counts))
-    if getattr(model.kernel, "per", None) == "pair" and model.n_types <= _MATRIX_TYPES:
+    if model.kernel.per == "pair" and model.n_types <= _MATRIX_TYPES:
         decays = np.where(model.branching > 0, model.kernel.decay, np.nan)
         tables.append(_matrix(model, decays, f"Decays ({per})"))
     kinds = "1 type" if model.n_types == 1 else f"{model.n_types:,} types"
@@ -119,39 +119,9 @@ def summarise(fit: "Fit") -> Summary:
     return Summary(heading, facts, tables, notes_on(fit), model=model)
 
 
-def _kernel_facts(fit: "Fit", per: str) -> dict[str, str]:
-    kernel = fit.model.kernel
-    length = fit.model.clock.length
-    given = " (given)" * (not fit.decay_learned)
-    if isinstance(kernel, PowerLaw):
-        offset, horizon = length(kernel.offset or 0), length(kernel.horizon or math.inf)
-        counted = "none" if "inf" in horizon else f"{horizon}, up to which the branching counts"
-        shape = f"power law, exponent {kernel.exponent:.5g}, offset {offset}{given}"
-        return {"kernel": shape, "horizon": counted}
-    if isinstance(kernel, FreeForm):
-        return {
-            "kernel": f"free form of {kernel.terms} terms, decay {kernel.decay:.5g} {per}{given}"
-        }
-    if kernel.per or kernel.scales:
-        kind = f"a decay per {kernel.per}" if kernel.per else f"{kernel.scales} time scales"
-        return {"kernel": kind + given}
-    return {"decay": f"{kernel.decay:.5g} {per}{given}", "half-life": length(kernel.half_life)}
-
-
-def _mark_facts(model: Hawkes) -> dict[str, str]:
-    if model.marks is None:
-        return {}
-    exponent = f"{model.marks.exponent or 0:.5g}"
-    rules = {"weight": "the mark", "exp": f"exp({exponent} x mark)", "power": f"mark^{exponent}"}
-    return {
-        "weight": rules[model.marks.rule]
-        + ", scaled to a mean of 1" * (model.marks.rule != "weight")
-    }
-
-
 def _stability(model: Hawkes) -> str:
     sure = model.process.surely_stable
-    if isinstance(model.kernel, PowerLaw) and not sure and model.spectral_radius < 1:
+    if model.process.total_mass > 1 and not sure and model.spectral_radius < 1:
         return "within the horizon; unstable in the long run"
     if model.process.linear:
         return "stable" if sure else "unstable"
@@ -159,15 +129,9 @@ def _stability(model: Hawkes) -> str:
 
 
 def _terms(model: Hawkes, counts: Ints) -> Table:
-    kernel, length = model.kernel, model.clock.length
     each = np.array([term.apply(counts).sum() for term in model.process.terms]) / counts.sum()
-    if isinstance(kernel, FreeForm):
-        peaks = np.arange(kernel.terms) / (kernel.decay or 1)
-        columns: dict[str, Any] = {"peak at": [length(peak) if peak else "0" for peak in peaks]}
-    else:
-        columns = {"decay": kernel.decay, "half-life": [length(life) for life in kernel.half_life]}
-    columns = {"term": np.arange(1, each.size + 1), **columns, "branching of the mean event": each}
-    return Table(columns, "The kernel's terms")
+    columns = {"term": np.arange(1, each.size + 1), **model.kernel.term_columns(model.clock)}
+    return Table(columns | {"branching of the mean event": each}, "The kernel's terms")
 
 
 def _factors(model: Hawkes, counts: Ints) -> Table:

@@ -13,7 +13,8 @@ if find_spec("jax") is None:
     )
 
 from hawkeskit.jax.data import Data, prepare
-from hawkeskit.jax.likelihood import log_likelihood, parameters
+from hawkeskit.jax.likelihood import log_intensities, log_likelihood
+from hawkeskit.jax.params import parameters, to_model
 from hawkeskit.jax.recurrence import scan
 
-__all__ = ["Data", "log_likelihood", "parameters", "prepare", "scan"]
+__all__ = ["Data", "log_intensities", "log_likelihood", "parameters", "prepare", "scan", "to_model"]

@@ -12,8 +12,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import optimization_barrier
 
-from hawkeskit.jax.data import Data, Slots
+from hawkeskit.jax.data import Data
 from hawkeskit.jax.recurrence import affine_scan, foldings
+from hawkeskit.jax.slots import Slots
 
 
 class Matrix(NamedTuple):

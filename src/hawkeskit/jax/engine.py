@@ -1,6 +1,6 @@
-"""The dense sums of `hawkeskit.engines` in JAX, for the same solver."""
+"""The dense sums of `hawkeskit.loops` in JAX, for the same solver."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from math import factorial
@@ -11,19 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hawkeskit.arrays import Floats
-from hawkeskit.data.events import Events
-from hawkeskit.engines import dense
-from hawkeskit.engines.dense import EVERY_EVENT, Reading, Sums
-from hawkeskit.engines.passes import Passes
-from hawkeskit.engines.scan import Bank
-from hawkeskit.engines.timeline import Timeline
-from hawkeskit.jax.course import Columns, Course, Segments
+from hawkeskit.engines.arrays import PieceArrays
+from hawkeskit.engines.engine import Engine, TargetSums
+from hawkeskit.families.lowrank.objective import Structure
 from hawkeskit.jax.dense import Past
-from hawkeskit.jax.factor_engine import FactorPasses
+from hawkeskit.jax.factor_engine import FactorEngine
+from hawkeskit.jax.resident import DeviceEvents
+from hawkeskit.jax.segments import Columns, Segments
 from hawkeskit.jax.tiles import tile
-from hawkeskit.parts.kernels import Delay
-from hawkeskit.solvers.factors import Structure
+from hawkeskit.loops.linear.dense import DenseTask, Sums
+from hawkeskit.parts.kernels.delay import Delay
 
 
 class _Model(NamedTuple):
@@ -46,8 +43,12 @@ def _gradient_pass(
         pasts, rates, slopes, leaning = [], columns.baseline(model.levels, part), [], 0.0
         for p, decay in enumerate(model.decays):
             for c in range(len(moments)):
-                tilted = slots._replace(weight=slots.weight * segment.tilts**c) if c else slots  # type: ignore[operator]
-                pasts.append(Past(tilted, decay, carries[p, firsts[c] : firsts[c + 1]]))
+                weight = slots.weight * segment.sensitivities**c if c else slots.weight  # type: ignore[operator]
+                pasts.append(
+                    Past(
+                        slots._replace(weight=weight), decay, carries[p, firsts[c] : firsts[c + 1]]
+                    )
+                )
             excited, *delayed = pasts[p * len(moments)].excitation(
                 model.branching[p], min(moments[0], 2)
             )
@@ -88,25 +89,29 @@ def _gradient_pass(
     return tuple(sums), rows
 
 
-@partial(jax.jit, static_argnames="corner")
+@partial(jax.jit, static_argnames="n_levels")
 def _gram_pass(
     decays: Array,
-    course: tuple[Segments, Array, Array],
+    on_device: tuple[Segments, Array, Array],
     columns: Columns,
     rows: tuple[Array, ...],
     low: Array,
     chosen: Array,
     width: Array,
-    corner: int,
+    n_levels: int,
 ) -> Array:
     """Gram matrices of the targets from `low` on. Each tile of events is one matrix product.
 
-    `chosen` has the branching that each place after the baseline's `corner` holds, up to `width`.
+    `chosen` has the branching that each place after the baseline's `n_levels` holds, up to `width`.
     """
-    (count, size), (_, n_tiles, length), n_types = chosen.shape, course[1].shape, rows[0].shape[-1]
+    (count, size), (_, n_tiles, length), n_types = (
+        chosen.shape,
+        on_device[1].shape,
+        rows[0].shape[-1],
+    )
     group = max(1, min(n_tiles, _room() // 16 // (size * max(size, length))))
     order = jnp.arange(size)
-    used, owners_ = (order >= corner) & (order < width[:, None]), jnp.arange(count)[:, None]
+    used, owners_ = (order >= n_levels) & (order < width[:, None]), jnp.arange(count)[:, None]
     sources = [
         jnp.where(used & (chosen // n_types == p), chosen % n_types, n_types + 1)
         for p in range(len(decays))
@@ -153,7 +158,7 @@ def _gram_pass(
 
         return jax.lax.fori_loop(0, (stop - begin + group - 1) // group, add_group, gram), None
 
-    return jax.lax.scan(add_segment, jnp.zeros((count, size, size)), (course, rows))[0]
+    return jax.lax.scan(add_segment, jnp.zeros((count, size, size)), (on_device, rows))[0]
 
 
 def _room() -> int:
@@ -168,48 +173,47 @@ def _to_host(array: Array) -> Array:
     return jax.device_put(array, array.sharding.with_memory_kind("pinned_host"))
 
 
-class DensePasses(Passes):
-    def __init__(self, kernel: Delay, events: Events, timeline: Timeline) -> None:
-        super().__init__(events, timeline)
+class DenseEngine(Engine):
+    """For one piece, under any weights."""
+
+    def __init__(self, piece: PieceArrays, kernel: Delay) -> None:
         # JAX starts and compiles on another thread, while the solver surveys the decays.
         worker = ThreadPoolExecutor(1)
-        self._ready, self._size = worker.submit(self._set_up, kernel), 0
+        self._ready = worker.submit(self._set_up, piece, kernel)
         worker.shutdown(wait=False)
+        self._size = 0
 
-    def _set_up(self, kernel: Delay) -> tuple[Course, Any]:
-        count, learned = self.counts.size, np.isnan(kernel.dials()).any()
+    def _set_up(self, piece: PieceArrays, kernel: Delay) -> tuple[DeviceEvents, Any]:
+        count, learned = piece.events.n_types, np.isnan(kernel.shape_params()).any()
         with jax.enable_x64():
-            course, scales = Course(self, None), 1 if learned else kernel.n_terms
-            targets = course.targets.swapaxes(1, 2).reshape(len(course.targets), -1)
-            shapes = (count, self.timeline.columns), (scales, count, count), (scales,)
-            arguments = _Model(*map(jnp.ones, shapes)), course.segments(self), course.columns
-            _gradient_pass(*arguments, (3 if learned else 1,))
-            return course, jax.device_put(tile(targets, count, 512))
+            on_device, scales = DeviceEvents(piece, None), 1 if learned else kernel.n_terms
+            targets = on_device.targets.swapaxes(1, 2).reshape(len(on_device.targets), -1)
+            shapes = (count, piece.timeline.columns), (scales, count, count), (scales,)
+            model, segments = _Model(*map(jnp.ones, shapes)), on_device.segments(piece.stream)
+            _gradient_pass(model, segments, on_device.columns, (3 if learned else 1,))
+            return on_device, jax.device_put(tile(targets, count, 512))
 
-    def dense(
-        self,
-        bank: Bank,
-        reading: Reading,
-        columns: dense.Columns | None,
-        gradient: bool = True,
-        shares: Floats = EVERY_EVENT,
-    ) -> Iterator[tuple[range, Sums]]:
-        if shares.size or not gradient:  # small work, which is not worth a compilation
-            yield from super().dense(bank, reading, columns, gradient, shares)
-            return
-        n_types = self.counts.size
-        corner = self.timeline.columns
-        course, tiles = self._ready.result()
-        branching = reading.theta[:, corner:].reshape(n_types, bank.n_rates, n_types).swapaxes(0, 1)
+    def dense(self, task: DenseTask, piece: PieceArrays) -> TargetSums:
+        if task.shares.size or not task.gradient:  # small work, which is not worth a compilation
+            return super().dense(task, piece)
+        return TargetSums(self._batches(task, piece), piece.exposure(task.bank))
+
+    def _batches(self, task: DenseTask, piece: PieceArrays) -> Iterator[tuple[range, Sums]]:
+        bank, reading, columns, *_ = task
+        n_types, n_levels = piece.events.n_types, piece.timeline.columns
+        on_device, tiles = self._ready.result()
+        branching = (
+            reading.theta[:, n_levels:].reshape(n_types, bank.n_rates, n_types).swapaxes(0, 1)
+        )
         with jax.enable_x64():
             model = _Model(
                 *map(
                     jnp.asarray,
-                    (reading.theta[:, :corner], branching, bank.lanes[0, : bank.n_rates]),
+                    (reading.theta[:, :n_levels], branching, bank.lanes[0, : bank.n_rates]),
                 )
             )
-            segments = course.segments(self)
-            sums, rows = _gradient_pass(model, segments, course.columns, bank.moments)
+            segments = on_device.segments(piece.stream)
+            sums, rows = _gradient_pass(model, segments, on_device.columns, bank.moments)
             logs, base, by_scale = jax.device_get(sums)
         level = bank.states(n_types)
         level[:, :, : n_types * bank.n_rates] = by_scale.transpose(2, 1, 3, 0).reshape(
@@ -219,19 +223,23 @@ class DensePasses(Passes):
             yield range(n_types), Sums(logs, base, level, np.empty((n_types, 0, 0)))
             return
         # Each size is compiled anew, so it is rounded up and never shrinks.
-        dials = len(reading.spans) - 1
-        needed = corner + int(columns.width.max()) + dials
+        shape_params = len(reading.spans) - 1
+        needed = n_levels + int(columns.width.max()) + shape_params
         if needed > self._size:
-            self._size = min(reading.theta.shape[1] + dials, -(-int(1.15 * needed) // 64) * 64)
+            self._size = min(
+                reading.theta.shape[1] + shape_params, -(-int(1.15 * needed) // 64) * 64
+            )
         count = int(np.clip(_room() // (8 * self._size**2), 1, n_types))
-        chosen = np.pad(columns.chosen, ((0, count), (corner, self._size)))[:, : self._size]
-        width = np.pad(columns.width + corner, (0, count))
+        chosen = np.pad(columns.chosen, ((0, count), (n_levels, self._size)))[:, : self._size]
+        width = np.pad(columns.width + n_levels, (0, count))
 
         def launch(low: int) -> Array:
             with jax.enable_x64():
-                wanted = chosen[low : low + count], width[low : low + count], corner
+                wanted = chosen[low : low + count], width[low : low + count], n_levels
                 return _to_host(
-                    _gram_pass(model.decays, (segments, *tiles), course.columns, rows, low, *wanted)
+                    _gram_pass(
+                        model.decays, (segments, *tiles), on_device.columns, rows, low, *wanted
+                    )
                 )
 
         coming = launch(0)
@@ -244,5 +252,5 @@ class DensePasses(Passes):
             yield range(low, high), Sums(*whole, np.asarray(gram)[: high - low])
 
 
-def passes_for(structure: Structure | None, kernel: Delay) -> Callable[[Events, Timeline], Passes]:
-    return partial(DensePasses, kernel) if structure is None else partial(FactorPasses, structure)
+def engine_for(piece: PieceArrays, structure: Structure | None, kernel: Delay) -> Engine:
+    return DenseEngine(piece, kernel) if structure is None else FactorEngine(piece, structure)

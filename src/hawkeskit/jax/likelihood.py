@@ -7,13 +7,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hawkeskit.errors import InputError, listing
+from hawkeskit.errors import InputError
 from hawkeskit.jax.data import Data, triggered
 from hawkeskit.jax.dense import Matrix, matrix_sums
+from hawkeskit.jax.general import DenseTerms, FactorTerms, Linear, reweighed, slot_log_intensities
 from hawkeskit.jax.lowrank import Factors, factor_sums, own_states
+from hawkeskit.jax.params import checked
 from hawkeskit.jax.recurrence import require_float64
 from hawkeskit.jax.relu import relu_log_likelihood
-from hawkeskit.model import Hawkes
+from hawkeskit.jax.segments import Segments
 
 
 def _with_own_gradient(sums: Callable[[Any, Data], Any]) -> Callable[[Any, Data], Array]:
@@ -37,50 +39,13 @@ _matrix_logs, _factor_logs = _with_own_gradient(matrix_sums), _with_own_gradient
 _relu = jax.jit(relu_log_likelihood)
 
 
-def parameters(model: Hawkes) -> dict[str, Array]:
-    """A model's parameters, as `log_likelihood` takes them.
-
-    Those of a ReLU model have an empty array named "relu", which any mapping over them keeps.
-    """
-    require_float64()
-    if not model.process.plain:
-        raise InputError(
-            f"These functions take one decay, a constant baseline and no marks, not {model!r}."
-        )
-    if model.link.name not in ("linear", "relu"):
-        raise InputError(f"These functions take the linear link and ReLU, not {model!r}.")
-    names = ["baseline", *(["branching"] if model.rank is None else ["u", "v", "diagonal"])]
-    fields = {name: getattr(model, name) for name in names} | {"decay": model.kernel.decay}
-    link = {} if model.process.linear else {"relu": jnp.zeros(0)}
-    return {name: jnp.asarray(value) for name, value in fields.items()} | link
-
-
 def factor_logs(params: Mapping[str, Array], data: Data) -> Array:
     """The sum of log intensities of a low-rank model."""
     diagonal, own = params.get("diagonal"), None
-    if diagonal is not None:
-        if data.own is None:
-            raise InputError("A diagonal needs data from prepare(events, diagonal=True).")
+    if diagonal is not None and data.own is not None:
         own = own_states(data.own, params["decay"])
     factors = Factors(params["baseline"], params["u"], params["v"], params["decay"], diagonal, own)
     return _factor_logs(factors, data)
-
-
-def _checked(params: Mapping[str, Any], n_types: int) -> dict[str, Array]:
-    given = {name: jnp.asarray(value, jnp.float64) for name, value in params.items()}
-    shapes: dict[str, tuple[int, ...]] = {"baseline": (n_types,), "decay": ()}
-    if "u" in given:
-        given.setdefault("v", given["u"])
-        shapes |= dict.fromkeys("uv", (n_types, *given["u"].shape[-1:]))
-        shapes |= {"diagonal": (n_types,)} if "diagonal" in given else {}
-    else:
-        shapes["branching"] = (n_types, n_types)
-    if set(given) != set(shapes):
-        raise InputError(f"params has {listing(list(params))}. It needs {listing(list(shapes))}.")
-    for name, shape in shapes.items():
-        if given[name].shape != shape:
-            raise InputError(f"{name} has shape {given[name].shape}. These events need {shape}.")
-    return given
 
 
 def log_likelihood(params: Mapping[str, Any], data: Data, link: str | None = None) -> Array:
@@ -91,7 +56,9 @@ def log_likelihood(params: Mapping[str, Any], data: Data, link: str | None = Non
     params
         "baseline" (types,) and "decay" (); with "branching" (types, types), or with "u" and
         optionally "v" (types, rank) and "diagonal" (types,). Types are in the order of
-        `events.labels`. Keeping the values non-negative is up to you.
+        `events.labels`. Keeping the values non-negative is up to you. With a "decay" for each of
+        several scales, "branching", "v" and "diagonal" have a first axis of those. Data prepared
+        `like` a model take its "levels" in place of "baseline", and its "mark_exponent".
     data
         From `prepare`. Pass it as an argument of a jitted function: closed over, it is copied
         into the program, which makes compiling slow.
@@ -99,6 +66,26 @@ def log_likelihood(params: Mapping[str, Any], data: Data, link: str | None = Non
         "linear", or "relu" for a dense matrix and baselines of any sign. By default that of the
         model that `params` came from, or else linear.
     """
+    given, link = _given(params, data, link)
+    if link == "linear":
+        return _log_likelihood(given, data)
+    if link != "relu" or "u" in given or not _is_plain(given) or data.intervals is None:
+        raise InputError(
+            f"link is {link!r}. Use 'linear'; or 'relu' with branching, one decay, a constant "
+            "baseline and prepare(links=True)."
+        )
+    return _relu(given["baseline"], given["branching"], given["decay"], data.slots, data.intervals)
+
+
+def log_intensities(params: Mapping[str, Any], data: Data) -> Array:
+    """The log of each scored event's intensity under a linear model, in the events' order."""
+    given, link = _given(params, data, None)
+    if link != "linear":
+        raise InputError("log_intensities takes linear models. Use model.intensity.")
+    return _log_intensities(given, data)
+
+
+def _given(params: Mapping[str, Any], data: Data, link: str | None) -> tuple[dict[str, Array], str]:
     require_float64()
     if not isinstance(data, Data):
         raise InputError(f"data is {type(data).__name__}. Use hawkeskit.jax.prepare(events).")
@@ -106,23 +93,51 @@ def log_likelihood(params: Mapping[str, Any], data: Data, link: str | None = Non
     own = (link or "linear") if values.pop("relu", None) is None else "relu"
     if link not in (None, own):
         raise InputError(f"link is {link!r}, but params are of a model with the {own} link.")
-    given, link = _checked(values, data.n_types), own
-    if link == "linear":
-        return _log_likelihood(given, data)
-    if link != "relu" or "u" in given or data.gaps is None:
-        raise InputError(
-            f"link is {link!r}. Use 'linear', or 'relu' with branching and prepare(links=True)."
+    return checked(values, data), own
+
+
+def _is_plain(params: Mapping[str, Array]) -> bool:
+    return "baseline" in params and not params["decay"].ndim and "mark_exponent" not in params
+
+
+def _linear(params: Mapping[str, Array]) -> Linear:
+    def by_scale(name: str) -> Any:
+        return (
+            params.get(name) if params["decay"].ndim or name not in params else params[name][None]
         )
-    return _relu(given["baseline"], given["branching"], given["decay"], data.slots, data.gaps)
+
+    terms = (
+        FactorTerms(params["u"], by_scale("v"))
+        if "u" in params
+        else DenseTerms(by_scale("branching"))
+    )
+    levels = params["levels"] if "levels" in params else params["baseline"][:, None]
+    exponent = params.get("mark_exponent", jnp.zeros(()))
+    return Linear(levels, by_scale("decay"), terms, by_scale("diagonal"), exponent)
+
+
+def _by_slot(model: Linear, data: Data) -> Array:
+    by_slot, _, own = data.sensitivities or (None, None, None)
+    segments = Segments(data.slots, data.pieces, by_slot)
+    return slot_log_intensities(model, segments, data.columns, data.own, own)
+
+
+@jax.jit
+def _log_intensities(params: dict[str, Array], data: Data) -> Array:
+    return _by_slot(_linear(params), data).ravel()[data.scored]
 
 
 @jax.jit
 def _log_likelihood(params: dict[str, Array], data: Data) -> Array:
-    baseline, decay = params["baseline"], params["decay"]
-    if "u" in params:
+    model = _linear(params)
+    if not _is_plain(params):
+        logs = _by_slot(model, data).sum()
+    elif "u" in params:
         logs = factor_logs(params, data)
-        offspring = params["v"] @ params["u"].sum(axis=0) + params.get("diagonal", 0.0)
     else:
-        logs = _matrix_logs(Matrix(baseline, params["branching"], decay), data)
-        offspring = params["branching"].sum(axis=0)
-    return logs - baseline.sum() * data.duration - triggered(data.tails, decay, offspring)
+        logs = _matrix_logs(Matrix(params["baseline"], params["branching"], params["decay"]), data)
+    sensitivities = None if data.sensitivities is None else data.sensitivities.tails
+    tails = data.tails._replace(weight=reweighed(data.tails.weight, sensitivities, model.exponent))
+    offspring = model.terms.offspring() + (0.0 if model.diagonal is None else model.diagonal)
+    excited = sum(triggered(tails, *scale) for scale in zip(model.decays, offspring, strict=True))
+    return logs - model.levels.sum(axis=0) @ data.costs - excited

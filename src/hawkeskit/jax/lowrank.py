@@ -9,8 +9,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import optimization_barrier
 
-from hawkeskit.jax.data import BLOCK, Data, OwnPast, Slots
+from hawkeskit.jax.data import Data, OwnPast
 from hawkeskit.jax.recurrence import affine_scan, foldings
+from hawkeskit.jax.slots import BLOCK, Slots
 from hawkeskit.jax.tiles import Tiles, sum_by_type
 
 
@@ -30,7 +31,7 @@ def own_states(past: OwnPast, decay: Array) -> Array:
     return affine_scan(factors, (factors * past.weight)[:, None], jnp.zeros(1))[0][past.place, 0]
 
 
-def _with_blank(table: Array, value: float = 0.0) -> Array:
+def with_blank(table: Array, value: float = 0.0) -> Array:
     """One more row, for padding and history."""
     return jnp.concatenate([table, jnp.full((1, *table.shape[1:]), value)])
 
@@ -43,7 +44,7 @@ class _Segment:
     """
 
     def __init__(self, model: Factors, slots: Slots) -> None:
-        self.u, self.v, self.slots = _with_blank(model.u), _with_blank(model.v), slots
+        self.u, self.v, self.slots = with_blank(model.u), with_blank(model.v), slots
         opening = jnp.pad(slots.delay(jnp.s_[-1, :-1], jnp.s_[0, 1:]), (1, 0))
         gaps = [opening, *(slots.delay(b - 1, b) for b in range(1, BLOCK))]
         self.steps = [foldings(model.decay, gap) for gap in gaps]
@@ -94,8 +95,8 @@ def _by_type(tiles: Tiles, *columns: list[Array]) -> Array:
 def factor_sums(model: Factors, data: Data) -> tuple[Array, Factors]:
     """The sum and its gradient."""
     decay, (n_types, rank), lanes = model.decay, model.u.shape, range(BLOCK)
-    baseline = _with_blank(model.baseline, 1.0)
-    diagonal = None if model.diagonal is None else _with_blank(model.diagonal)
+    baseline = with_blank(model.baseline, 1.0)
+    diagonal = None if model.diagonal is None else with_blank(model.diagonal)
 
     def carry_over(carry: Array, slots: Slots) -> tuple[Array, Array]:
         part = _Segment(model, slots)

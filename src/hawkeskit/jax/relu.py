@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hawkeskit.jax.data import Gaps, Slots
+from hawkeskit.jax.data import Intervals
 from hawkeskit.jax.recurrence import affine_scan, foldings
+from hawkeskit.jax.slots import Slots
 
 _TARGETS_AT_ONCE = 8
 
@@ -26,7 +27,7 @@ def _integral(baseline: Array, height: Array, decay: Array, length: Array) -> Ar
 
 
 def relu_log_likelihood(
-    baseline: Array, branching: Array, decay: Array, slots: Slots, gaps: Gaps
+    baseline: Array, branching: Array, decay: Array, slots: Slots, gaps: Intervals
 ) -> Array:
     @jax.checkpoint
     def one_target(row: tuple[Array, Array, Array]) -> Array:

@@ -1,10 +1,8 @@
 """Which parts combine. Any other combination is refused by name."""
 
 from hawkeskit.errors import InputError
-from hawkeskit.parts.kernels import Delay, Exponential, FreeForm
 
 RANK, LINK, JAX, STREAMED = "a rank", "a link", "engine='jax'", "streaming"
-_NOT_STREAMED = {LINK, JAX, "marks"}
 
 # Dense linear models take every part. Each of these settings takes only the parts listed.
 TAKES = {
@@ -23,16 +21,10 @@ TAKES = {
 }
 
 
-def kernel_feature(kernel: Delay) -> set[str]:
-    if isinstance(kernel, Exponential):
-        return {f"a decay per {kernel.per}"} if kernel.per else {"shared scales"}
-    return {"a free-form kernel" if isinstance(kernel, FreeForm) else "a power law"}
-
-
 def require_combination(features: set[str], link: str) -> None:
     """`link` is the link's name, for the message."""
-    if STREAMED in features and (others := sorted(features & _NOT_STREAMED)):
-        raise InputError(f"Streaming does not combine with {others[0]}. Use read_events.")
+    if {STREAMED, JAX} <= features:
+        raise InputError(f"Streaming does not combine with {JAX}. Use read_events.")
     for setting in (LINK, RANK, JAX):
         if setting in features and (
             others := sorted(features - TAKES[setting] - {setting, STREAMED})

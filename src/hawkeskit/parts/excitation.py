@@ -14,14 +14,14 @@ def radius(matrix: Floats) -> float:
     return float(np.abs(np.linalg.eigvals(matrix)).max())
 
 
-class Links(NamedTuple):
+class Edges(NamedTuple):
     """Entries of the branching matrix."""
 
     targets: Ints
     sources: Ints
     branching: Floats
 
-    def top(self, count: int) -> "Links":
+    def top(self, count: int) -> "Edges":
         """The largest that are not zero, largest first."""
         sizes = np.abs(self.branching)
         best = (
@@ -29,7 +29,7 @@ class Links(NamedTuple):
         )
         best = best[np.lexsort((best, -sizes[best]))]
         best = best[sizes[best] > 0]
-        return Links(self.targets[best], self.sources[best], self.branching[best])
+        return Edges(self.targets[best], self.sources[best], self.branching[best])
 
 
 class Dense:
@@ -67,6 +67,6 @@ class Dense:
     def entries(self, targets: Ints, sources: Ints) -> Floats:
         return self.matrix[targets, sources]
 
-    def strongest(self, count: int) -> Links:
+    def strongest(self, count: int) -> Edges:
         targets, sources = np.nonzero(self.matrix)
-        return Links(targets, sources, self.matrix[targets, sources]).top(count)
+        return Edges(targets, sources, self.matrix[targets, sources]).top(count)

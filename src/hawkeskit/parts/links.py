@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hawkeskit.arrays import Floats, elementwise, positive
-from hawkeskit.engines import links as loops
 from hawkeskit.errors import InputError
+from hawkeskit.loops.linked import links as loops
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,12 @@ class Link:
     code: ClassVar[int]
     # The slope for large drives, which with the branching decides stability.
     growth: ClassVar[float] = 1.0
+    # Whether the drive may be negative.
+    signed: ClassVar[bool] = True
+    # Whether it is zero up to a corner at a drive of zero, and the drive itself from there.
+    clips: ClassVar[bool] = False
+    # Whether it is about the drive itself at the usual rates.
+    nearly_linear: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -50,6 +56,7 @@ class Link:
 @dataclass(frozen=True)
 class Linear(Link):
     name, code = "linear", loops.LINEAR
+    signed = False
 
     def __call__(self, drive: Any) -> Floats:
         return np.asarray(drive, dtype=np.float64)
@@ -60,6 +67,7 @@ class ReLU(Link):
     """`max(drive, 0)`."""
 
     name, code = "relu", loops.RELU
+    clips = True
 
     @property
     def size(self) -> float:
@@ -74,6 +82,7 @@ class Softplus(Link):
     """
 
     name, code = "softplus", loops.SOFTPLUS
+    nearly_linear = True
     scale: float | None = None
 
     def _default(self, rates: Floats) -> float:

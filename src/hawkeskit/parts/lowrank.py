@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from hawkeskit.arrays import Floats, Ints, checked, frozen
 from hawkeskit.errors import InputError
 from hawkeskit.memory import memory_bytes
-from hawkeskit.parts.excitation import Links, radius
+from hawkeskit.parts.excitation import Edges, radius
 
 # The strongest links are sought among this many of the strongest targets and sources.
 _CANDIDATES = 4096
@@ -73,13 +73,13 @@ class LowRank:
         own = self.diagonal[targets] * (targets == sources)
         return (self.u[targets] * self.v[sources]).sum(axis=1) + own
 
-    def strongest(self, count: int) -> Links:
+    def strongest(self, count: int) -> Edges:
         targets = np.argsort(-self.u @ self.v.max(axis=0), kind="stable")[:_CANDIDATES]
         sources = np.argsort(-self.v @ self.u.max(axis=0), kind="stable")[:_CANDIDATES]
         selves = np.arange(len(self.u))
-        found = [Links(selves, selves, self.entries(selves, selves)).top(count)]
+        found = [Edges(selves, selves, self.entries(selves, selves)).top(count)]
         for rows in np.array_split(targets, -(-targets.size // 64)):
             block = self.u[rows] @ self.v[sources].T * (rows[:, None] != sources)
             pairs = np.repeat(rows, sources.size), np.tile(sources, rows.size)
-            found.append(Links(*pairs, block.ravel()).top(count))
-        return Links(*(np.concatenate(column) for column in zip(*found, strict=True))).top(count)
+            found.append(Edges(*pairs, block.ravel()).top(count))
+        return Edges(*(np.concatenate(column) for column in zip(*found, strict=True))).top(count)

@@ -12,21 +12,21 @@ from scipy.special import gammainc, gammaln, xlogy
 from hawkeskit.arrays import Floats, Ints, checked, frozen
 from hawkeskit.data.clock import Clock
 from hawkeskit.data.events import Events
-from hawkeskit.engines.compiled import HORIZON
-from hawkeskit.engines.lowrank import Factors
-from hawkeskit.engines.positive import positive_masses
 from hawkeskit.errors import InputError
+from hawkeskit.loops.linear.lowrank import Factors
+from hawkeskit.loops.linked.positive import positive_masses
 from hawkeskit.parts.baselines.whole import Baseline, as_baseline
-from hawkeskit.parts.chain import Chain
-from hawkeskit.parts.combinations import LINK, RANK, kernel_feature, require_combination
-from hawkeskit.parts.custom import Kernel, PairKernels
-from hawkeskit.parts.distributions import Observed
+from hawkeskit.parts.combinations import LINK, RANK, require_combination
 from hawkeskit.parts.excitation import Dense
-from hawkeskit.parts.kernels import Delay, Exponential
-from hawkeskit.parts.links import FunctionLink, Linear, Link, LinkLike, as_link
+from hawkeskit.parts.kernels.delay import Delay
+from hawkeskit.parts.kernels.erlang import Exponential
+from hawkeskit.parts.kernels.functions import Kernel, PairKernels
+from hawkeskit.parts.kernels.jacobian import Jacobian
+from hawkeskit.parts.layout import Layout
+from hawkeskit.parts.links import FunctionLink, Link, LinkLike, as_link
 from hawkeskit.parts.lowrank import LowRank
-from hawkeskit.parts.marks import Marks, MarksLike, as_marks
-from hawkeskit.parts.powerlaw import PowerLaw
+from hawkeskit.parts.marks.distributions import Observed
+from hawkeskit.parts.marks.rules import Marks, MarksLike, as_marks
 
 # No rate or jump may pass this, so that their sums and squares stay finite.
 _LARGEST = 1e100
@@ -73,7 +73,7 @@ class Process:
 
     @property
     def linear(self) -> bool:
-        return isinstance(self.link, Linear)
+        return not self.link.signed
 
     @property
     def recursive(self) -> bool:
@@ -82,7 +82,7 @@ class Process:
 
     @property
     def shared_scales(self) -> bool:
-        return isinstance(self.kernel, Exponential) and self.kernel.per is None
+        return self.recursive and self.kernel.shared_scales
 
     @property
     def plain(self) -> bool:
@@ -90,22 +90,25 @@ class Process:
         simple = len(self.terms) == 1 and not self.schedule.parts and self.marks is None
         return simple and self.shared_scales
 
-    @property
-    def delay(self) -> Delay:
+    def require_recursive(self) -> None:
         if not self.recursive:
             raise InputError(
                 "A model whose kernels are functions can be simulated and gives its intensity, "
                 "but this needs a kernel such as hk.Exponential."
             )
+
+    @property
+    def delay(self) -> Delay:
+        self.require_recursive()
         return self.kernel
 
     @property
     def decays(self) -> tuple[float, ...]:
         """Those of shared scales."""
-        if not isinstance(self.delay, Exponential) or self.delay.per:
-            (kind,) = kernel_feature(self.delay)
+        if not self.delay.shared_scales:
+            kind = self.delay.feature
             raise InputError(f"This needs exponential kernels with shared decays, not {kind}.")
-        return tuple(np.ravel(self.kernel.decay).tolist())
+        return tuple(self.delay.values().tolist())
 
     @property
     def named_link(self) -> Link:
@@ -124,9 +127,7 @@ class Process:
     @property
     def memory(self) -> float:
         """The delay beyond which an event has no effect."""
-        if not self.recursive:
-            return self.pairs.reach
-        return np.inf if isinstance(self.kernel, PowerLaw) else HORIZON / np.min(self.kernel.decay)
+        return self.kernel.memory if self.recursive else self.pairs.reach
 
     @cached_property
     def mean_weights(self) -> Floats:
@@ -183,10 +184,12 @@ class Process:
         growth = self.spectral_radius * self.total_mass * self.link.growth
         return self.spectral_radius == 0 or growth < 1
 
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.levels.shape[1], self.n_types, len(self.terms))
+
     def theta(self, rows: slice = slice(None)) -> Floats:
-        """As the dense engines take it: a row for each target, with its baseline first."""
-        parts = [self.levels, *(term.matrix for term in self.terms)]
-        return np.ascontiguousarray(np.hstack([part[rows] for part in parts]))
+        return self.layout.joined(self.levels[rows], (term.matrix[rows] for term in self.terms))
 
     def factors(self) -> Factors:
         v, diagonal = ([getattr(term, name) for term in self.terms] for name in ("v", "diagonal"))
@@ -197,8 +200,12 @@ class Process:
     @property
     def peaks(self) -> Floats:
         """Each term's value at delay 0, shaped to multiply its branching."""
-        heights, orders, rates, _ = self.delay.shape()
-        return (heights * (orders == 0))[:, None, None] * rates
+        heights, orders, rates, _ = self.delay.closed_form()
+        peaks = np.zeros((len(self.terms), *rates.shape[1:]))
+        np.add.at(
+            peaks, self.delay.component_terms(), (heights * (orders == 0))[:, None, None] * rates
+        )
+        return peaks
 
     def jumps(self, targets: Ints, sources: Ints) -> Floats:
         """What one event adds at once, for these pairs."""
@@ -210,30 +217,33 @@ class Process:
         """The least and the greatest delay over which these pairs' kernels change."""
         if not self.recursive:
             return (self.pairs.reach / 5,) * 2
-        _, orders, rates, exponent = self.delay.shape()
+        rates = self.delay.closed_form().rates
         if targets.size:
             rates = np.broadcast_to(rates, (len(rates), self.n_types, self.n_types))[
                 :, targets, sources
             ]
-        slow = max((orders[-1] + 3 * orders[-1] ** 0.5) / 5, 1) / rates.min()
-        if exponent:
-            slow = min(slow * 1e6 ** (1 / exponent), (self.kernel.horizon or np.inf) / 5)
-        return float(1 / rates.max()), float(slow)
+        return float(1 / rates.max()), float(self.delay.slowest_change(rates.min()))
 
     def weighed(self, events: Events) -> Events:
         """The events with the weights that their marks give them."""
-        if self.marks is None:
-            return events
-        weights = self.marks.weights(self.marks.marks_of(events), events.types)
-        return events.replaced(
-            weights=weights * (1.0 if events.weights is None else events.weights)
+        return (
+            events
+            if self.marks is None
+            else events.replaced(weights=self.marks.weighting(events)[0])
         )
 
-    def chains(self, span: float) -> Iterator[tuple[slice, Chain]]:
+    def jacobians(self, span: float) -> Iterator[tuple[slice, Jacobian]]:
         """The targets that share a kernel, and how they read the state, for delays up to `span`."""
         for targets, own in self.delay.groups(self.n_types):
-            chain = Chain(own.expand(own.dials(), span), self.n_types)
-            yield slice(targets.start, targets.stop), chain
+            jacobian = Jacobian(own.expand(own.shape_params(), span), self.n_types)
+            yield slice(targets.start, targets.stop), jacobian
+
+    def applied(self, rows: slice, amounts: Floats) -> Floats:
+        """What these targets get from amounts of each term and source: (n, terms * sources)."""
+        parts = zip(self.terms, np.split(amounts, len(self.terms), axis=1), strict=True)
+        if self.low_rank:
+            return sum(term.apply(part) for term, part in parts)  # type: ignore[return-value]
+        return sum(part @ term.matrix[rows].T for term, part in parts)  # type: ignore[return-value]
 
     def response(self, target: int, source: int, delays: Floats, total: bool = False) -> Floats:
         """What one event of weight 1 adds to a target's drive after each delay; or its integral."""
@@ -292,7 +302,7 @@ def _require_computable(process: Process) -> None:
     for term in process.terms:
         sizes["branching"] = max(sizes.get("branching", 0.0), term.largest())
     if process.recursive:
-        sizes["kernel"] = np.exp(min(np.abs(process.kernel.dials()).max(), 700))
+        sizes["kernel"] = np.exp(min(np.abs(process.kernel.shape_params()).max(), 700))
     for name, size in sizes.items():
         if not size <= _LARGEST:
             raise InputError(f"{name} has a value too extreme to compute: the limit is 1e100.")
@@ -311,17 +321,17 @@ def build_process(
 ) -> Process:
     """Check the arguments of `Hawkes`."""
     settled, (u, v, diagonal), rule = as_link(link).settled(None), factors, as_marks(marks)
-    signed, schedule = not isinstance(settled, Linear), as_baseline(baseline).settled(clock)
+    signed, schedule = settled.signed, as_baseline(baseline).settled(clock)
     with np.errstate(over="ignore", invalid="ignore"):  # what overflows is refused below
         levels = frozen(schedule.levels(signed))
     custom, count = isinstance(kernel, Kernel | list | tuple), len(levels)
-    if not custom and (not isinstance(kernel, Delay) or np.isnan(kernel.dials()).any()):
+    if not custom and (not isinstance(kernel, Delay) or np.isnan(kernel.shape_params()).any()):
         raise InputError(
             f"kernel is {kernel!r}. Give one with a decay, as Exponential(2.0), or all its values."
         )
     if (custom or signed) and u is not None:
         raise InputError("Low-rank factors take only the linear link and an exponential kernel.")
-    several = not custom and np.ndim(getattr(kernel, "decay", [])) > 0
+    several = not custom and not (kernel.shared_scales and kernel.n_terms == 1)
     if (custom or isinstance(settled, FunctionLink)) and (
         rule or weights is not None or schedule.parts or several
     ):
@@ -332,9 +342,8 @@ def build_process(
     if not custom:
         present = {RANK: u is not None, LINK: signed, "marks": rule is not None}
         features = {name for name, given in present.items() if given}
-        require_combination(features | kernel_feature(kernel), settled.name)
+        require_combination(features | {kernel.feature}, settled.name)
         kernel.groups(count)
-    if isinstance(kernel, PowerLaw):
         kernel.require_countable()
     if jump is not None and not isinstance(kernel, Exponential):
         raise InputError("jump belongs to an exponential kernel. Give branching.")
@@ -351,7 +360,9 @@ def build_process(
         terms = _dense_terms("branching", branching, n_terms, count, signed)
     else:
         jumps = zip(
-            _dense_terms("jump", jump, n_terms, count, signed), kernel.shape().rates, strict=True
+            _dense_terms("jump", jump, n_terms, count, signed),
+            kernel.closed_form().rates,
+            strict=True,
         )
         terms = [Dense("jump", term.matrix / decay, count) for term, decay in jumps]
     own = None if weights is None else Marks("weight", draw=_listed(weights)).settled(count)

@@ -19,6 +19,15 @@ from hawkeskit.reading.paths import PACKINGS, unpacked
 _CHUNK = 1 << 24
 # Reading text takes about this many times its size.
 _COPIES = 6
+_DAMAGE: Any = (
+    EOFError,
+    OSError,
+    RuntimeError,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    zlib.error,
+    zlib_ng.error,
+)
 
 
 class Mapped(mmap.mmap):
@@ -99,15 +108,7 @@ def contents(path: Path) -> list[tuple[Path, Content]]:
             if suffix == ".zip":
                 return list(_members(path))
             return [(unpacked(path), read_stream(_CODECS[suffix](file), path, file, size))]
-        except (
-            EOFError,
-            OSError,
-            RuntimeError,
-            lzma.LZMAError,
-            zipfile.BadZipFile,
-            zlib.error,
-            zlib_ng.error,
-        ) as error:
+        except _DAMAGE as error:
             ended = isinstance(error, EOFError) or "runcated" in str(error)
             if suffix == ".zip":  # whose index is at its end
                 ended = not zipfile.is_zipfile(path) and file.read(2) == b"PK"

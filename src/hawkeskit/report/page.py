@@ -72,7 +72,7 @@ def _finding(fit: Fit, check: Check, links: int) -> str:
     life = model.clock.length(half)
     if not model.process.linear:
         return f"An event's effect halves in {life}, and {links:,} link(s) are significant."
-    share = 1 - (model.process.levels @ fit.problem().passes.costs).sum() / len(fit.events)
+    share = 1 - (model.process.levels @ fit.problem().source.costs).sum() / len(fit.events)
     return f"Under it, {share:.0%} of events are triggered, with a half-life of {life}."
 
 

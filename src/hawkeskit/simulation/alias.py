@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
-from hawkeskit.engines.compiled import inline, kernel
+from hawkeskit.loops.compiling.jit import compiled, inline
 
 
 class Alias(NamedTuple):
@@ -25,7 +25,7 @@ def alias_tables(weights: Floats) -> Alias:
     return Alias(keep, other)
 
 
-@kernel
+@compiled
 def _pair_up(keep: Floats, other: Ints) -> None:
     size = keep.shape[1]
     short, tall = np.empty(size, np.int32), np.empty(size, np.int32)

@@ -8,9 +8,9 @@ import numpy as np
 from hawkeskit.arrays import Array, Floats, Ints, grown
 from hawkeskit.data.assembly import time_order
 from hawkeskit.data.gaps import inside
-from hawkeskit.engines.compiled import helper, kernel
-from hawkeskit.engines.stream import is_shut
-from hawkeskit.engines.timeline import Timeline
+from hawkeskit.loops.compiling.jit import compiled, helper
+from hawkeskit.loops.stream import is_shut
+from hawkeskit.loops.timeline import Timeline
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.alias import draw
 from hawkeskit.simulation.request import Draws, Request
@@ -41,7 +41,7 @@ def _wait(rng: np.random.Generator, within: float, stages: int) -> float:
     return wait
 
 
-@kernel
+@compiled
 def _breed(
     rng: np.random.Generator,
     routes: Routes,
@@ -98,7 +98,7 @@ def _breed(
         owed = 0
 
 
-@kernel
+@compiled
 def _inherit(
     rng: np.random.Generator,
     routes: Routes,

@@ -11,8 +11,8 @@ import math
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats
-from hawkeskit.engines.compiled import helper, inline, kernel
-from hawkeskit.engines.hashing import combine
+from hawkeskit.loops.compiling.jit import compiled, helper, inline
+from hawkeskit.loops.hashing import combine
 
 LAYERS = 110
 _LOWEST = -40
@@ -46,7 +46,7 @@ def _next_in_layer(key: np.uint64, layer: int, after: float) -> tuple[float, flo
         cell += 1
 
 
-@kernel
+@compiled
 def next_point(
     keys: Array, cursors: Floats, bounds: Floats, after: float
 ) -> tuple[float, int, float]:

@@ -1,14 +1,18 @@
 """What follows given events: through any time that was not observed, and around the gaps."""
 
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from hawkeskit.arrays import Floats
 from hawkeskit.data.events import Events
 from hawkeskit.data.gaps import NO_GAPS, inside
+from hawkeskit.loops.recursion import Bank, join
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.methods import history_until, simulate
 from hawkeskit.simulation.request import Draws, Past
+from hawkeskit.sources.stored import StoredEvents
 
 # A stable process has forgotten its state after this many of its slowest time scales, for each
 # generation that a cascade lasts.
@@ -56,3 +60,36 @@ def future_of(process: Process, events: Events, start: float, end: float) -> Fut
     known = {**history._asdict(), "marks": None, "bounds": np.array([0, history.times.size])}
     frame = events.replaced(None, **known, gaps=events.gaps_between(since, end))
     return Future(frame.within(0, start, end), history, since, events.quiet_gaps)
+
+
+@dataclass(frozen=True, eq=False)
+class _StoredPast:
+    """One sequence of stored events, until a time. Each new bank takes a pass over them."""
+
+    stored: StoredEvents
+    sequence: int
+    until: float
+    _states: dict[Any, Floats] = field(default_factory=dict)
+
+    def span(self, start: float, end: float) -> float:
+        return end - float(np.fmin(self.stored.firsts[self.sequence], start))
+
+    def state(self, bank: Bank, start: float, n_types: int) -> Floats:
+        key = bank.lanes[0].tobytes(), bank.moments
+        if key not in self._states:
+            self._states[key] = self.stored.state(bank, self.sequence, self.until)
+        state = bank.states(1)
+        join(bank, self._states[key].copy(), np.array([start - self.until]), state)
+        return state[0, :, : n_types * bank.n_rates].reshape(state.shape[1], n_types, -1)
+
+
+def stored_future(
+    process: Process, stored: StoredEvents, sequence: int, start: float, end: float
+) -> Future:
+    """As `future_of`, for the sequence with this code."""
+    process.require_recursive()
+    frame = stored.frame.sequence_range(sequence, sequence + 1)
+    since = min(start, frame.end)
+    weighed = stored if process.marks is None else stored.weighed(process.marks.weighting)
+    frame = frame.replaced(gaps=frame.gaps_between(since, end)).within(0, start, end)
+    return Future(frame, _StoredPast(weighed, sequence, since), since, stored.quiet_gaps)

@@ -9,9 +9,8 @@ from hawkeskit.data.events import Events
 from hawkeskit.data.gaps import NO_GAPS
 from hawkeskit.errors import InputError
 from hawkeskit.memory import require_memory
-from hawkeskit.parts.combinations import kernel_feature
-from hawkeskit.parts.distributions import as_distribution
-from hawkeskit.parts.links import FunctionLink, ReLU
+from hawkeskit.parts.links import FunctionLink
+from hawkeskit.parts.marks.distributions import as_distribution
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.cluster import simulate_clusters
 from hawkeskit.simulation.general import simulate_general
@@ -65,7 +64,7 @@ def history_until(events: Events, start: float, process: Process) -> History:
 
 def _off_the_field(process: Process, parents: bool) -> str:
     if not process.shared_scales:
-        return min(kernel_feature(process.kernel))
+        return process.kernel.feature
     if process.marks or process.weights:
         return "marks" if process.marks else "weights"
     return "the parents of several scales or a changing baseline" * (parents and not process.plain)
@@ -103,7 +102,7 @@ def simulate(
     if marks is not None and process.marks is None:
         raise InputError("marks is given, but the model has none. Fit it with marks=.")
     compiled = process.recursive and not isinstance(link, FunctionLink)
-    straight = process.linear or (isinstance(link, ReLU) and process.theta().min() >= 0)
+    straight = process.linear or (link.clips and process.theta().min() >= 0)
     clusters = compiled and straight and method == "auto"
     # The events that each method makes in about a second.
     work = (150 if method == "field" else 1) * n_types

@@ -29,7 +29,7 @@ def replicate(process: Process, events: Events, rng: np.random.Generator, **opti
     apart = np.where(remembers | bool(sequences_named(process)), np.arange(lengths.size), -1)
     clocked = np.column_stack([events.starts, events.first_starts])
     clocked *= bool(process.schedule.parts or events.gaps.size)
-    _, group = np.unique(np.column_stack([apart, clocked]), axis=0, return_inverse=True)
+    group = np.unique(np.column_stack([apart, clocked]), axis=0, return_inverse=True)[1].ravel()
     gaps = events.gaps if events.quiet_gaps else NO_GAPS
     parts = [_columns(events, events.times, events.sequences, past)]
     order = np.argsort(group, kind="stable")

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints, frozen
-from hawkeskit.engines.scan import Bank, summarise
-from hawkeskit.engines.stream import Stream
-from hawkeskit.engines.timeline import Timeline
 from hawkeskit.errors import ExplosionError
+from hawkeskit.loops.recursion import Bank, summarise
+from hawkeskit.loops.stream import Stream
+from hawkeskit.loops.timeline import Timeline
 from hawkeskit.memory import memory_bytes
-from hawkeskit.parts.distributions import Distribution
-from hawkeskit.parts.marks import Marks
+from hawkeskit.parts.marks.distributions import Distribution
+from hawkeskit.parts.marks.rules import Marks
 from hawkeskit.parts.process import Process
 
 # Several paths take twice this, with their own column and their counts.

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import gammainc
 
 from hawkeskit.arrays import Floats, Ints, sum_by
-from hawkeskit.engines.scan import Bank, bank_of
+from hawkeskit.loops.recursion import Bank, bank_of
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.alias import Alias, alias_tables
 from hawkeskit.simulation.request import Past
@@ -77,7 +77,7 @@ def channels_of(process: Process, span: float) -> Channels:
         rows[rows == u.shape[1]] = -1
         return Channels(amounts, np.array([process.decays]), lanes, 1 + 0 * lanes, rows[None], u.T)
     if len(kernel.groups(count)) > 1:
-        kinds, rates = np.arange(count), kernel.shape().rates[0].T
+        kinds, rates = np.arange(count), kernel.closed_form().rates[0].T
         amounts = process.excitation.matrix.T
         return Channels(amounts, rates, kinds, 1 + 0 * kinds, kinds[None], np.eye(count))
     rates, maps, *_ = kernel.groups(count)[0][1].mixture(span)

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints, grown
-from hawkeskit.engines.compiled import fade, flushed, helper, inline, kernel
-from hawkeskit.engines.links import RELU, Decays, evaluate
-from hawkeskit.engines.scan import bank_of
-from hawkeskit.engines.stream import is_shut
-from hawkeskit.engines.timeline import Timeline, baseline_in, piece_at
-from hawkeskit.parts.distributions import Distribution
+from hawkeskit.loops.compiling.jit import compiled, fade, flushed, helper, inline
+from hawkeskit.loops.linked.links import RELU, Decays, evaluate
+from hawkeskit.loops.recursion import bank_of
+from hawkeskit.loops.stream import is_shut
+from hawkeskit.loops.timeline import Timeline, baseline_in, piece_at
+from hawkeskit.parts.marks.distributions import Distribution
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.alias import Alias, alias_tables, draw
 from hawkeskit.simulation.field import field_keys, new_cursors, next_point
@@ -120,7 +120,7 @@ def _enter(timeline: Timeline, model: _Model, piece: int, now: float) -> tuple[i
     return piece, timeline.begins[piece + 1] if piece + 1 < timeline.begins.size else model.end
 
 
-@kernel
+@compiled
 def _ogata(
     rng: np.random.Generator,
     timeline: Timeline,
@@ -188,7 +188,7 @@ def _ogata(
     return _PAUSED, (path, count, now)
 
 
-@kernel
+@compiled
 def _on_field(
     keys: Array,
     cursors: Floats,

@@ -1,14 +1,13 @@
-"""One batch of rows: its times and types, and the census that says what the whole source holds."""
+"""One batch of rows, read and checked."""
 
 import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Array, Floats, Ints, sum_by
+from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.data.assembly import Coded
 from hawkeskit.data.clock import Clock, require_finite
-from hawkeskit.data.gaps import inside, read_gaps, with_daily
 from hawkeskit.data.labels import Labels
 from hawkeskit.data.zones import in_zone
 from hawkeskit.errors import InputError, RowError
@@ -21,31 +20,36 @@ from hawkeskit.reading.selection import rows_where
 from hawkeskit.reading.table import Source
 from hawkeskit.reading.times import Spelling, read_times
 
-# Events before a batch's sampled stretch are lumped in at most this many bins for each type.
-_LUMPS = 40
-
 
 class Batch(NamedTuple):
-    """`types` are codes into the batch's own `labels`. `dropped` rows failed the condition."""
+    """`types` are codes into the batch's own `labels`. Rows `bounds[s]:bounds[s + 1]` are of
+    `sequences[s]`. `dropped` rows failed the condition."""
 
     times: Floats
     types: Ints
     labels: Labels
+    marks: Floats | None
+    sequences: Labels
+    bounds: Ints
     dropped: int
 
+    @property
+    def columns(self) -> dict[str, Array]:
+        marks = {} if self.marks is None else {"marks": self.marks}
+        return {"times": self.times, "types": self.types, **marks}
+
     def checksum(self) -> int:
-        checksum = zlib.crc32(repr(self.labels).encode())
-        for column in (self.times, self.types):
+        checksum = zlib.crc32(repr((self.labels, self.sequences)).encode())
+        for column in (self.bounds, *self.columns.values()):
             checksum = zlib.crc32(np.ascontiguousarray(column).data, checksum)
         return checksum
 
 
 class Reader(NamedTuple):
-    """How to read a table's columns. The `clock` is found from the `first` time of all, as it was
-    read, and `zoned` says whether that had a zone of its own."""
+    """How to read the columns of each role. The `clock` is found from the `first` time of all, as
+    it was read, and `zoned` says whether that had a zone of its own."""
 
-    time: list[str]
-    type: list[str]
+    roles: dict[str, list[str]]
     where: str | None
     spelling: Spelling
     letter_case: str | None
@@ -58,11 +62,14 @@ class Reader(NamedTuple):
     def time_unit(self) -> str | None:
         return self.spelling.time_unit
 
+    def columns(self, table: Source) -> dict[str, list[int]]:
+        return {role: cols.find_columns(table, names, role) for role, names in self.roles.items()}
+
     def raw(self, table: Any) -> tuple[Source, Array, str | None, Ints | None]:
         """The rows that meet the condition; their times and own zone; and their places."""
         source, rows = from_pandas(table) if hasattr(table, "iloc") else from_table(table), None
-        times = cols.find_columns(source, self.time, "time")
-        cols.find_columns(source, self.type, "type")  # a record's field is found before rows go
+        # A record's field must be found before rows go.
+        times = self.columns(source)["time"]
         if self.where is not None and source.size:
             rows = rows_where(source, self.where, self.spelling.date_order, self.zone, False)[0]
             source = source.only(rows)
@@ -75,25 +82,43 @@ class Reader(NamedTuple):
 
     @fork_safe
     def __call__(self, table: Any) -> Batch:
-        kept, times, own, rows = self.raw(table)
-        types: Coded = np.zeros(times.size, np.int32), (0,) * bool(times.size)
+        kept, times, own_zone, rows = self.raw(table)
+        types: Coded = np.zeros(times.size, np.int32), (0,)
+        batch = Batch(times, *types, None, (0,), np.array([0, times.size]), len(table) - times.size)
         if not times.size:
-            return Batch(times, *types, len(table))
+            return batch
         try:
-            self._require_like_the_first(times, own)
-            times, _ = in_zone(times, own, self.zone)
+            self._require_like_the_first(times, own_zone)
+            times, _ = in_zone(times, own_zone, self.zone)
             require_finite(times)
-            if self.type:
-                columns = cols.find_columns(kept, self.type, "type")
-                types = cols.as_codes(kept, columns, "type", self.letter_case)
-            times = self.clock.offsets(times, self.time_unit)
-            if (back := times[1:] < times[:-1]).any():
-                shown = [self.clock.show(times[back.argmax() + k]) for k in (1, 0)]
-                problem = f"time {shown[0]} comes after {shown[1]}. Sort the rows by time."
-                raise RowError(int(back.argmax()) + 1, problem)
+            batch = self._with_roles(batch, kept)
+            batch = batch._replace(times=self.clock.offsets(times, self.time_unit))
+            self._require_sorted(batch)
         except RowError as error:
             raise _placed(error, rows) from None
-        return Batch(times, *types, len(table) - times.size)
+        return batch
+
+    def _with_roles(self, batch: Batch, table: Source) -> Batch:
+        columns = self.columns(table)
+        if columns["type"]:
+            types, labels = cols.as_codes(table, columns["type"], "type", self.letter_case)
+            batch = batch._replace(types=types, labels=labels)
+        if columns["mark"]:
+            batch = batch._replace(marks=cols.as_numbers(table, columns["mark"][0], "mark"))
+        if columns["sequence"]:
+            runs, names = cols.as_codes(table, columns["sequence"], "sequence", self.letter_case)
+            firsts = np.flatnonzero(np.diff(runs, prepend=-1))
+            sequences = tuple(names[run] for run in runs[firsts])
+            batch = batch._replace(sequences=sequences, bounds=np.append(firsts, runs.size))
+        return batch
+
+    def _require_sorted(self, batch: Batch) -> None:
+        back = batch.times[1:] < batch.times[:-1]
+        back[batch.bounds[1:-1] - 1] = False
+        if back.any():
+            row = int(back.argmax()) + 1
+            later, earlier = (self.clock.show(batch.times[at]) for at in (row, row - 1))
+            raise RowError(row, f"time {later} comes after {earlier}. Sort the rows by time.")
 
     def _require_like_the_first(self, times: Array, own: str | None) -> None:
         found, first = _kind(times, own is not None), _kind(self.first, self.zoned)
@@ -113,83 +138,3 @@ def _kind(times: Any, zoned: bool) -> str:
 
 def _placed(error: RowError, rows: Ints | None) -> RowError:
     return error if rows is None else RowError(rows[error.index], error.problem)
-
-
-class Census(NamedTuple):
-    """Of one batch that is not empty, in its own codes.
-
-    `counts` is of the scored events, and `tail` has the types at its last instant. The `sample`
-    is its last events, after weighted lumps that stand for the rest: times, types and weights.
-    """
-
-    size: int
-    first: float
-    last: float
-    labels: Labels
-    counts: Ints
-    tied: int
-    least_gap: float
-    tail: Ints
-    sample: tuple[Floats, Ints, Floats]
-    lumps: int
-    checksum: int
-
-
-class Watch(NamedTuple):
-    """The start and the gaps, as the user gave them."""
-
-    start: float
-    gaps: Any
-
-
-def take_census(
-    reader: Reader, watch: Watch, table: Any, quota: int, name: str, offset: int
-) -> tuple[Census | None, int]:
-    """Also the number of rows dropped. About `quota` events are sampled."""
-    try:
-        times, types, labels, dropped = batch = reader(table)
-    except RowError as error:
-        raise InputError(f"Row {offset + error.index + 1} of {name}: {error.problem}") from None
-    if not times.size:
-        return None, dropped
-    scored = slice(np.searchsorted(times, watch.start), None)
-    seen, steps = types[scored], np.diff(times)
-    given = read_gaps(watch.gaps, reader.clock, reader.time_unit)
-    if (gaps := with_daily(*given, reader.clock, times[0], times[-1])).size:
-        seen = seen[~inside(gaps, times[scored])]
-    cut = int(np.searchsorted(times, times[max(times.size - quota, 0)])) if quota else times.size
-    # Lumps grow with their distance from the stretch, so that each time scale is kept alike.
-    bins = (
-        int(np.clip(quota // len(labels), 1, _LUMPS))
-        if cut and len(labels) <= max(quota, 100)
-        else 0
-    )
-    edges = np.unique(cut - np.geomspace(1, max(cut, 1), bins).round().astype(np.int64))
-    edges[:1] = 0
-    parts = [
-        _lumped(times[a:b], types[a:b]) for a, b in zip(edges, [*edges[1:], cut], strict=False)
-    ]
-    lumps = sum(part[0].size for part in parts)
-    parts.append((times[cut:], types[cut:], np.ones(times.size - cut)))
-    census = Census(
-        times.size,
-        float(times[0]),
-        float(times[-1]),
-        labels,
-        np.bincount(seen, minlength=len(labels)),
-        int(steps.size - np.count_nonzero(steps)),
-        float(steps.min(initial=np.inf, where=steps > 0)),
-        types[np.searchsorted(times, times[-1]) :].copy(),
-        tuple(np.concatenate(column) for column in zip(*parts, strict=True)),  # type: ignore[arg-type]
-        lumps if cut else -1,
-        batch.checksum(),
-    )
-    return census, dropped
-
-
-def _lumped(times: Floats, types: Ints) -> tuple[Floats, Ints, Floats]:
-    counts = np.bincount(types)
-    present = np.flatnonzero(counts)
-    means = times[0] + sum_by(types, times - times[0])[present] / counts[present]
-    order = np.argsort(means)
-    return means[order], present[order].astype(np.int32), counts[present][order].astype(np.float64)

@@ -17,21 +17,21 @@ import numpy as np
 from dask.delayed import delayed
 
 from hawkeskit.arrays import Floats
-from hawkeskit.data.events import Events
-from hawkeskit.engines.scan import Bank, join
+from hawkeskit.loops.recursion import Bank, join
 from hawkeskit.reading.arrow import ParquetReader
-from hawkeskit.sources.batches import Census, Reader, Watch, take_census
+from hawkeskit.sources.batches import Reader
+from hawkeskit.sources.census import Census, Watch, take_census
 from hawkeskit.sources.parquet import changed
 from hawkeskit.sources.pieces import (
     Change,
-    Merge,
     Piece,
+    PieceWork,
     Plan,
-    Work,
     build_piece,
-    scan_in_turn,
+    in_turn,
     summary_of,
 )
+from hawkeskit.sources.source import Merge
 
 _PARTITION_ROWS = 1 << 22
 # Results that one task merges.
@@ -51,12 +51,12 @@ def _read(path: Path, size: int, groups: range, columns: list[str]) -> Any:
     return ParquetReader(path).row_groups(columns, groups)
 
 
-def _piece(reader: Reader, frame: Events, plan: Plan, name: str, table: Any) -> Piece:
+def _piece(reader: Reader, plan: Plan, name: str, table: Any) -> Piece:
     """A piece that was lost is read anew, perhaps long after the scan."""
     batch = reader(table)
     if batch.checksum() != plan.checksum:
         raise changed(name)
-    return build_piece(frame, plan, batch)
+    return build_piece(plan, batch)
 
 
 def _first_times(reader: _Whole, table: Any) -> tuple[Any, str | None]:
@@ -105,13 +105,14 @@ class _RebuiltParts:
     """The same pieces with no cluster: each is made from its source when it is needed."""
 
     tasks: tuple[Any, ...] = ()
+    delays: tuple[float, ...] = ()
 
     def changed(self, change: Change) -> "_RebuiltParts":
-        return _RebuiltParts(tuple(_after(change, self.tasks)))
+        return replace(self, tasks=tuple(_after(change, self.tasks)))
 
-    def scan(self, banks: list[Bank], work: Work, merge: Merge) -> Any:
+    def map_reduce(self, banks: list[Bank], work: PieceWork, merge: Merge) -> Any:
         pieces = (task.compute(scheduler="synchronous") for task in self.tasks)
-        return scan_in_turn(pieces, len(self.tasks), banks, work, merge)
+        return in_turn(pieces, self.delays, banks, work, merge)
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,6 @@ class ClusterParts:
     tables: tuple[Any, ...]
     places: tuple[tuple[str, int], ...]
     pieces: tuple[Any, ...] = ()
-    lengths: tuple[float, ...] = ()
     rebuilt: _RebuiltParts = field(default_factory=_RebuiltParts)
 
     @staticmethod
@@ -167,17 +167,14 @@ class ClusterParts:
             ]
         )
 
-    def planned(
-        self, reader: Reader, frame: Events, plans: Sequence[Plan | None]
-    ) -> "ClusterParts":
+    def planned(self, reader: Reader, plans: Sequence[Plan | None]) -> "ClusterParts":
         tasks = tuple(
-            _task(_call, _Whole((_piece, reader, frame, plan, name)), table)
+            _task(_call, _Whole((_piece, reader, plan, name)), table)
             for plan, table, (name, _) in zip(plans, self.tables, self.places, strict=True)
             if plan
         )
-        lengths = tuple(plan.until - plan.since for plan in plans if plan)
-        pieces = tuple(self.client.compute(list(tasks)))
-        return replace(self, pieces=pieces, lengths=lengths, rebuilt=_RebuiltParts(tasks))
+        rebuilt = _RebuiltParts(tasks, tuple(plan.delay for plan in plans if plan))
+        return replace(self, pieces=tuple(self.client.compute(list(tasks))), rebuilt=rebuilt)
 
     def changed(self, change: Change) -> "ClusterParts":
         pieces = tuple(self.client.compute(_after(change, self.pieces)))
@@ -210,13 +207,13 @@ class ClusterParts:
             for holder, *own in zip(holders, self.pieces, *columns, strict=True)
         ]
 
-    def scan(self, banks: list[Bank], work: Work, merge: Merge) -> Any:
+    def map_reduce(self, banks: list[Bank], work: PieceWork, merge: Merge) -> Any:
         """Two rounds: each piece's summary, which are joined here, and then the work itself."""
         states = [bank.states(len(self.pieces)) for bank in banks]
         summaries = self._in_place(partial(self._each, _summaries, banks))[:-1]
         for k, (bank, own) in enumerate(zip(banks, states, strict=True) if summaries else ()):
             own[1:] = [summary[k] for summary in summaries]
-            join(bank, bank.states(), np.array(self.lengths[:-1]), own[1:])
+            join(bank, bank.states(), np.array(self.rebuilt.delays[:-1]), own[1:])
         openings = [_Whole([own[p] for own in states]) for p in range(len(self.pieces))]
 
         def submit(holders: list[Any]) -> list[Any]:

@@ -9,20 +9,20 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from hawkeskit.data.events import Events
-from hawkeskit.engines.scan import Bank
 from hawkeskit.errors import InputError
+from hawkeskit.loops.recursion import Bank
 from hawkeskit.reading.arrow import ParquetReader, parquet_rows
-from hawkeskit.sources.batches import Census, Reader, Watch, take_census
+from hawkeskit.sources.batches import Reader
+from hawkeskit.sources.census import Census, Watch, take_census
 from hawkeskit.sources.pieces import (
     Change,
-    Merge,
     Piece,
+    PieceWork,
     Plan,
-    Work,
     build_piece,
-    scan_in_turn,
+    in_turn,
 )
+from hawkeskit.sources.source import Merge
 from hawkeskit.work import announce
 
 BATCH_ROWS = 1 << 20
@@ -46,8 +46,8 @@ def changed(name: object) -> InputError:
     return InputError(f"{name} has changed since it was scanned. Scan it again.")
 
 
-def _piece(reader: Reader, frame: Events, plan: Plan, table: Any) -> Piece:
-    return build_piece(frame, plan, reader(table))
+def _piece(reader: Reader, plan: Plan, table: Any) -> Piece:
+    return build_piece(plan, reader(table))
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ class ParquetParts:
     columns: tuple[str, ...]
     stamps: tuple[tuple[int, int], ...]
     makers: tuple[Any, ...] = ()
+    delays: tuple[float, ...] = ()
     changes: tuple[Change, ...] = ()
 
     @staticmethod
@@ -92,12 +93,9 @@ class ParquetParts:
             found.append((str(path), *take_census(reader, watch, table, quota, str(path), offset)))
         return found
 
-    def planned(
-        self, reader: Reader, frame: Events, plans: Sequence[Plan | None]
-    ) -> "ParquetParts":
-        return replace(
-            self, makers=tuple(plan and partial(_piece, reader, frame, plan) for plan in plans)
-        )
+    def planned(self, reader: Reader, plans: Sequence[Plan | None]) -> "ParquetParts":
+        makers = tuple(plan and partial(_piece, reader, plan) for plan in plans)
+        return replace(self, makers=makers, delays=tuple(plan.delay for plan in plans if plan))
 
     def changed(self, change: Change) -> "ParquetParts":
         return replace(self, changes=(*self.changes, change))
@@ -110,5 +108,5 @@ class ParquetParts:
                     piece = change(piece)
                 yield piece
 
-    def scan(self, banks: list[Bank], work: Work, merge: Merge) -> Any:
-        return scan_in_turn(_ahead(self._pieces()), len(self.makers), banks, work, merge)
+    def map_reduce(self, banks: list[Bank], work: PieceWork, merge: Merge) -> Any:
+        return in_turn(_ahead(self._pieces()), self.delays, banks, work, merge)

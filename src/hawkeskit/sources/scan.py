@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from importlib import import_module
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from hawkeskit.arrays import Floats
 from hawkeskit.data.clock import Clock, unit_name
 from hawkeskit.data.events import Events
-from hawkeskit.data.gaps import merged, read_gaps, with_daily
-from hawkeskit.data.labels import Labels, as_labels, recode, sort_codes
+from hawkeskit.data.gaps import read_gaps, with_daily
+from hawkeskit.data.labels import Labels, as_labels, positions, recode, sort_codes
+from hawkeskit.data.windows import require_forwards, sequences_named_by, window_edges
 from hawkeskit.data.zones import in_zone
 from hawkeskit.errors import InputError, RowError
 from hawkeskit.forks import fork_safe
@@ -25,9 +28,10 @@ from hawkeskit.reading.selection import columns_in
 from hawkeskit.reading.side_tables import read_gap_table
 from hawkeskit.reading.table import Source
 from hawkeskit.reading.times import Spelling
-from hawkeskit.sources.batches import Census, Reader, Watch
+from hawkeskit.sources.batches import Reader
+from hawkeskit.sources.census import Census, Watch
 from hawkeskit.sources.parquet import ParquetParts
-from hawkeskit.sources.pieces import Plan
+from hawkeskit.sources.planning import Placed, plan_pieces, sample_of
 from hawkeskit.sources.stored import StoredEvents
 from hawkeskit.work import job
 
@@ -42,6 +46,8 @@ def scan_events(
     start: Any = None,
     end: Any = None,
     gaps: Any = None,
+    sequence: Names = None,
+    mark: str | int | None = None,
     unit: str | None = None,
     time_unit: str | None = None,
     time_format: str | None = None,
@@ -52,7 +58,8 @@ def scan_events(
     letter_case: str | None = None,
     client: Any = None,
 ) -> StoredEvents:
-    """Refer to one sequence of events that is too large for memory. It must be sorted by time.
+    """Refer to events that are too many for memory. Each sequence's rows must be together, and
+    sorted by time.
 
     Parameters
     ----------
@@ -63,10 +70,12 @@ def scan_events(
         A `distributed` client, or a scheduler's address, whose workers are to hold the events.
         For a Dask data frame the default is the current client.
 
-    The other parameters are those of `read_events`.
+    The other parameters are those of `read_events`, but `start` and `end` cannot be columns.
     """
     spelling = Spelling(date_order, time_format, None, unit_name(time_unit))
-    reader = Reader(listed(time), listed(type), where, spelling, letter_case, zone, Clock())
+    given = {"time": time, "type": type, "sequence": sequence, "mark": mark}
+    roles = {role: listed(names) for role, names in given.items()}
+    reader = Reader(roles, where, spelling, letter_case, zone, Clock())
     window = {"start": start, "end": end}
     if client is None and not hasattr(source, "to_delayed"):
         return _scan_files(source, None, reader, window, gaps, unit, labels)
@@ -80,21 +89,20 @@ def _scan_files(*arguments: Any) -> StoredEvents:
 
 def _with_columns(reader: Reader, head: Source) -> tuple[Reader, list[str]]:
     """With its columns named as the source names them; and those that must be read."""
-    types = cols.find_columns(head, reader.type, "type")
-    times = cols.find_columns(head, reader.time, "time")
-    times = times or [doubts.guess_time_column(head, types, reader.spelling)]
-    names = [
-        [head.names[at] for at in group] for group in (times, types, columns_in(head, reader.where))
-    ]
-    # A field is read with the record that holds it.
-    stored = (
-        next((own for own in head.names[: head.own] if name.startswith(f"{own}.")), name)
-        if name not in head.names[: head.own]
-        else name
-        for group in names
-        for name in group
-    )
-    return reader._replace(time=names[0], type=names[1]), list(dict.fromkeys(stored))
+    places = reader.columns(head)
+    if not places["time"]:
+        taken = [at for group in places.values() for at in group]
+        places["time"] = [doubts.guess_time_column(head, taken, reader.spelling)]
+    roles = {role: [head.names[at] for at in group] for role, group in places.items()}
+    needed = [at for group in (*places.values(), columns_in(head, reader.where)) for at in group]
+    own = head.names[: head.own]
+
+    def holder(at: int) -> str:
+        """A field is read with its record."""
+        records = (name for name in own if at >= head.own and head.names[at].startswith(f"{name}."))
+        return next(records, head.names[at])
+
+    return reader._replace(roles=roles), list(dict.fromkeys(map(holder, needed)))
 
 
 def _scan(
@@ -125,19 +133,15 @@ def _scan(
             gaps = read_gap_table(gaps, reader.spelling.date_order, times)
         clock = Clock.suited_to(times[np.isfinite(times)], zone, unit, reader.time_unit)
         reader = reader._replace(clock=clock, first=times[0], zoned=own_zone is not None)
-        edges = [
-            None if edge is None else float(clock.read(name, edge, reader.time_unit)[0])
-            for name, edge in window.items()
-        ]
-        watch = Watch(-np.inf if edges[0] is None else edges[0], gaps)
-        batches = parts.censuses(reader, watch, SAMPLE_SIZE)
+        batches = parts.censuses(reader, Watch(window["start"], gaps), SAMPLE_SIZE)
     found = _in_order([(name, census) for name, census, _ in batches if census], reader.clock)
-    kinds = _labels(found, letter_case) if labels is None else as_labels(labels)
-    frame = _frame(found, kinds, reader, edges, gaps)
-    size, dropped = sum(census.size for census in found), sum(batch[2] for batch in batches)
-    if where is not None:
-        frame = frame.replaced(notes=(f"Kept {size:,} of {size + dropped:,} rows, where {where}.",))
-    return _stored(parts, reader, frame, [census for _, census, _ in batches])
+    kinds = _labels([c.labels for c in found], letter_case) if labels is None else as_labels(labels)
+    stored = _stored(parts, reader, [census for _, census, _ in batches], kinds, window, gaps)
+    if where is None:
+        return stored
+    size, dropped = len(stored) + stored.n_history, sum(batch[2] for batch in batches)
+    note = f"Kept {size:,} of {size + dropped:,} rows, where {where}."
+    return replace(stored, frame=stored.frame.replaced(notes=(note,)))
 
 
 def _open(source: Any, client: Any) -> tuple[Source, Any]:
@@ -201,21 +205,25 @@ def _require_plain_times(times: Any, spelling: Spelling) -> None:
 
 def _in_order(named: Sequence[tuple[str, Census]], clock: Clock) -> list[Census]:
     for (one, before), (two, after) in pairwise(named):
-        if after.first < before.last:
-            fault = (
-                f"{one} and {two} {'overlap' if after.last > before.first else 'are out of order'}"
-            )
+        first, last = after.firsts[0], before.lasts[-1]
+        if _resumes(before, after) and first < last:
+            overlap = after.lasts[0] > before.firsts[-1]
+            fault = f"{one} and {two} {'overlap' if overlap else 'are out of order'}"
             raise InputError(
                 f"{f'{one} is not sorted by time' if one == two else fault}: time "
-                f"{clock.show(after.first)} follows {clock.show(before.last)}. Sort the events, "
+                f"{clock.show(first)} follows {clock.show(last)}. Sort the events, "
                 "and name the files in order of time. If folders hold the dates, give those in "
                 "time too."
             )
     return [census for _, census in named]
 
 
-def _labels(found: Sequence[Census], letter_case: str | None) -> Labels:
-    distinct = list(dict.fromkeys(label for census in found for label in census.labels))
+def _resumes(before: Census, after: Census) -> bool:
+    return str(before.sequences[-1]) == str(after.sequences[0])
+
+
+def _labels(groups: Iterable[Iterable[Any]], letter_case: str | None) -> Labels:
+    distinct = list(dict.fromkeys(label for group in groups for label in group))
     words = [str(label) for label in distinct]
     if cols.one_case(words, letter_case) != words:
         raise InputError("Labels differ in letter case from one part to another. Make them agree.")
@@ -223,77 +231,82 @@ def _labels(found: Sequence[Census], letter_case: str | None) -> Labels:
     return sort_codes(np.empty(0, np.int32), list(words) if mixed else distinct)[1]
 
 
-def _frame(
-    found: Sequence[Census], labels: Labels, reader: Reader, edges: list[float | None], gaps: Any
-) -> Events:
-    clock = reader.clock
-    start = found[0].first if edges[0] is None else edges[0]
-    end = found[-1].last if edges[1] is None else edges[1]
-    if found[-1].last > end:
-        raise InputError(
-            f"Time {clock.show(found[-1].last)} is after end={clock.show(end)}. Raise end."
+def _placed(found: Sequence[Census], labels: Labels, sequences: Labels) -> list[Placed]:
+    joins = [False, *(_resumes(*pair) for pair in pairwise(found)), False]
+    places = positions(sequences)
+    batches = [
+        Placed(
+            census,
+            recode(np.arange(len(census.labels), dtype=np.int32), census.labels, labels),
+            np.array([places[str(label)] for label in census.sequences]),
+            *joins[k : k + 2],
         )
-    if start > end:
-        raise InputError(f"The window starts at {clock.show(start)}, after its end. Check start.")
-    guessed = tuple(
-        name for name, edge in zip(("start", "end"), edges, strict=True) if edge is None
+        for k, census in enumerate(found)
+    ]
+    begun = np.bincount(np.concatenate([one.sequences[one.resumes :] for one in batches]))
+    if begun.max() > 1:
+        raise InputError(
+            f"The rows of sequence {sequences[begun.argmax()]!r} are not together. "
+            "Sort by sequence, and then by time."
+        )
+    return batches
+
+
+def _frame(
+    blank: Events, ranges: Floats, reader: Reader, window: dict[str, Any], gaps: Any
+) -> Events:
+    """With the windows. `ranges` has each sequence's first and last time, or NaN."""
+    clock, guessed = reader.clock, tuple(name for name, edge in window.items() if edge is None)
+    if guessed and np.isnan(ranges).any():
+        raise InputError("A sequence has no events, so the window is unknown. Give start and end.")
+    starts, ends = (
+        own
+        if edge is None
+        else window_edges(name, edge, blank.sequence_labels, clock, reader.time_unit)
+        for (name, edge), own in zip(window.items(), ranges.copy(), strict=True)
     )
+    if (late := ranges[1] > ends).any():
+        time, end = clock.show(ranges[1][late][0]), clock.show(ends[late][0])
+        raise InputError(f"Time {time} is after end={end}. Raise end.")
+    require_forwards(starts, ends, clock)
     once, daily = read_gaps(gaps, clock, reader.time_unit)
-    unseen = with_daily(once, daily, clock, start, end)
-    frame = Events.blank(labels, clock, start, end)
-    return frame.replaced(gaps=unseen, daily_gaps=daily, guessed=guessed)
+    unseen = with_daily(once, daily, clock, starts.min(), ends.max())
+    return blank.replaced(starts=starts, ends=ends, gaps=unseen, daily_gaps=daily, guessed=guessed)
 
 
 def _stored(
-    parts: Any, reader: Reader, frame: Events, censuses: Sequence[Census | None]
+    parts: Any,
+    reader: Reader,
+    censuses: Sequence[Census | None],
+    labels: Labels,
+    window: dict[str, Any],
+    gaps: Any,
 ) -> StoredEvents:
-    """Plan the pieces, and join the counts and the samples."""
     found = [census for census in censuses if census]
-    counts = np.zeros(frame.n_types, np.int64)
-    plans = list[Plan | None]()
-    samples = []
-    skipped = [frame.gaps]
-    held, since = np.empty(0, np.int32), found[0].first
-    for census in censuses:
-        if census is None:
-            plans.append(None)
-            continue
-        codes = recode(np.arange(len(census.labels), dtype=np.int32), census.labels, frame.labels)
-        counts[codes] += census.counts
-        times, types, weights = census.sample
-        if census.lumps >= 0:
-            resumed = times[census.lumps] if census.lumps < times.size else census.last
-            skipped.append(np.array([[since, resumed]]))
-            inside = np.nextafter(since, np.inf), np.nextafter(resumed, -np.inf)
-            times = np.append(np.clip(times[: census.lumps], *inside), times[census.lumps :])
-        samples.append((times, codes[types], weights))
-        size = held.size + census.size
-        rest = held, since == found[0].first, census.checksum
-        if census is found[-1]:
-            plans.append(Plan(since, frame.end, size, *rest))
-        elif census.last == since:  # all of it is tied with what is held
-            plans.append(None)
-            held = np.append(held, codes[census.tail])
-        else:
-            plans.append(Plan(since, census.last, size - census.tail.size, *rest))
-            held, since = codes[census.tail], census.last
-    times, types, weights = (np.concatenate(column) for column in zip(*samples, strict=True))
-    sample = frame.replaced(
-        times=np.maximum.accumulate(times),
-        types=types,
-        weights=weights if len(skipped) > 1 else None,
-        bounds=np.array([0, times.size]),
-        gaps=merged(np.concatenate(skipped)),
+    named = sequences_named_by(*window.values()) if reader.roles["sequence"] else []
+    sequences = _labels([*(census.sequences for census in found), named], reader.letter_case)
+    batches = _placed(found, labels, sequences)
+    counts, ranges = np.zeros(len(labels), np.int64), np.full((2, len(sequences)), np.nan)
+    for census, types, codes, *_ in batches:
+        counts[types] += census.counts
+        ranges[0, codes] = np.fmin(ranges[0, codes], census.firsts)
+        ranges[1, codes] = census.lasts
+    frame = _frame(
+        Events.blank(labels, reader.clock, 0, 0, sequences), ranges, reader, window, gaps
     )
-    steps = np.array([after.first - before.last for before, after in pairwise(found)])
+    plans = iter(plan_pieces(frame, batches, np.flatnonzero(np.isnan(ranges[0]))))
+    steps = np.array([b.firsts[0] - a.lasts[-1] for a, b in pairwise(found) if _resumes(a, b)])
+    marks = np.array([census.mark_range for census in found])
     return StoredEvents(
-        parts.planned(reader, frame, plans),
-        frame,
-        counts,
-        sum(census.size for census in found) - int(counts.sum()),
-        found[0].first,
-        found[-1].last,
-        sum(census.tied for census in found) + int((steps == 0).sum()),
-        min([*(census.least_gap for census in found), *steps[steps > 0]]),
-        sample,
+        parts=parts.planned(reader, [census and next(plans) for census in censuses]),
+        frame=frame,
+        counts=counts,
+        n_history=int(sum(census.bounds[-1] for census in found) - counts.sum()),
+        firsts=ranges[0],
+        lasts=ranges[1],
+        quiet_gaps=not any(census.in_gaps for census in found),
+        tied=sum(census.tied for census in found) + int((steps == 0).sum()),
+        least_interval=min([*(census.least_interval for census in found), *steps[steps > 0]]),
+        mark_range=np.array([marks.min(), marks.max()]),
+        sample=sample_of(frame, batches),
     )

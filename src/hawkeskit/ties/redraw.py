@@ -5,21 +5,20 @@ of links. So the times are redrawn under the fitted model and the model refitted
 stochastic EM algorithm, whose draws are Metropolis steps.
 """
 
-from functools import partial
-from typing import Any
+import zlib
+from typing import NamedTuple
 
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.data.events import Events
-from hawkeskit.engines.compiled import fade, kernel
-from hawkeskit.engines.passes import Passes
-from hawkeskit.parts.kernels import Exponential
-from hawkeskit.solvers.limits import dial_limits
-from hawkeskit.solvers.newton import maximise
-from hawkeskit.solvers.objective import Objective
-from hawkeskit.solvers.problem import Problem
-from hawkeskit.solvers.search import fit_one_scale
+from hawkeskit.families.linear.one_scale import fit_one_scale
+from hawkeskit.loops.compiling.jit import compiled, fade
+from hawkeskit.optimise.newton import Solution, maximise
+from hawkeskit.optimise.objective import Objective
+from hawkeskit.optimise.problem import Problem
+from hawkeskit.parts.kernels.erlang import Exponential
+from hawkeskit.sources.source import MemorySource
 from hawkeskit.ties.spreading import in_time_order
 from hawkeskit.work import announce, in_order
 
@@ -30,10 +29,14 @@ _REACH, _MOST_NEIGHBOURS = 7.0, 500
 # Times are redrawn where decay x tick is above this, and the excitation gains this many nats.
 _BLURRED, _CLEAR_GAIN = 0.4, 15.0
 _ROUNDS, _TRIES = 24, 2
+# Under a model that is already fitted, this many sweeps forget where the times began.
+_SWEEPS = 6
 _STRETCH = 1 << 15
+# Above this decay x tick, the fading within a tick is too steep to weigh a move by.
+_INSTANT = 50
 
 
-@kernel
+@compiled
 def _sweep(
     rng: np.random.Generator,
     given: tuple[Floats, Floats, Ints, Floats, Ints],
@@ -104,76 +107,108 @@ def _sweep(
             a = b
 
 
-def _swept(
-    given: Any,
-    line: Floats,
-    times: Floats,
-    model: tuple[Floats, Floats, float],
-    tick: float,
-    seeds: tuple[int, int],
-    low: int,
-) -> Floats:
-    """New times for the stretch of events from `low`."""
-    high, reach = min(low + _STRETCH, times.size), tick + 3 * _REACH / model[2]
-    first, last = np.searchsorted(line, [line[low] - reach, line[high - 1] + reach])
-    own, rng = times[first:last].copy(), np.random.default_rng([*seeds, low])
-    _sweep(rng, given, *model, (int(first), low, high, int(last)), own)
-    return own[low - first : high - first]
+class _Model(NamedTuple):
+    """`jumps` has a row for each source."""
+
+    baseline: Floats
+    jumps: Floats
+    decay: float
+
+    @staticmethod
+    def of(found: Solution) -> "_Model":
+        decay = float(np.exp(found.shape_params[0]))
+        jumps = np.ascontiguousarray(decay * found.theta[:, 1:].T)
+        return _Model(np.maximum(found.theta[:, 0], 1e-300), jumps, decay)
 
 
-def redraw(moved: Events, floors: Floats, room: Floats, chosen: Array, seed: int) -> Events | None:
-    """`moved` is in order of `floors`, the times as given, and stays so. The `chosen` types are
-    redrawn, under a model of their own. None where that is needless, or would take too long."""
+class _Ticks:
+    """The `chosen` types' events, in codes of their own, and the tick that each may move in.
+
+    `moved` is in order of `floors`, the times as given, and stays so.
+    """
+
+    def __init__(self, moved: Events, floors: Floats, room: Floats, chosen: Array) -> None:
+        self._moved, self._rows = moved, chosen[moved.types]
+        own, codes = moved.only(self._rows), np.cumsum(chosen, dtype=np.int32) - 1
+        self.events = own.replaced(types=codes[own.types], labels=tuple(range(chosen.sum())))
+        floors, room, sequences = floors[self._rows], room[self._rows], own.sequences
+        self.tick = float(room.max(initial=0.0))
+        # Sequences are laid far apart, so that one search finds each event's neighbours.
+        since = floors - floors.min(initial=np.inf)
+        self._line = since + sequences * (4 * since.max(initial=0.0) + 100 * self.tick)
+        runs, scored = -1 - sequences, own.replaced(times=floors).scored()
+        runs[scored] = sequences[scored]
+        weights = np.ones(floors.size) if own.weights is None else np.array(own.weights)
+        self._given = floors, room, self.events.types, weights, runs
+
+    def neighbours(self, decay: float) -> float:
+        """The mean number of events that a move bears on."""
+        ahead = np.searchsorted(self._line, self._line[::16] + self.tick + _REACH / decay)
+        return float((ahead - np.arange(0, self._line.size, 16)).mean())
+
+    def problem(self, times: Floats) -> Problem:
+        return Problem(MemorySource(in_time_order(self.events.replaced(times=times))))
+
+    def swept(self, times: Floats, model: _Model, seeds: tuple[int, ...]) -> Floats:
+        """Stretches are swept side by side, each seeing the others as they were."""
+        line, reach = self._line, self.tick + 3 * _REACH / model.decay
+
+        def sweep(low: int) -> Floats:
+            high = min(low + _STRETCH, times.size)
+            first, last = np.searchsorted(line, [line[low] - reach, line[high - 1] + reach])
+            own, rng = times[first:last].copy(), np.random.default_rng([*seeds, low])
+            _sweep(rng, self._given, *model, (int(first), low, high, int(last)), own)
+            return own[low - first : high - first]
+
+        return np.concatenate([times[:0], *in_order(sweep, range(0, times.size, _STRETCH))])
+
+    def all_events(self, times: Floats) -> Events:
+        every = np.array(self._moved.times)
+        every[self._rows] = times
+        return self._moved.replaced(times=every)
+
+
+class Redrawing(NamedTuple):
+    """The types that were redrawn, and their model in the end."""
+
+    chosen: Array
+    model: _Model
+
+    def applied(self, moved: Events, floors: Floats, room: Floats, seed: int) -> Events:
+        """Other events, redrawn under this model. The arguments are as for `redraw`."""
+        ticks = _Ticks(moved, floors, room, self.chosen)
+        times, salt = np.array(ticks.events.times), zlib.crc32(floors[:1].tobytes())
+        for done in range(_SWEEPS if self.model.decay * ticks.tick <= _INSTANT else 0):
+            times = ticks.swept(times, self.model, (seed, salt, done))
+        return ticks.all_events(times)
+
+
+def redraw(
+    moved: Events, floors: Floats, room: Floats, chosen: Array, seed: int
+) -> tuple[Events, Redrawing | None]:
+    """The `chosen` types are redrawn under a model of their own, unless that is needless or would
+    take too long. `moved` is in order of `floors`, the times as given, and stays so."""
     if not 0 < chosen.sum() <= MAX_TYPES:
-        return None
-    rows, codes = chosen[moved.types], np.cumsum(chosen, dtype=np.int32) - 1
-    own = moved.only(rows)
-    own = own.replaced(types=codes[own.types], labels=tuple(range(chosen.sum())))
-    if not len(own) or (drawn := _new_times(own, floors[rows], room[rows], seed)) is None:
-        return None
-    times = np.array(moved.times)
-    times[rows] = drawn
-    return moved.replaced(times=times)
-
-
-def _new_times(moved: Events, floors: Floats, room: Floats, seed: int) -> Floats | None:
-    count, kernel = floors.size, Exponential()
-    problem, tick = Problem(Passes(in_time_order(moved))), float(room.max())
+        return moved, None
+    ticks, kernel = _Ticks(moved, floors, room, chosen), Exponential()
+    if not len(ticks.events):
+        return moved, None
+    times = np.array(ticks.events.times)
+    problem = ticks.problem(times)
     found = fit_one_scale(problem, kernel)[0]
-    excited = found.value - problem.passes.poisson_value() > _CLEAR_GAIN
-    if not excited or np.exp(found.dials[0]) * tick <= _BLURRED:
-        return None
-    # Sequences are laid far apart, so that one search finds each event's neighbours.
-    line = floors - floors.min() + moved.sequences * (4 * np.ptp(floors) + 100 * tick)
-    ahead = np.searchsorted(line, line[::16] + tick + _REACH / np.exp(found.dials[0]))
-    if (ahead - np.arange(0, count, 16)).mean() > _MOST_NEIGHBOURS:
-        return None
-    runs, scored = -1 - moved.sequences, moved.replaced(times=floors).scored()
-    runs[scored] = moved.sequences[scored]
-    given = (
-        floors,
-        room,
-        moved.types,
-        np.ones(count) if moved.weights is None else np.array(moved.weights),
-        runs,
-    )
-    times = np.array(moved.times)
+    model = _Model.of(found)
+    excited = found.value - problem.source.poisson_value() > _CLEAR_GAIN
+    blurred = model.decay * ticks.tick > _BLURRED
+    if not (excited and blurred) or ticks.neighbours(model.decay) > _MOST_NEIGHBOURS:
+        return moved, None
     for done in range(_ROUNDS):
         announce("Redrawing times within their ticks", done / _ROUNDS)
-        decay = float(np.exp(found.dials[0]))
-        if decay * tick > 50:
+        if model.decay * ticks.tick > _INSTANT:
             break
-        model = (
-            np.maximum(found.theta[:, 0], 1e-300),
-            np.ascontiguousarray(decay * found.theta[:, 1:].T),
-            decay,
-        )
-
-        # Stretches are swept side by side, each seeing the others as they were.
-        sweep = partial(_swept, given, line, times, model, tick, (seed, done))
-        times = np.concatenate(list(in_order(sweep, range(0, count, _STRETCH))))
-        problem = Problem(Passes(in_time_order(moved.replaced(times=times))))
-        start = np.maximum(found.theta, 1e-4 * problem.poisson()), found.dials
-        limits = dial_limits(problem, kernel, found.dials)
+        times = ticks.swept(times, model, (seed, done))
+        problem = ticks.problem(times)
+        start = np.maximum(found.theta, 1e-4 * problem.poisson()), found.shape_params
+        limits = problem.limits_around(kernel, found.shape_params)
         found = maximise(Objective(problem, kernel), *start, limits, 0.05, max_passes=10)
-    return times
+        model = _Model.of(found)
+    return ticks.all_events(times), Redrawing(chosen, model)

@@ -7,10 +7,10 @@ import numpy as np
 from hawkeskit.arrays import Array, Floats, Ints, positive
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import Labels
-from hawkeskit.engines.stream import gap_statistics, stream_of
 from hawkeskit.errors import InputError
-from hawkeskit.ties.redraw import redraw
-from hawkeskit.ties.spreading import as_stamped, in_time_order, merge, repeated, spread
+from hawkeskit.loops.stream import interval_statistics, stream_of
+from hawkeskit.ties.redraw import Redrawing, redraw
+from hawkeskit.ties.spreading import Origins, as_stamped, in_time_order, merge, repeated, spread
 from hawkeskit.ties.ticks import find_tick, on_ticks
 
 TieRule = Literal["auto", "keep", "spread", "merge"]
@@ -33,34 +33,51 @@ class Ties(NamedTuple):
     reason: str = ""
     unmoved: Labels = ()
 
-    def applied(self, events: Events, seed: int, first: float | None = None) -> Events:
-        """Other events, treated as these were, but not redrawn. `first` is as for `spread`."""
+    def applied(
+        self,
+        events: Events,
+        seed: int,
+        origins: Origins | None = None,
+        redrawing: Redrawing | None = None,
+    ) -> Events:
+        """Other events, treated as these were. They are redrawn only with the `redrawing`."""
         if self.action == "merge":
             return merge(as_stamped(events))
         if self.action == "keep" or self.tick is None:
             return events
-        return in_time_order(spread(as_stamped(events), self.tick, seed, self.unmoved, first)[0])
+        stamped = as_stamped(events)
+        moved, room = spread(stamped, self.tick, seed, self.unmoved, origins)
+        return in_time_order(
+            redrawing.applied(moved, stamped.times, room, seed) if redrawing else moved
+        )
 
 
-def settle_ties(events: Events, rule: TieRule, tick: Any, seed: int) -> tuple[Events, Ties]:
+class Settled(NamedTuple):
     """The events to fit, and a record of what was done to them."""
+
+    events: Events
+    ties: Ties
+    redrawing: Redrawing | None = None
+
+
+def settle_ties(events: Events, rule: TieRule, tick: Any, seed: int) -> Settled:
     if rule not in ("auto", "keep", "spread", "merge"):
         raise InputError(f"ties is {rule!r}. Use 'auto', 'keep', 'spread' or 'merge'.")
     tick = None if tick is None else positive("tick", events.clock.span("tick", tick))
     periods = None if rule == "keep" else events.periods
     if periods is not None:
         events, tick = as_stamped(events), tick or periods[1]
-    tied, least_gap = gap_statistics(stream_of(events))
+    tied, least_interval = interval_statistics(stream_of(events))
     share = tied / max(events.times.size, 1)
     if rule == "auto" and periods is not None:
         every = np.ones(events.n_types, bool)
         return _spread(events, Ties("spread", share, tick), every, every, seed)
     if rule == "auto":
         return _decided(events, tick, seed, tied)
-    if rule == "spread" and (tick := tick or find_tick(events) or least_gap) == np.inf:
+    if rule == "spread" and (tick := tick or find_tick(events) or least_interval) == np.inf:
         raise InputError("The events of each sequence share one time. Give the clock's tick.")
     ties = Ties(rule, share, tick if rule == "spread" else None)
-    return ties.applied(events, seed), ties
+    return Settled(ties.applied(events, seed), ties)
 
 
 def _tied_by_type(events: Events) -> tuple[Ints, Floats]:
@@ -92,37 +109,34 @@ def _duplicated(events: Events) -> bool:
     return firsts.size > NOTABLE_COUNT and int(np.gcd.reduce(np.diff(firsts))) > 1
 
 
-def _decided(events: Events, tick: float | None, seed: int, tied: int) -> tuple[Events, Ties]:
+def _decided(events: Events, tick: float | None, seed: int, tied: int) -> Settled:
     share = tied / max(events.times.size, 1)
     few = Ties("keep", share, reason="too few to matter")
     if share < NEGLIGIBLE_SHARE and (2 * tied < NOTABLE_COUNT or events.n_types == 1):
-        return events, few
+        return Settled(events, few)
     counts, shares = _tied_by_type(events)
     notable = (counts >= NOTABLE_COUNT) & (shares >= _NOTABLE_SHARE)
     if share < NEGLIGIBLE_SHARE and not notable.any():
-        return events, few
+        return Settled(events, few)
     moves = np.ones(events.n_types, bool)
     if tick is None:
         tick, moves = _clock_of_ties(events, shares)
     if _duplicated(events):
-        return events, Ties("keep", share, tick, "every row is duplicated")
+        return Settled(events, Ties("keep", share, tick, "every row is duplicated"))
     if tick is None:
-        return events, Ties("keep", share, None, _BATCHES)
+        return Settled(events, Ties("keep", share, None, _BATCHES))
     from hawkeskit.ties.evidence import judge  # which loads SciPy's sparse arrays
 
     batched, blurred = judge(events if moves.all() else events.only(moves[events.types]), tick)
     if batched.any() and not (blurred & (shares >= NEGLIGIBLE_SHARE)).any():
-        return events, Ties("keep", share, tick, _BATCHES)
+        return Settled(events, Ties("keep", share, tick, _BATCHES))
     return _spread(events, Ties("spread", share, tick), moves & ~batched, blurred, seed)
 
 
-def _spread(
-    events: Events, ties: Ties, moves: Array, blurred: Array, seed: int
-) -> tuple[Events, Ties]:
+def _spread(events: Events, ties: Ties, moves: Array, blurred: Array, seed: int) -> Settled:
     """Of the types that it `moves`, those whose links are `blurred` are then redrawn."""
     unmoved = tuple(label for label, own in zip(events.labels, moves, strict=True) if not own)
     moved, room = spread(events, ties.tick or 0.0, seed, unmoved)
-    redrawn = redraw(moved, events.times, room, blurred & moves, seed)
-    if redrawn is None:
-        return in_time_order(moved), ties._replace(unmoved=unmoved)
-    return in_time_order(redrawn), ties._replace(reason=REDRAWN, unmoved=unmoved)
+    moved, redrawing = redraw(moved, events.times, room, blurred & moves, seed)
+    ties = ties._replace(reason=REDRAWN if redrawing else "", unmoved=unmoved)
+    return Settled(in_time_order(moved), ties, redrawing)

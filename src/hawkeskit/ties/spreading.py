@@ -1,12 +1,14 @@
 """Moving events within their ticks, or merging those that are alike."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from hawkeskit.arrays import Array, Floats
+from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.data.assembly import time_order
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import Labels
-from hawkeskit.engines.hashing import combine
+from hawkeskit.loops.hashing import combine
 
 _BLOCK = 1 << 18
 
@@ -34,18 +36,32 @@ def repeated(events: Events) -> Array:
     return same[:-1]
 
 
+class Origins(NamedTuple):
+    """For the sequences of a piece: their codes among all, and the times of their first events."""
+
+    codes: Ints
+    firsts: Floats
+
+
+def ends_after(ends: Floats, lasts: Floats, tick: float) -> Floats:
+    """A window that ends on its last event's tick takes in the whole of that tick."""
+    return np.where(lasts > ends - 1e-6 * tick, lasts + tick, ends)
+
+
 def spread(
-    events: Events, tick: float, seed: int, unmoved: Labels = (), first: float | None = None
+    events: Events, tick: float, seed: int, unmoved: Labels = (), origins: Origins | None = None
 ) -> tuple[Events, Floats]:
     """Each event moved uniformly within the tick that begins at its time, but in its old place
     in the order; and how far it may move. The `unmoved` types stay as they are.
     The draw is a hash of the event and the seed, so row order and units do not change it.
-    Ticks count from each sequence's first event, or from `first` in a piece of a longer one.
+    Ticks count from each sequence's first event, which `origins` gives for a piece.
     """
+    if not events.times.size:
+        return events, events.times
+    own_firsts = events.times[np.minimum(events.bounds[:-1], events.times.size - 1)]
+    codes, first_times = origins or (np.arange(events.n_sequences), own_firsts)
     lasts = events.times[np.maximum(events.bounds[1:] - 1, 0)]
-    # A window that ends on an event's tick takes in the whole of that tick.
-    closed = (np.diff(events.bounds) > 0) & (lasts > events.ends - 1e-6 * tick)
-    ends = np.where(closed, lasts + tick, events.ends)
+    ends = ends_after(events.ends, np.where(np.diff(events.bounds) > 0, lasts, np.nan), tick)
     repeats, (times, room) = repeated(events), np.empty((2, events.times.size))
     edges = np.append(events.gaps.ravel(), np.inf)
     first_of_kind, fixed = 0, {str(label) for label in unmoved}
@@ -55,12 +71,9 @@ def spread(
         run, given = np.searchsorted(events.bounds, rows, "right") - 1, events.times[rows]
         firsts = np.maximum.accumulate(np.where(repeats[rows], first_of_kind, rows))
         first_of_kind = firsts[-1]
-        ticks = (
-            np.rint((given - (events.times[events.bounds[run]] if first is None else first)) / tick)
-            % 2.0**62
-        )
+        ticks = np.rint((given - first_times[run]) / tick) % 2.0**62
         bits = np.full(rows.size, seed % 2**64, np.uint64)
-        for field in (run, ticks, events.types[rows], rows - firsts):
+        for field in (codes[run], ticks, events.types[rows], rows - firsts):
             bits = combine(bits, field.astype(np.uint64))
         # History stays history, and nothing leaves the window.
         limit = np.where(given < events.starts[run], events.starts[run], ends[run])

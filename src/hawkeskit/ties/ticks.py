@@ -7,7 +7,7 @@ from hawkeskit.data.events import Events
 
 
 def find_tick(events: Events) -> float | None:
-    """The greatest step of which nearly all gaps are multiples; or the least gap, if many are
+    """The greatest step of which nearly all gaps are multiples; or the least interval, if many are
     about that, as with a clock that is polled. None where the times show no tick."""
     count = min(events.times.size, 1 << 20)
     gaps = np.delete(np.diff(events.times[:count]), events.bounds[1:-1][_inner(events, count)] - 1)

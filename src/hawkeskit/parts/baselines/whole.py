@@ -14,8 +14,8 @@ from hawkeskit.arrays import Floats, Ints, checked
 from hawkeskit.data.clock import Clock
 from hawkeskit.data.events import Events
 from hawkeskit.data.gaps import ranges
-from hawkeskit.engines.timeline import Timeline, steady
 from hawkeskit.errors import InputError
+from hawkeskit.loops.timeline import Timeline, steady
 
 MAX_COLUMNS = 2000
 _MAX_PIECES = 100_000_000

@@ -1,0 +1,46 @@
+"""One piece of the events, as an engine reads it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from hawkeskit.arrays import Floats, Ints
+from hawkeskit.data.events import Events
+from hawkeskit.loops.recursion import Bank, Opening, carries, exposure
+from hawkeskit.loops.stream import Stream, stream_of, total_weights
+from hawkeskit.loops.timeline import Timeline
+
+
+@dataclass(frozen=True, eq=False)
+class PieceArrays:
+    """`totals` are as `total_weights` gives them. The `opening` is what earlier pieces left."""
+
+    events: Events
+    stream: Stream
+    timeline: Timeline
+    totals: Floats
+    opening: Opening | None = None
+    # Passes at fixed decays need the same states at the chunks' edges again and again.
+    _carried: dict[Any, Floats] = field(default_factory=dict, init=False)
+
+    @staticmethod
+    def of(events: Events, timeline: Timeline, stream: Stream | None = None) -> "PieceArrays":
+        stream = stream or stream_of(events)
+        return PieceArrays(events, stream, timeline, total_weights(stream, events.counts))
+
+    def weighed(self, weights: Floats, sensitivities: Floats) -> "PieceArrays":
+        stream = self.stream._replace(weights=weights, sensitivities=sensitivities)
+        return PieceArrays.of(self.events, self.timeline, stream)
+
+    def opened(self, opening: Opening | None) -> "PieceArrays":
+        return self if opening is self.opening else replace(self, opening=opening)
+
+    def carries(self, bank: Bank, edges: Ints) -> Floats:
+        """The state at the first event of each chunk. It must not be written to."""
+        key = bank.lanes[0].tobytes(), bank.moments, bank.reach, edges.tobytes()
+        if (states := self._carried.get(key)) is None:
+            self._carried.clear()
+            states = self._carried[key] = carries(self.stream, bank, edges, self.opening)
+        return states
+
+    def exposure(self, bank: Bank, last: tuple[int, Floats] | None = None) -> Floats:
+        return exposure(self.stream, bank, self.totals, self.opening, last)

@@ -1,0 +1,1 @@
+"""A dense branching matrix and no link."""

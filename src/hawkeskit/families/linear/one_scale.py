@@ -1,0 +1,156 @@
+"""The best linear fit with one shared decay: survey the decays, then climb each peak."""
+
+import numpy as np
+
+from hawkeskit.arrays import Floats
+from hawkeskit.optimise.newton import Solution, maximise
+from hawkeskit.optimise.objective import Objective
+from hawkeskit.optimise.problem import MARKS_LIMIT, Problem
+from hawkeskit.optimise.search import (
+    FEW,
+    best_of,
+    climb,
+    first_order_start,
+    lead,
+    peaks_above,
+    search_grid,
+)
+from hawkeskit.optimise.significance import FOUND, excitation_p_value
+from hawkeskit.optimise.survey import Profile, plan_sample, survey
+from hawkeskit.parts.kernels.erlang import Exponential
+from hawkeskit.work import announce
+
+_SLOWEST = np.log(1e-5)
+# Up to this many events times types, the search also starts from other exponents of the marks.
+_EVERY_EXPONENT = 30_000
+_NO_SCALES = np.empty(0)
+
+
+def start_at(profile: Profile, before: Floats, g: int) -> Floats:
+    theta = np.zeros((len(before), before.shape[1] + len(before)))
+    theta[:, : before.shape[1]], theta[profile.fitted] = before, profile.thetas[g]
+    return theta
+
+
+def fit_baseline(problem: Problem) -> Solution:
+    """The maximum with no excitation."""
+    null, source = problem.without_excitation(), problem.source
+    shape_params, theta = np.array([problem.decay_range[1]]), null.poisson()
+    if problem.layout.n_levels == 1 and problem.levels is None and not np.any(null.paid(theta)):
+        return Solution(theta, shape_params, source.poisson_value(), 0.0, True, 0)
+    return maximise(Objective(null, Exponential()), theta, shape_params, None, problem.tolerance)
+
+
+def _exact_profile(problem: Problem, grid: Floats, shape_params: Floats) -> Profile:
+    """The profile from passes over all events, for where no sample settles it.
+
+    The excitation is then weak. So where every pair has many events within reach of each other,
+    the likelihood is as good as quadratic, and one pass gives its maximum.
+    """
+    objective, counts, fits = Objective(problem, Exponential()), problem.source.counts, []
+    null = fit_baseline(problem)
+    crowded = np.log(float(counts[counts > 0].min()) ** 2 / problem.source.duration / 10)
+    for g, at in enumerate(grid):
+        announce(f"Searching {grid.size} time scales", g / grid.size)
+        start = (
+            0.999 * null.theta + 0.001 * problem.poisson(),
+            problem.shape_params([at], shape_params),
+        )
+        fits.append(maximise(objective, *start, None, 0.3, max_passes=1 if at < crowded else None))
+    gain = np.array([fit.value + fit.gain_left for fit in fits]) - null.value
+    by_target = np.array([fit.by_target for fit in fits]).T
+    by_target -= by_target.min(axis=1, keepdims=True)
+    return Profile(gain, gain, [fit.theta for fit in fits], np.arange(counts.size), by_target)
+
+
+def linear_profile(problem: Problem, grid: Floats, before: Floats, shape_params: Floats) -> Profile:
+    """Survey ever larger samples, until the best gain stands clear of the sampling noise.
+
+    `before` and `shape_params` are a fit that the new scale is added to.
+    """
+    effort, kept, width = (
+        1.0,
+        np.exp(problem.own_shape_params(shape_params)),
+        before.shape[1] + len(before),
+    )
+    while (sample := plan_sample(problem.source.counts, width, effort)) is not None:
+        # A row of the survey costs about five times an event of a pass.
+        read = (sample.shares * problem.source.counts).sum()
+        if effort > 1 and not kept.size and read > max(problem.source.size / 10, FEW / 3):
+            break
+        announce(f"Searching {grid.size} time scales")
+        profile, effort = survey(problem, np.exp(grid), sample, before, shape_params), effort * 4
+        clear = profile.assured.max() > 0.2 * profile.gain.max() > 0
+        # A further scale that 50,000 events hardly show can gain little by being placed well.
+        ample = kept.size and read > 50_000
+        if sample.complete or grid.size == 1 or clear or ample:
+            return profile
+    return profile if kept.size else _exact_profile(problem, grid, shape_params)
+
+
+def start_between(profile: Profile, before: Floats, grid: Floats, g: int) -> tuple[Floats, float]:
+    """A start at the top of the parabola through a peak and its neighbours."""
+    theta = start_at(profile, before, g)
+    if not 0 < g < grid.size - 1:
+        return theta, grid[g]
+    left, here, right = profile.gain[g - 1 : g + 2]
+    offset = (right - left) / (2 * (2 * here - left - right))
+    other = g + (1 if offset > 0 else -1)
+    theta += abs(offset) * (start_at(profile, before, other) - theta)
+    return theta, grid[g] + abs(offset) * (grid[other] - grid[g])
+
+
+def _climb_peaks(
+    problem: Problem, kernel: Exponential, grid: Floats, shape_params: Floats, fits: list[Solution]
+) -> Profile:
+    """Add to `fits` the one-scale fit from each likely peak, with the marks' shape parameter from
+    `shape_params`."""
+    objective, before = Objective(problem, kernel), problem.poisson(0)
+    limits = problem.limits(kernel, *problem.decay_range)
+    profile = linear_profile(problem, grid, before, problem.shape_params(_NO_SCALES, shape_params))
+    for g in peaks_above(profile.gain, 0.6 * profile.assured.max() - 0.02):
+        theta, log_decay = start_between(profile, before, grid, g)
+        start = theta, problem.shape_params([log_decay], shape_params)
+        if profile.fitted.size < 0.5 * np.count_nonzero(objective.counts):
+            start = first_order_start(objective, start[1], limits)
+        if problem.learns_marks:
+            fits.append(climb(objective, *start, limits, lead(fits)))
+        else:
+            fits.append(maximise(objective, *start, limits, problem.tolerance, lead(fits)))
+    return profile
+
+
+def fit_one_scale(problem: Problem, kernel: Exponential) -> tuple[Solution, Profile]:
+    """The maximum over baselines, branching and the shape parameters, with the survey that led to
+    it."""
+    grid = search_grid(problem) if kernel.decay is None else kernel.shape_params()
+    fits, (slow, fast) = list[Solution](), problem.decay_range
+    profile = _climb_peaks(problem, kernel, grid, problem.shape_params([0.0]), fits)
+    if (
+        problem.learns_marks
+        and kernel.decay is None
+        and abs(problem.mark_param(best_of(fits).shape_params)) > 0.3
+    ):
+        profile = _climb_peaks(problem, kernel, grid, best_of(fits).shape_params, fits)
+    if problem.learns_marks and problem.source.size * problem.n_types <= _EVERY_EXPONENT:
+        # Where a few large or small marks do the exciting, they do so at a time scale of their own.
+        for exponent in MARKS_LIMIT * np.array([-1.0, -0.4, -0.15, 0.15, 0.4, 1.0]):
+            _climb_peaks(problem, kernel, grid, np.array([exponent]), fits)
+    if kernel.decay is not None:
+        return best_of(fits), profile
+    gains, best = np.sort(profile.gain), best_of(fits)
+    if gains[-1] > 1e-4 and gains[-1] - gains[-2] < 0.2 and gains[-1] - gains[-3:][0] < 2:
+        # A flat top can hold several small peaks within one step of the grid.
+        near = best.shape_params[0] + (grid[1] - grid[0]) * np.linspace(-2, 2, 16)
+        _climb_peaks(problem, kernel, np.unique(np.clip(near, slow, fast)), best.shape_params, fits)
+        best = best_of(fits)
+    if best.shape_params[0] < slow + 1e-9:
+        gain, entries = best.value - fit_baseline(problem).value, int(profile.fitted.size) ** 2
+        # Memory longer than the window is followed only when there is excitation to explain.
+        if excitation_p_value(gain, entries, fast - slow, False) < FOUND:
+            limits = problem.limits(kernel, slow + _SLOWEST, fast)
+            objective = Objective(problem, kernel)
+            fits.append(
+                maximise(objective, best.theta, best.shape_params, limits, problem.tolerance)
+            )
+    return best_of(fits[::-1]), profile

@@ -1,0 +1,81 @@
+"""Other time scales for one pair, given the rest of its target's fit. A climb cannot reach them,
+since each pair's likelihood has peaks of its own."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hawkeskit.arrays import Floats
+from hawkeskit.loops.linear.grid import grid_rows, thin
+from hawkeskit.optimise.problem import Problem
+from hawkeskit.optimise.rows import fit_rows
+from hawkeskit.optimise.search import log_grid, peaks_above
+from hawkeskit.optimise.survey import baseline_rows
+
+# A target with more events is judged on a sample, in which only a clear gain counts.
+_ALL_EVENTS, _SAMPLE, _CLEAR_GAIN = 20_000, 2000, 6.0
+# Up to this many types, the other sources are refitted one by one, and not as their sum.
+FEW_TYPES = 6
+# A peak this far below the present one may pass it, once every decay has followed.
+_WITHIN_REACH = 1.0
+
+
+class Move(NamedTuple):
+    gain: float
+    source: int
+    log_decay: float
+    branching: float
+
+
+def pair_moves(problem: Problem, target: int, theta: Floats, shape_params: Floats) -> list[Move]:
+    """From this row of theta and its shape parameters, the most promising first."""
+    source = problem.weighed(shape_params).source.resident
+    count, layout = problem.n_types, problem.layout
+    size, own = source.counts[target], np.exp(problem.own_shape_params(shape_params))
+    whole, few = size <= _ALL_EVENTS, count <= FEW_TYPES
+    shares = (np.arange(count) == target) * (1.0 if whole else _SAMPLE / size)
+    reads = thin(source.piece.stream, shares, size)
+    if not reads.size:
+        return []
+    grid = log_grid(problem.decay_range, 1.6 if few and whole else 3)
+    decays, sources = np.append(np.exp(grid), own), np.arange(count)
+    states = np.empty((reads.size, count, decays.size), np.float32)
+    edges = grid_rows(source.piece.stream, decays, reads, np.arange(reads.size), states)
+    costs = np.maximum(source.total_weights[:, None] + edges, 0.0) / decays
+    # The states are multiplied by jumps.
+    jumps = theta[layout.branching] * own
+    parts = states[:, sources, grid.size + sources].T * jumps[:, None]
+    spent, total = costs[sources, grid.size + sources] * jumps, parts.sum(axis=0)
+    levels, moves = baseline_rows(source.piece, reads), []
+    first = theta[layout.levels] + 0.01 * problem.poisson(0)[target]
+    for j in np.flatnonzero(problem.allowed[target]).tolist():
+        others = (jumps > 0) & (sources != j)
+        rest, paid = parts[others], spent[others]
+        if not few and others.any():
+            rest, paid = np.maximum(total - parts[j], 0.0)[None], paid.sum(keepdims=True)
+        x = np.vstack([levels, rest * (rest > 1e-30), total[None]]).astype(np.float32, order="C")
+        lanes = np.append(grid.size + j, np.arange(grid.size))
+        prices = np.column_stack(
+            [np.tile([*source.costs, *paid], (lanes.size, 1)), costs[j, lanes]]
+        )
+        thetas, gains = np.zeros(prices.shape), np.zeros(lanes.size)
+        start, rows = np.append(first, np.ones(paid.size)), np.take(states[:, j : j + 1], lanes, 2)
+        fit_rows(
+            rows,
+            x,
+            prices * (reads.size / size),
+            np.ones(1),
+            start,
+            layout.n_levels,
+            0.0,
+            thetas,
+            gains,
+        )
+        least = gains[0] + (-_WITHIN_REACH * few if whole else _CLEAR_GAIN)
+        for g in peaks_above(gains[1:], least)[: 3 if few else 1]:
+            elsewhere = abs(grid[g] - np.log(own[j])) > 0.5 or not jumps[j]
+            if elsewhere and gains[1 + g] > max(least, 0.01):
+                moves.append(
+                    Move(gains[1 + g] - gains[0], j, grid[g], thetas[1 + g, -1] / decays[g])
+                )
+    return sorted(moves, reverse=True)

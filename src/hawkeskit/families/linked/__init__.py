@@ -1,0 +1,1 @@
+"""A signed dense matrix under a link."""

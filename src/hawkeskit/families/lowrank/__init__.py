@@ -1,0 +1,1 @@
+"""A branching matrix of non-negative factors."""

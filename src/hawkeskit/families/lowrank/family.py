@@ -1,0 +1,89 @@
+"""The family whose effects add up, with a matrix of non-negative factors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hawkeskit.arrays import Floats
+from hawkeskit.data.labels import Labels
+from hawkeskit.engines.arrays import PieceArrays
+from hawkeskit.families.family import Earlier
+from hawkeskit.families.linear.family import DenseLinear
+from hawkeskit.families.lowrank.objective import FactorObjective, Structure
+from hawkeskit.families.lowrank.search import fit_factors, fit_factors_baseline, resumable
+from hawkeskit.loops.linear.lowrank import Factors
+from hawkeskit.loops.linear.rows import factor_rows
+from hawkeskit.optimise.newton import Solution
+from hawkeskit.optimise.problem import Problem
+from hawkeskit.parts.kernels.delay import Delay
+from hawkeskit.parts.kernels.jacobian import Jacobian
+from hawkeskit.parts.layout import Layout
+from hawkeskit.parts.process import Process
+
+
+@dataclass(frozen=True)
+class LowRankLinear(DenseLinear):
+    """`seed` and `tolerance` are as for `fit`."""
+
+    structure: Structure
+    seed: int = 0
+    tolerance: float | None = None
+
+    @property
+    def rank(self) -> int:
+        return self.structure.rank
+
+    def log_likelihood(self, process: Process, problem: Problem) -> float:
+        objective = FactorObjective(problem, self.structure, len(process.terms))
+        with np.errstate(invalid="ignore"):  # an impossible event has no gradient
+            return float(objective(process.factors().joined(), process.delay.shape_params()).value)
+
+    def _add_excitation(
+        self, process: Process, rows: slice, jacobian: Jacobian, piece: PieceArrays, out: Floats
+    ) -> None:
+        bank = jacobian.bank
+        since, state = piece.opening or (-np.inf, bank.states())
+        for p, (term, decay) in enumerate(zip(process.terms, process.decays, strict=True)):
+            own = term.diagonal if term.diagonal.any() else term.diagonal[:0]
+            before = state[0, p :: bank.n_rates][: process.n_types].copy()
+            factor_rows(piece.stream, term.u, term.v, own, decay, (since, before), out)
+
+    def require_room(self, kernel: Delay, n_types: int) -> None:
+        """Factors take memory in proportion to the types."""
+
+    def search(self, problem: Problem, kernel: Delay) -> Solution:
+        objective = FactorObjective(problem, self.structure, kernel.n_terms)
+        return fit_factors(objective, kernel, self.seed, self.tolerance)
+
+    def adds_terms(self, kernel: Delay, earlier: Process) -> bool:
+        return False
+
+    def resume(self, problem: Problem, kernel: Delay, earlier: Earlier) -> Solution:
+        objective = FactorObjective(problem, self.structure, kernel.n_terms)
+        known = earlier.places >= 0
+        rest = ((part[earlier.places].T * known).T for part in earlier.process.factors()[1:])
+        start = resumable(objective, Factors(earlier.levels, *rest)), earlier.shape_params
+        return fit_factors(objective, kernel, self.seed, self.tolerance, start)
+
+    def baseline_value(self, problem: Problem) -> float:
+        if problem.layout.n_levels == 1:
+            return super().baseline_value(problem)
+        return fit_factors_baseline(problem)
+
+    def excitation(self, theta: Floats, layout: Layout) -> dict[str, Any]:
+        _, u, *by_source = Factors.of(theta, layout.n_levels, layout.n_terms)
+        v, diagonal = (a.swapaxes(0, 1) if layout.n_terms > 1 else a[:, 0] for a in by_source)
+        return {"u": u, "v": v, "diagonal": diagonal}
+
+    def n_edge_parameters(self, problem: Problem, theta: Floats, layout: Layout) -> int:
+        return self.structure.n_parameters(layout.n_types, layout.n_terms)
+
+    def freedom(
+        self, problem: Problem, process: Process, n_parameters: int, n_shape_params: int
+    ) -> tuple[int, bool]:
+        """Factors choose what to fit, so on noise they gain more than their number suggests."""
+        return min(2 * n_parameters, int(np.count_nonzero(problem.source.counts)) ** 2), True
+
+    def notes(self, process: Process, labels: Labels, rate: float) -> list[str]:
+        return ["A low-rank optimum is local: another seed may find a better one."]

@@ -1,0 +1,1 @@
+"""How sure a fit is: errors, intervals and tests."""

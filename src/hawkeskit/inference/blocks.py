@@ -1,0 +1,192 @@
+"""One target's share of the observed information, and what it says of that target's estimates.
+
+Entries held at zero push their neighbours off centre, so intervals are centred one Newton step
+away, with the bounds lifted. That step is sound only for entries that many events bear on. The rest
+are lifted together, as one pooled entry for each term of the kernel.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hawkeskit.arrays import Array, Floats
+from hawkeskit.optimise.objective import Local
+from hawkeskit.parts.layout import Layout
+
+# The squared z-score beyond which a zero is firm.
+_FIRM = 11.0
+# An entry is lifted if this many events bear on it, and the target has this many for each entry.
+_EVENTS_BEHIND, _EVENTS_AN_ENTRY = 20, 10
+
+
+def inverse(information: Floats) -> Floats:
+    scale = 1 / np.sqrt(np.diag(information))
+    unit = information * np.outer(scale, scale) + 1e-12 * np.eye(scale.size)
+    return np.linalg.inv(unit) * np.outer(scale, scale)
+
+
+def symmetric(upper: Floats) -> Floats:
+    return np.triu(upper) + np.triu(upper, 1).T
+
+
+def shape_param_covariance(curvature: Floats) -> tuple[Floats, Array]:
+    """The covariance of the shape parameters that the data pins down, and which those are."""
+    known, covariance = np.diag(curvature) > 0, np.zeros(curvature.shape)
+    while known.any():
+        sizes, axes = np.linalg.eigh(own := curvature[np.ix_(known, known)])
+        if sizes[0] > 0:
+            covariance[np.ix_(known, known)] = inverse(own)
+            break
+        known[np.flatnonzero(known)[np.abs(axes[:, 0]).argmax()]] = False
+    return covariance, known
+
+
+class Row(NamedTuple):
+    """One target's log-likelihood, to second order around `theta`.
+
+    `information` is minus its Hessian in theta, `coupling` that in a shape parameter and theta, and
+    `bend` that in two shape parameters. `cost` is the integral's gradient, and `count` the target's
+    events.
+    """
+
+    theta: Floats
+    held: Array
+    value: float
+    gradient: Floats
+    cost: Floats
+    information: Floats
+    slope: Floats
+    coupling: Floats
+    bend: Floats
+    count: int  # type: ignore[assignment]
+
+    @staticmethod
+    def of(local: Local, b: int, theta: Floats, held: Array, count: int) -> "Row":
+        size, gram = theta.size, local.gram[b]
+        shape_params = slice(size, size + local.slope.shape[1])
+        coupling = gram[:size, shape_params].T.copy()
+        coupling[:, size - local.cross.shape[2] :] -= local.cross[b]
+        own = local.value[b], local.gradient[b], local.cost, symmetric(gram[:size, :size])
+        bend = symmetric(gram[shape_params, shape_params]) - local.bend[b]
+        return Row(theta, held, *own, local.slope[b], coupling, bend, count)
+
+    @property
+    def movable(self) -> Array:
+        return (np.diag(self.information) > 0) & ~self.held
+
+    def regular(self, first: Array) -> Array:
+        """The entries of a linear model in which it is as good as quadratic. If the events are too
+        few for them all, only those that come `first`."""
+        level, alone = self.gradient + self.cost, np.diag(self.information)
+        found = self.movable & (level**2 > _EVENTS_BEHIND * alone)
+        return found if _EVENTS_AN_ENTRY * found.sum() <= self.count else found & first
+
+    def free(self, regular: Array) -> Array:
+        """In a linear model: those above zero, and regular zeros that are not pressed hard."""
+        loose = self.gradient**2 < _FIRM * np.diag(self.information)
+        return self.movable & ((self.theta > 0) | (regular & loose))
+
+
+class Block(NamedTuple):
+    """One target's row of theta at fixed shape parameters.
+
+    The `free` entries, and after them the `pools`, have a `covariance`; the others only their `own`
+    variance. `response` is the row's move for each unit of a shape parameter, and `slope` and
+    `curvature` are the profile's.
+    """
+
+    free: Array
+    pools: Floats
+    covariance: Floats
+    own: Floats
+    step: Floats
+    response: Floats
+    slope: Floats
+    curvature: Floats
+
+
+def block_of(row: Row, free: Array, linear: bool, pools: Floats | None = None) -> Block:
+    """Each of the `pools` is 1 for some entries at zero, which then move as one."""
+    size, alone = row.theta.size, np.diag(row.information)
+    pools = np.zeros((0, size)) if pools is None else pools
+    across = pools @ row.information
+    crowded = (pools @ (row.gradient + row.cost)) ** 2 > _EVENTS_BEHIND * (across * pools).sum(1)
+    pools, across = pools[crowded], across[crowded]
+    # What stays put has only its own slope and curvature to go by.
+    steepness = alone + row.gradient**2 / _FIRM if linear else np.zeros(size)
+    curved = steepness > 1e-200
+    own = np.divide(1, steepness, out=np.full(size, np.inf), where=curved)
+    step = np.divide(row.gradient, steepness, out=np.zeros(size), where=curved)
+    moving = free | pools.any(axis=0)
+    own[moving | row.held], step[moving | row.held] = 0.0, 0.0
+    information = np.block(
+        [
+            [row.information[np.ix_(free, free)], across[:, free].T],
+            [across[:, free], across @ pools.T],
+        ]
+    )
+    covariance, pulls = inverse(information), np.vstack([row.gradient, -row.coupling])
+    solved = np.hstack([pulls[:, free], pulls @ pools.T]) @ covariance
+    moves = solved[:, free.sum() :] @ pools
+    moves[:, free] = solved[:, : free.sum()]
+    slope = row.slope - row.coupling @ moves[0]
+    curvature = row.bend + row.coupling @ moves[1:].T
+    return Block(free, pools, covariance, own, step + moves[0], moves[1:], slope, curvature)
+
+
+class Quantities(NamedTuple):
+    """`variance` is at fixed shape parameters, and `response` has a column for each shape
+    parameter."""
+
+    estimate: Floats
+    step: Floats
+    variance: Floats
+    response: Floats
+
+
+def _weighted(weights: Floats, variances: Floats) -> Floats:
+    """`weights**2 * variances`, in which no weight means no variance, however great."""
+    return weights**2 * np.where(weights != 0, variances, 0.0)
+
+
+def quantities(
+    layout: Layout, block: Block, theta: Floats, rows: Floats, by_pair: Floats
+) -> Quantities:
+    """Each of the `rows` weighs the whole of theta. Each of `by_pair`, shape (terms, types),
+    weighs the terms of every source apart."""
+    at, free = layout.places, block.free
+    # Beside a term that is fitted, a firm zero adds nothing to the pair's sum.
+    beside = layout.row(False, free[at].any(axis=0))
+    own, step = (np.where(beside & ~free, 0.0, a) for a in (block.own, block.step))
+    vectors = np.vstack([theta, step, block.response])
+    pairs = np.einsum("kpj,vpj->vkj", by_pair, vectors[:, at]).reshape(len(vectors), -1)
+    places = np.where(free, np.cumsum(free), 0)[at]
+    inner = np.pad(block.covariance, (1, 0))[places[:, None], places[None]]
+    spreads = np.einsum("kpj,pqj,kqj->kj", by_pair, inner, by_pair)
+    spreads += _weighted(by_pair, own[at]).sum(axis=1)
+    moving = np.hstack([rows[:, free], rows @ block.pools.T])
+    whole = np.einsum("rf,rf->r", moving @ block.covariance, moving)
+    whole += _weighted(rows, own).sum(axis=1)
+    found = np.hstack([vectors @ rows.T, pairs])
+    return Quantities(found[0], found[1], np.abs(np.append(whole, spreads)), found[2:].T)
+
+
+def with_own_shape_params(
+    block: Block, found: Quantities, own: int
+) -> tuple[Quantities, Floats, Floats]:
+    """The first `own` shape parameters belong to this target alone, so they join its quantities.
+    Also the slope and curvature that it leaves for the shared shape parameters."""
+    if not own:
+        return found, block.slope, block.curvature
+    mine, shared = slice(own), slice(own, None)
+    response = np.vstack([found.response, np.eye(own, block.slope.size)])
+    covariance, pinned = shape_param_covariance(block.curvature[mine, mine])
+    follows = -covariance @ block.curvature[mine, shared]
+    variance = np.append(found.variance, np.where(pinned, 0.0, np.inf))
+    variance += ((response[:, mine] @ covariance) * response[:, mine]).sum(axis=1)
+    estimate, step = np.pad(found.estimate, (0, own)), np.pad(found.step, (0, own))
+    return (
+        Quantities(estimate, step, variance, response[:, shared] + response[:, mine] @ follows),
+        block.slope[shared] + block.slope[mine] @ follows,
+        block.curvature[shared, shared] + block.curvature[shared, mine] @ follows,
+    )

@@ -1,0 +1,143 @@
+"""The joint uncertainty of a dense fit: a block for each target, and the shape parameters that
+join them."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from hawkeskit.arrays import Floats, Ints
+from hawkeskit.errors import InputError
+from hawkeskit.inference.blocks import Block, block_of, shape_param_covariance
+from hawkeskit.inference.curvature import Optimum
+from hawkeskit.inference.uncertainty import shape_param_labels
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MAX_PARAMETERS = 10_000
+
+
+class _Target(NamedTuple):
+    """Entries `places` of theta, laid flat and followed by the shape parameters, move by
+    `root @ z + response @ shift`, for a standard normal z and a shift of the shared ones."""
+
+    places: Ints
+    root: Floats
+    response: Floats
+
+
+def _root(covariance: Floats) -> Floats:
+    """A matrix whose product with its own transpose is the covariance, which may be singular."""
+    scale = np.sqrt(np.diag(covariance))
+    divisor = np.where(scale > 0, scale, 1.0)
+    sizes, axes = np.linalg.eigh(covariance / np.outer(divisor, divisor))
+    return scale[:, None] * axes * np.sqrt(np.maximum(sizes, 0.0))
+
+
+def _target(block: Block, places: Ints, own: int) -> tuple[_Target, Floats]:
+    """The first `own` shape parameters are this target's. Also the curvature that it leaves for
+    the others."""
+    mine, shared = slice(own), slice(own, None)
+    response = np.vstack([block.response[:, block.free].T, np.eye(own, block.slope.size)])
+    covariance, _ = shape_param_covariance(block.curvature[mine, mine])
+    follows = -covariance @ block.curvature[mine, shared]
+    at_fixed_shape = np.pad(_root(block.covariance), ((0, own), (0, 0)))
+    root = np.hstack([at_fixed_shape, response[:, mine] @ _root(covariance)])
+    left = block.curvature[shared, shared] + block.curvature[shared, mine] @ follows
+    return _Target(places, root, response[:, shared] + response[:, mine] @ follows), left
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """`shared` is a root of that of the shared shape parameters. Their own entries are the last of
+    the `targets`."""
+
+    optimum: Optimum
+    targets: list[_Target]
+    shared: Floats
+
+    @property
+    def _shape_params(self) -> Floats:
+        model = self.optimum.model
+        return self.optimum.problem.shape_params_of(model.kernel, model.marks)
+
+    def draw(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Theta and the shape parameters. What would pass a bound stops there."""
+        optimum, theta = self.optimum, self.optimum.theta
+        flat = np.append(theta, self._shape_params)
+        shift = self.shared @ rng.standard_normal(len(self.shared))
+        for places, root, response in self.targets:
+            flat[places] += root @ rng.standard_normal(root.shape[1]) + response @ shift
+        drawn = flat[: theta.size].reshape(theta.shape)
+        kernel, problem = optimum.model.kernel, optimum.problem
+        shape_params = flat[theta.size :]
+        own = problem.own_shape_params(shape_params)
+        np.clip(own, *problem.range_around(kernel, self._shape_params), out=own)
+        return np.maximum(drawn, 0.0) if optimum.model.process.linear else drawn, shape_params
+
+    def _matrix(self) -> Floats:
+        size = self.optimum.theta.size + self._shape_params.size
+        if size > _MAX_PARAMETERS:
+            raise InputError(
+                f"A covariance takes at most {_MAX_PARAMETERS:,} parameters, not {size:,}. "
+                "Use fit.standard_errors or fit.sample."
+            )
+        matrix, loadings = np.zeros((size, size)), np.zeros((size, len(self.shared)))
+        for places, root, response in self.targets:
+            matrix[np.ix_(places, places)] = root @ root.T
+            loadings[places] = response @ self.shared
+        return matrix + loadings @ loadings.T
+
+    def _reported(self) -> tuple[list[tuple[str, Any, Any]], Any]:
+        """The parameters as users know them, and their sparse Jacobian in those of the solver."""
+        from scipy import sparse
+
+        model, layout = self.optimum.model, self.optimum.layout
+        schedule, labels = model.process.schedule, [*model.labels, None]
+        parts, weights = schedule.reported()
+        names = ["baseline", *(f"baseline {part}" for part in parts)]
+        terms = [f"branching {p + 1}" for p in range(layout.n_terms)]
+        own: list[tuple[str, Any]] = [(name, None) for name in names]
+        own += [(t if len(terms) > 1 else "branching", j) for t in terms for j in model.labels]
+        index = [(name, i, j) for i in model.labels for name, j in own]
+        shapes = zip(*shape_param_labels(model), strict=True)
+        index += [(name, labels[i], labels[j]) for name, i, j in shapes]
+        row = sparse.block_diag(
+            [np.vstack([schedule.usual(), weights]), sparse.eye(layout.places.size)]
+        )
+        weigher, slopes = self.optimum.problem.weigher, model.kernel.values()
+        slopes = np.append(slopes, [] if weigher is None else 1 / weigher.unit)
+        jacobian = sparse.block_diag([*[row] * model.n_types, sparse.diags(slopes)], "csr")
+        return index, jacobian[: len(index)]
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        matrix, (rows, jacobian) = self._matrix(), self._reported()
+        names = ["parameter", "target", "source"]
+        labelled = np.array(
+            [["" if part is None else part for part in row] for row in rows], object
+        )
+        index = pd.MultiIndex.from_arrays(labelled.T, names=names)
+        return pd.DataFrame(jacobian @ (jacobian @ matrix).T, index, index)
+
+
+def covariance_at(optimum: Optimum, own: int) -> Covariance:
+    """Each target has `own` shape parameters to itself."""
+    theta, model = optimum.theta, optimum.model
+    n_shape = optimum.problem.shape_params_of(model.kernel, model.marks).size
+    targets, curvatures = [], []
+    for i, _, row in optimum.rows():
+        free = row.movable & ((row.theta > 0) | (not model.process.linear))
+        places = np.append(
+            i * theta.shape[1] + np.flatnonzero(free), theta.size + i * own + np.arange(own)
+        )
+        target, left = _target(block_of(row, free, model.process.linear), places, own)
+        targets.append(target)
+        curvatures.append(left)
+    # Shape parameters that are shared come last, whether or not each target has its own.
+    shared = theta.size + n_shape - optimum.learn.size + np.flatnonzero(optimum.learn)[own:]
+    targets.append(_Target(shared, np.empty((shared.size, 0)), np.eye(shared.size)))
+    covariance, _ = shape_param_covariance(np.sum(curvatures, axis=0))
+    return Covariance(optimum, targets, _root(covariance))

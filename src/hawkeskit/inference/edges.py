@@ -1,0 +1,144 @@
+"""A likelihood-ratio test of each edge, over all of its terms together.
+
+An edge's gain is what its target's log-likelihood loses without it. Curvature gives that well
+where many events bear on the edge. Where they are few and the answer matters, the target is
+refitted.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hawkeskit.arrays import Floats
+from hawkeskit.inference.blocks import Block, Row
+from hawkeskit.inference.curvature import Optimum
+from hawkeskit.inference.without import linear_without_sources, linked_without_sources
+from hawkeskit.optimise.significance import freedom_of_edge, q_values, tail
+from hawkeskit.parts.kernels.expansion import overlaps
+from hawkeskit.parts.layout import Layout
+from hawkeskit.work import announce
+
+# An edge is refitted if a rough guess at its gain, times this, passes this false-discovery rate.
+_MARGIN, _GENEROUS_RATE = 1.5, 0.25
+# But not if it is beyond doubt already: if its p-value times the number of edges is below this.
+_BEYOND_DOUBT = 1e-5
+# Each round refits every target once. There may be this many, or more if the fit is small.
+_ROUNDS, _SMALL_WORK = 6, 2e9
+# Under a link, curvature serves while one event moves its target's rate by less than this share.
+_GENTLE = 0.25
+_MANY_MEETINGS = 100
+
+
+class Gains(NamedTuple):
+    """For each source of a target, or of each target: a gain that the true one hardly falls below,
+    and a guess at it that errs high. `value` is the target's log-likelihood."""
+
+    least: Floats
+    guess: Floats
+    value: Floats
+
+
+def clustered_gains(row: Row, layout: Layout, quadratic: Floats) -> Floats:
+    """In a linear model, gains from the curvature, raised where few events owe much to the edge."""
+    at = layout.places.T
+    own = row.theta[at] * ~row.held[at]
+    squares = np.einsum("jp,jpq,jq->j", own, row.information[at[:, :, None], at[:, None]], own)
+    owed = np.maximum((own * row.cost[at]).sum(axis=1), 1e-300)
+    share = np.clip(squares / owed, 1e-4, 1 - 1e-6)
+    return quadratic * 2 * (-np.log1p(-share) - share) / share**2
+
+
+def curved_gains(row: Row, block: Block, layout: Layout, linear: bool) -> Gains:
+    """From the observed information, with the other free entries following."""
+    at, free = layout.places.T, block.free
+    places, moving = np.where(free, np.cumsum(free), 0)[at], free[at]
+    variances = np.pad(block.covariance, (1, 0))[places[:, :, None], places[:, None]]
+    variances += np.eye(at.shape[1]) * (~moving + 1e-12 * np.einsum("jpp->jp", variances))[:, None]
+    own = row.theta[at] * moving
+    pulls = np.linalg.solve(variances, own[:, :, None])[:, :, 0]
+    gains = np.maximum((own * pulls).sum(axis=1), 0.0) / 2
+    if not linear:
+        return Gains(gains, gains, np.array(row.value))
+    # An entry at zero may be so like the edge that it can stand in for it.
+    rivals, strong = np.flatnonzero(row.movable & ~free), np.flatnonzero(gains > 1)
+    least = gains.copy()
+    if rivals.size and strong.size:
+        across = row.information[np.ix_(free, rivals)]
+        likeness = block.covariance @ across
+        unlike = np.diag(row.information)[rivals] - np.einsum("fk,fk->k", across, likeness)
+        unlike = np.maximum(unlike, 1e-300)
+        taken = np.einsum(
+            "jp,jpk->jk", pulls[strong], np.pad(likeness, ((1, 0), (0, 0)))[places[strong]]
+        )
+        taken[layout.sources[rivals] == strong[:, None]] = 0.0
+        saved = np.maximum(taken, 0.0) ** 2 / (2 * gains[strong, None])
+        least[strong] *= (unlike / (unlike + saved)).min(axis=1)
+    return Gains(least, clustered_gains(row, layout, gains), np.array(row.value))
+
+
+def edge_p_values(optimum: Optimum, gains: Floats, searched: Floats, more: int = 0) -> Floats:
+    """`searched` is the range of log(decay) that could have been picked to flatter each target.
+    `more` degrees of freedom are added."""
+    process = optimum.model.process
+    _, own = process.delay.groups(process.n_types)[0]
+    order = np.argsort(own.shape_params()) if process.shared_scales else np.arange(optimum.terms)
+    products = overlaps(own.mixture(optimum.problem.source.span))[np.ix_(order, order)]
+    chances = freedom_of_edge(products, not process.linear)
+    return tail(
+        gains, np.arange(more, more + chances.size, dtype=np.float64), chances, searched[:, None]
+    )
+
+
+def linear_p_values(optimum: Optimum, found: Gains, cost: Floats, searched: Floats) -> Floats:
+    """Shape (targets, sources). `cost` is that of each target's row."""
+    hoped = edge_p_values(optimum, _MARGIN * found.guess, searched)
+    tests = int(np.count_nonzero(optimum.problem.allowed))
+    doubtful = (q_values(hoped.ravel(), tests) <= _GENEROUS_RATE).reshape(hoped.shape)
+    doubtful &= found.guess > 1.1 * found.least
+    doubtful &= edge_p_values(optimum, found.least, searched) * tests > _BEYOND_DOUBT
+    gains, promise = found.least.copy(), np.where(doubtful, found.guess - found.least, -1.0)
+    work = optimum.problem.source.size * float(optimum.theta.shape[1]) ** 2
+    rounds = min(doubtful.sum(axis=1).max(), max(_ROUNDS, int(_SMALL_WORK / work)))
+    ranked, every = np.argsort(-promise, axis=1, kind="stable"), np.arange(len(gains))
+    for done, sources in enumerate(ranked.T[:rounds]):
+        announce("Testing links", done / rounds)
+        sources = np.where(doubtful[every, sources], sources, -1)
+        for rows, _, objective, shape_params in optimum.groups():
+            if (chosen := sources[rows] >= 0).any():
+                theta, targets = optimum.theta[rows], every[rows][chosen]
+                values = linear_without_sources(
+                    objective, theta, shape_params, cost[rows][0], sources[rows]
+                )
+                gains[targets, sources[targets]] = found.value[targets] - values[chosen]
+    # Chance makes a gain from one or two coincidences up to twice as often as chi-square says.
+    few = gains > 1.3 * found.least
+    return np.minimum(edge_p_values(optimum, gains, searched) * (1 + few), 1.0)
+
+
+def linked_tests(optimum: Optimum, found: Gains, searched: Floats) -> tuple[Floats, Floats]:
+    """Each edge's gain and p-value, shape (targets, sources).
+
+    Near a rate of zero the curvature can be far too great, as under ReLU, or far too small, so it
+    is set beside what Poisson events would have.
+    """
+    process, source = optimum.model.process, optimum.problem.source
+    rates, decays = np.maximum(source.counts, 0.5) / source.duration, np.array(process.decays)
+    drives = process.link.inverse(rates)
+    slopes = (process.link(drives + 1e-6 * rates) - rates) / (1e-6 * rates)
+    free = np.where(optimum.held, 0.0, optimum.theta)[:, optimum.problem.layout.branching]
+    effects = free.reshape(rates.size, decays.size, -1) * (slopes / rates)[:, None, None]
+    meetings = np.outer(rates, source.total_weights)
+    products = overlaps(process.delay.mixture(source.span))
+    usual = meetings * np.einsum("ipj,pq,iqj->ij", effects, products, effects) / 2
+    gentle = np.einsum("ipj,p->ij", np.abs(effects), decays) < _GENTLE
+    least = np.minimum(np.minimum(usual, found.least), meetings / decays.max())
+    doubtful = ~gentle & (np.maximum(usual, found.least) > 1.2) & (least < 30)
+    gains, (targets, sources) = found.least.copy(), np.nonzero(doubtful)
+    if targets.size:
+        announce("Testing links")
+        known = optimum.problem, process.link, optimum.theta, np.log(decays)
+        gains[doubtful] = found.value[targets] - linked_without_sources(*known, targets, sources)
+    # Where few events meet, a silence can be fitted in its length as well as in its depth.
+    few = ~gentle & (meetings / decays.max() < _MANY_MEETINGS)
+    plain, wary = (edge_p_values(optimum, gains, searched, more) for more in (0, 1))
+    return gains, np.where(few, wary, plain)

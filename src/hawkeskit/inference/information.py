@@ -1,0 +1,344 @@
+"""Uncertainty from the observed information of a dense fit.
+
+Each target's block is inverted alone, and the shape parameters join them through a Schur
+complement.
+
+Edges that are only noise cannot fall below zero, so together they take events from the baseline and
+the true edges, and they sway the kernel. Where that matters, intervals start from a refit with only
+the clear edges, and one Newton step with the bounds lifted lets the others back in.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hawkeskit.arrays import Array, Floats
+from hawkeskit.errors import InputError
+from hawkeskit.inference.blocks import (
+    Block,
+    Quantities,
+    Row,
+    block_of,
+    quantities,
+    shape_param_covariance,
+    with_own_shape_params,
+)
+from hawkeskit.inference.covariance import Covariance, covariance_at
+from hawkeskit.inference.curvature import Optimum
+from hawkeskit.inference.edges import (
+    Gains,
+    curved_gains,
+    edge_p_values,
+    linear_p_values,
+    linked_tests,
+)
+from hawkeskit.inference.uncertainty import Spread, Uncertainty, shape_param_values
+from hawkeskit.model import Hawkes
+from hawkeskit.optimise.problem import Problem
+from hawkeskit.optimise.significance import q_values
+from hawkeskit.parts.excitation import radius as radius_of
+from hawkeskit.parts.kernels.delay import Delay
+
+# A log decay whose error is above this may have been chosen by noise.
+_LOOSE_SHAPE = 0.2
+# Noise that gains less than this share of what the clear edges do hardly moves the kernel.
+_HARMLESS = 0.005
+# The clear edges alone tell the kernel if they gain this many nats.
+_TELLING = 20.0
+
+
+def _discovered(p_values: Floats) -> Array:
+    return (q_values(p_values.ravel(), p_values.size) < 0.05).reshape(p_values.shape)
+
+
+def _peak_slopes(kernel: Delay, span: float, n_types: int) -> Floats:
+    """How each term's value at delay 0 moves with each shape parameter, shape (shape parameters,
+    terms, sources)."""
+    rates, maps, *_ = kernel.expand(kernel.shape_params(), span, True)
+    shared = len(rates) == 1
+    slopes = np.einsum(
+        "hpr,jr->hpj", maps[1 : 1 + (kernel.shape_params().size if shared else 1), :, 0], rates
+    )
+    return slopes if shared else slopes * np.eye(n_types)[:, None]
+
+
+class _Joined(NamedTuple):
+    """The targets' `quantities`, stacked; and the shared shape parameters' covariance, which of
+    them the data pins down, and their move to the centre."""
+
+    quantities: Quantities
+    covariance: Floats
+    pinned: Array
+    shift: Floats
+
+    @staticmethod
+    def of(targets: list[tuple[Quantities, Floats, Floats]]) -> "_Joined":
+        rows, slopes, curvatures = zip(*targets, strict=True)
+        covariance, pinned = shape_param_covariance(np.sum(curvatures, axis=0))
+        shift = np.clip(covariance @ np.sum(slopes, axis=0), -0.5, 0.5)
+        stacked = Quantities(*map(np.array, zip(*rows, strict=True)))
+        return _Joined(stacked, covariance, pinned, shift)
+
+    @property
+    def centre(self) -> Floats:
+        estimate, step, _, response = self.quantities
+        return estimate + step + response @ self.shift
+
+    @property
+    def error(self) -> Floats:
+        _, _, variance, response = self.quantities
+        return np.sqrt(variance + ((response @ self.covariance) * response).sum(axis=2))
+
+
+class _Survey(NamedTuple):
+    """Of the optimum: the quantities, each edge's gain, and each entry's cost. The `clear` edges
+    stand out from chance. The `faint` entries are neither those, nor regular, nor held."""
+
+    joined: _Joined
+    gains: Gains
+    cost: Floats
+    clear: Array
+    faint: Array
+
+
+class Information:
+    """Of a fit with no penalty. `searched` is the range of log(decay) that it tried, and its shape
+    parameters are `identified` if it found excitation.
+
+    Each target's quantities are the levels of its baseline, its pull on the spectral radius, its
+    branchings, its jumps, and the shape parameters that are its own.
+    """
+
+    def __init__(
+        self,
+        model: Hawkes,
+        kernel: Delay,
+        problem: Problem,
+        identified: bool,
+        searched: float,
+        refit: Callable[[Delay, Problem], Hawkes],
+    ) -> None:
+        """`kernel` is as it was asked for. `refit` climbs from the model."""
+        self._model = model
+        self._kernel = kernel
+        self._problem = problem
+        self._identified = identified
+        self._searched = searched
+        self._refit = refit
+        self._linear = model.process.linear
+        self._layout = model.process.layout
+        self._by_pair = kernel.per == "pair" and searched > 0
+        groups = kernel.groups(model.n_types)
+        self._wanted = np.append(np.isnan(groups[0][1].shape_params()), problem.learns_marks)
+        learn = self._wanted if problem.weigher else self._wanted[:-1]
+        self._optimum = Optimum(model, problem, learn & (identified and problem.allows_edges))
+        self._own_shape_params = int(self._optimum.learn[: self._wanted.size - 1].sum())
+        self._apart = self._own_shape_params * (len(groups) > 1)
+        usual, seen = model.process.schedule.usual(), problem.source.costs > 0
+        mean = usual * seen * usual.sum() / (usual @ seen)
+        self._levels = np.vstack([mean, model.process.schedule.reported()[1]])
+
+    def covariance(self) -> Covariance:
+        return covariance_at(self._optimum, self._apart)
+
+    def _quantities(
+        self, optimum: Optimum, i: int, kernel: Delay, row: Row, block: Block
+    ) -> tuple[Quantities, Floats, Floats]:
+        count, layout, terms = self._model.n_types, self._layout, optimum.terms
+        pull = layout.row(0.0, optimum.radius_gradient.by_term[:, i])
+        pull *= block.free | block.pools.any(axis=0)
+        rows = np.vstack([layout.with_new_term(self._levels, terms), pull])
+        by_pair = np.stack([np.ones((terms, count)), optimum.peaks[:, i]])
+        found = quantities(layout, block, row.theta, rows, by_pair)
+        turning = _peak_slopes(kernel, self._problem.source.span, count)
+        turning = turning[optimum.learn[: kernel.shape_params().size]]
+        branching = row.theta[layout.places]
+        found.response[-count:, : len(turning)] += (turning * branching).sum(axis=1).T
+        return with_own_shape_params(block, found, self._apart)
+
+    @cached_property
+    def _survey(self) -> _Survey:
+        optimum, count, layout = self._optimum, self._model.n_types, self._layout
+        targets, gains, cost = [], [], np.empty(optimum.theta.shape)
+        faint = np.zeros(cost.shape, bool)
+        for i, kernel, row in optimum.rows():
+            regular = row.regular(layout.terms < 0)
+            block = block_of(row, row.free(regular) if self._linear else row.movable, self._linear)
+            targets.append(self._quantities(optimum, i, kernel, row, block))
+            gains.append(curved_gains(row, block, layout, self._linear))
+            cost[i], faint[i] = row.cost, ~(regular | row.held) & self._linear
+        stacked = Gains(*map(np.array, zip(*gains, strict=True)))
+        chances = edge_p_values(
+            optimum, stacked.guess, np.full(count, self._searched * self._by_pair)
+        )
+        clear = _discovered(chances)
+        faint[:, layout.levels] = False
+        faint[:, layout.branching] &= ~np.tile(clear, optimum.terms)
+        return _Survey(_Joined.of(targets), stacked, cost, clear, faint)
+
+    @cached_property
+    def _anchor(self) -> Optimum:
+        """The refit from which intervals start; or the fit itself, if its noise does no harm."""
+        optimum, (_, gains, _, clear, faint) = self._optimum, self._survey
+        layout, kernel = self._layout, self._kernel
+        unclear = ~optimum.held[:, layout.branching] & ~np.tile(clear, optimum.terms)
+        signal, noise = gains.least[clear].sum(), unclear.sum() / 4
+        swayed = optimum.learn.any() and noise > max(_HARMLESS * signal, 1.0)
+        if not self._linear or not (swayed or optimum.theta[faint].any()):
+            return optimum
+        dropped = unclear
+        if signal < _TELLING:  # only the weak edges together tell the kernel
+            dropped = unclear if self._by_pair else faint[:, layout.branching]
+            kernel = self._model.kernel
+        count, known = self._model.n_types, self._problem.held(optimum.terms)
+        values = np.where(dropped, 0.0, np.nan if known is None else known[:, layout.branching])
+        branching = values.reshape(count, -1, count).swapaxes(0, 1)
+        try:
+            sparse = self._refit(kernel, replace(self._problem, branching=branching))
+        except InputError:  # with the baseline held, some event needs those edges
+            return optimum
+        return Optimum(sparse, self._problem, optimum.learn)
+
+    @cached_property
+    def _lifted(self) -> _Joined:
+        """The quantities around the anchor."""
+        anchor, (joined, _, _, clear, faint) = self._anchor, self._survey
+        if not self._linear or (anchor is self._optimum and anchor.terms == 1):
+            return joined
+        term, targets = self._layout.terms, []
+        in_term = term == np.arange(anchor.terms)[:, None]
+        for i, kernel, row in anchor.rows(zeros_bend=False):
+            kept = self._layout.row(True, clear[i])
+            # A decay that was picked to suit noise would bring that noise back with it.
+            row = row._replace(held=row.held | (~kept & self._by_pair))
+            pooled = faint[i] & (row.theta == 0) & ~row.held
+            regular = row._replace(held=row.held | pooled).regular(kept)
+            free = row.free(regular) | (~kept & ~faint[i] & row.movable)
+            # A clear edge's terms are much alike, so lifting one would only trade it for others.
+            row = row._replace(gradient=np.where(kept & (term >= 0), 0.0, row.gradient))
+            block = block_of(row, free, True, 1.0 * (in_term & pooled))
+            targets.append(self._quantities(anchor, i, kernel, row, block))
+        return _Joined.of(targets)
+
+    @cached_property
+    def _flattery(self) -> Floats:
+        """For each target, the range of log(decay) that could have been picked to suit an edge."""
+        count, joined = self._model.n_types, self._survey.joined
+        if not self._identified or self._by_pair:
+            return np.full(count, self._searched)
+        if self._apart:
+            return np.where(joined.error[:, -1] > _LOOSE_SHAPE, self._searched, 0.0)
+        errors = np.where(joined.pinned, np.sqrt(np.diag(joined.covariance)), np.inf)
+        loose = errors[: self._own_shape_params].max(initial=0.0) > _LOOSE_SHAPE
+        return np.full(count, self._searched * loose)
+
+    @cached_property
+    def _linked_tests(self) -> tuple[Floats, Floats]:
+        return linked_tests(self._optimum, self._survey.gains, self._flattery)
+
+    def _widening(self) -> Floats:
+        """Of each edge's error under a link, lest it claim more than the edge's own test does."""
+        gains, p_values = self._linked_tests
+        overstated = self._survey.gains.least / np.maximum(gains, 0.1)
+        return np.where(_discovered(p_values), 1.0, np.sqrt(np.maximum(overstated, 1.0)))
+
+    @cached_property
+    def p_values(self) -> Floats:
+        """Of each edge, shape (targets, sources)."""
+        optimum, (_, gains, cost, *_) = self._optimum, self._survey
+        if self._linear:
+            return linear_p_values(optimum, gains, cost, self._flattery)
+        return self._linked_tests[1]
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty:
+        model, count, layout = self._model, self._model.n_types, self._layout
+        (first, _, cost, clear, faint), joined = self._survey, self._lifted
+        cuts = np.cumsum([1, len(self._levels) - 1, 1, count, count])
+        centre, error = joined.centre, joined.error
+        edges = slice(cuts[2], cuts[3])
+        radius = self._radius(joined, cuts[1], centre[:, edges], error[:, edges])
+        pairs = np.zeros(centre.shape, bool)
+        # Edges that the step did not lift one by one have the fit's own intervals.
+        alone = layout.by_term(faint).any(axis=0) | (~clear & self._by_pair)
+        pairs[:, cuts[2] : cuts[4]] = np.tile(alone, 2)
+        if self._by_pair and self._apart:
+            pairs[:, cuts[4] :] = alone
+        centre, error = np.where(pairs, first.centre, centre), np.where(pairs, first.error, error)
+        if not self._linear:
+            error[:, cuts[2] : cuts[4]] *= np.tile(self._widening(), 2)
+        columns = (np.split(a, cuts, axis=1) for a in (first.quantities.estimate, centre, error))
+        baselines, parts, _, links, jumps, decays = (
+            Spread(*(column.ravel() for column in part)) for part in zip(*columns, strict=True)
+        )
+        counted = (cost > 0) & self._linear
+        effects = np.divide(~self._optimum.held, cost, out=np.zeros(cost.shape), where=counted)
+        on_levels = effects[:, layout.levels]
+        on_links = layout.by_term(effects)
+        links = links._replace(smallest=on_links.min(axis=0).ravel())
+        if count == 1 and self._linear and (model.process.mean_weights == 1).all():
+            radius = links
+        shared = np.where(joined.pinned, np.sqrt(np.diag(joined.covariance)), np.inf)
+        one_event = on_levels.any(axis=1) / self._problem.source.duration
+        own = decays if self._apart else None
+        shape_params = _shape_param_spread(
+            self._anchor.model, self._problem, self._wanted, own, joined.shift, shared
+        )
+        return Uncertainty(
+            model,
+            "the observed information",
+            *np.divmod(np.arange(count**2), count),
+            baselines._replace(estimate=model.baseline, smallest=one_event),
+            parts._replace(smallest=(on_levels @ (self._levels[1:].T == 1)).ravel()),
+            links,
+            jumps._replace(smallest=(on_links * self._optimum.peaks).min(axis=0).ravel()),
+            shape_params._replace(estimate=shape_param_values(model)),
+            radius,
+        )
+
+    def _radius(self, joined: _Joined, at: int, centres: Floats, errors: Floats) -> Spread | None:
+        """None where it is not smooth in the entries. Its pull is quantity `at` of each target."""
+        process, (_, _, variance, response) = self._anchor.model.process, joined.quantities
+        _, by_decay, lead = self._anchor.radius_gradient
+        centre, total = process.spectral_radius, response[:, at].sum(axis=0)
+        if not self._linear and total.size:
+            total = total + by_decay
+        error = np.sqrt(variance[:, at].sum() + total @ joined.covariance @ total)
+        if not (4 * error < min(lead, centre) or process.n_types == 1) or centre == np.inf:
+            return None
+        matrix = centres * process.finite_weights
+        if not self._linear:  # the positive part of mere noise is above zero on average
+            matrix = np.where(self.p_values < 0.01, process.offspring.matrix, matrix)
+        centre = np.linalg.eigvals(matrix).real.max()
+        if not self._linear and process.n_types > 1:
+            # The eigenvalues of mere noise fill a disc, and only one well outside it is smooth.
+            disc = np.sqrt(radius_of(np.minimum(errors * process.finite_weights, 1e100) ** 2))
+            if not centre > 2 * disc:
+                return None
+        return Spread(*np.array([[self._model.spectral_radius], [centre], [error]]))
+
+
+def _shape_param_spread(
+    model: Hawkes,
+    problem: Problem,
+    wanted: Array,
+    own: Spread | None,
+    shift: Floats,
+    errors: Floats,
+) -> Spread:
+    """`wanted` marks what was learned of one group's shape parameters and the marks'. `shift` and
+    `errors` are for those that all targets share, and are empty if nothing is identified."""
+    values, size = shape_param_values(model), model.kernel.shape_params().size
+    learned = np.append(np.resize(wanted[:-1], size), wanted[-1:][: values.size - size])
+    moves, error = np.zeros(values.size), np.where(learned, np.inf, 0.0)
+    if own is not None:
+        learned[:size], error[:size] = False, own.error
+    if shift.size:
+        moves[learned], error[learned] = shift, errors
+    if problem.weigher is not None:
+        moves[size:] = moves[size:] / problem.weigher.unit
+        error[size:] = error[size:] / problem.weigher.unit
+    return Spread(values, values + moves, error)

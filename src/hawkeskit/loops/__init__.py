@@ -1,0 +1,1 @@
+"""Hot loops, compiled by Numba: plain functions of plain arrays."""

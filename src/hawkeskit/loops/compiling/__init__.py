@@ -1,0 +1,1 @@
+"""How loops are compiled and cached, and their vectors."""

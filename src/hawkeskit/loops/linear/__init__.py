@@ -1,0 +1,1 @@
+"""Loops for an intensity that is linear in the state."""

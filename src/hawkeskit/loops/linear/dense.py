@@ -1,0 +1,292 @@
+"""One pass over the events for a dense matrix: the sums behind value, gradient and curvature.
+
+A target's parameters are a row of `theta`: the levels of its baseline's columns, then its
+branching from each source at each scale. Its intensity is linear in the state, and so is the
+intensity's derivative in each shape parameter, which is a parameter of the kernel or the marks.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hawkeskit.arrays import Floats, Ints
+from hawkeskit.loops.compiling.jit import add_log, compiled, inline
+from hawkeskit.loops.compiling.strides import stride
+from hawkeskit.loops.compiling.vectors import (
+    WIDTH,
+    add_to,
+    aligned,
+    filled,
+    load,
+    padded,
+    store,
+    total,
+)
+from hawkeskit.loops.gram import add_rows, in_vectors, on_cache_line
+from hawkeskit.loops.linear.single import single_sums
+from hawkeskit.loops.recursion import Bank, advance, clear
+from hawkeskit.loops.stream import Stream, chunk_edges, first_from, window_of
+from hawkeskit.loops.timeline import Timeline, baseline_in, piece_at
+from hawkeskit.work import in_order
+
+_BUFFERED = 64
+EVERY_EVENT = np.empty(0)
+
+
+class Columns(NamedTuple):
+    """For each target b, the branchings whose curvature is wanted: `chosen[b, :width[b]]`."""
+
+    chosen: Ints
+    width: Ints
+
+    @staticmethod
+    def every(targets: int, size: int) -> "Columns":
+        chosen = np.empty((targets, size), np.int32)
+        chosen[:] = np.arange(size)
+        return Columns(chosen, np.full(targets, size))
+
+    def rows(self, rows: slice) -> "Columns":
+        return Columns(self.chosen[rows], self.width[rows])
+
+
+class Reading(NamedTuple):
+    """How the targets from `first` on read the state.
+
+    `weights[b, 0]` gives target b's excitation and `weights[b, 1 + h]` its derivative in shape
+    parameter h; each is zero outside the flat range `spans[h]`. `theta` gives the baseline.
+
+    A unit of branching f adds the density at `places[f]`. If there is a `blend`, it adds that sum
+    of source f's lanes instead. If there is a `mix`, term p is the sum over k of `mix[p, k, 1]`
+    times the density at `mix[p, k, 0]`, counted from its source's first lane.
+    """
+
+    first: int
+    theta: Floats
+    weights: Floats
+    spans: Ints
+    places: Ints
+    blend: Floats
+    mix: Floats
+
+    def rows(self, rows: slice) -> "Reading":
+        return self._replace(
+            first=self.first + rows.start, theta=self.theta[rows], weights=self.weights[rows]
+        )
+
+
+class Sums(NamedTuple):
+    """Sums over the events of each of a batch of targets, with L the intensity.
+
+    `logs` is of log L, `base` of each baseline column over L, and `level` of each density (the
+    state times its lane's rate) over L. `gram` holds the upper triangle of z z', where z is the
+    gradient of log L: in the baseline, in the chosen branchings, and in the shape parameters.
+    """
+
+    logs: Floats
+    base: Floats
+    level: Floats
+    gram: Floats
+
+    @staticmethod
+    def zeros(targets: int, columns: int, state: tuple[int, ...], size: int) -> "Sums":
+        arrays = aligned(targets, *state), np.zeros((targets, size, size))
+        return Sums(np.zeros(targets), np.zeros((targets, columns)), *arrays)
+
+
+@inline
+def dot(weights: Floats, offset: int, state: Floats, low: int, high: int) -> float:
+    sums = filled(0.0)
+    for at in stride(low, high, WIDTH):
+        sums = sums + load(weights, offset + at) * load(state, at)
+    return total(sums)
+
+
+@inline
+def _mixed(mix: Floats, term: int, densities: Floats, lane: int) -> float:
+    density = 0.0
+    for k in range(mix.shape[1]):
+        density += mix[term, k, 1] * densities[lane + int(mix[term, k, 0])]
+    return density
+
+
+@compiled
+def chunk_sums(
+    stream: Stream,
+    timeline: Timeline,
+    bank: Bank,
+    state: Floats,
+    low: int,
+    high: int,
+    reading: Reading,
+    columns: Columns,
+    shares: Floats,
+    sums: Sums,
+) -> None:
+    times, types, (logs, base, level, gram) = stream.times, stream.types, sums
+    first_target, theta, weights, spans, places, blend, mix = reading
+    targets, lanes, size = logs.size, bank.lanes.shape[1], state.size
+    shape_params, n_levels, room = spans.shape[0] - 1, timeline.columns, gram.shape[1]
+    slot = (room - n_levels) * _BUFFERED if room else 0
+    buffers, densities = on_cache_line(targets * slot), on_cache_line(size + lanes)
+    waiting, products = np.zeros(targets, np.int64), np.ones(targets)
+    in_place = blend.size + mix.size == 0
+    for f in range(places.size):
+        in_place &= places[f] == f
+    window, piece, taken, then = window_of(stream.bounds, low), 0, low, -np.inf
+    if low < high:
+        then = times[low]
+    while low < high:
+        stop = min(stream.bounds[window + 1], high)
+        for event in stride(first_from(times, low, stop, stream.starts[window]), stop, 1):
+            b = int(types[event]) - first_target
+            if (b < 0) | (b >= targets):
+                continue
+            # Steps of the golden ratio cannot fall in step with a pattern in the data.
+            if shares.size and np.uint32(event * 2654435769) >= shares[b] * 4294967296.0:
+                continue
+            now, own = times[event], b * (shape_params + 1) * size
+            taken, then = advance(stream, bank, state, taken, stop, then, now), now
+            piece = piece_at(timeline, piece, window, now)
+            intensity = baseline_in(timeline, piece, theta, b)
+            intensity += dot(weights, own, state, 0, spans[0, 1])
+            logs[b], products[b] = add_log(logs[b], products[b], intensity)
+            if level.size == 0:
+                continue
+            inverse = 1 / intensity
+            for lane in stride(0, lanes, WIDTH):
+                scale = load(bank.lanes, lane) * inverse
+                for at in stride(lane, size, lanes):
+                    density = load(state, at) * scale
+                    add_to(level, b * size + at, density)
+                    if room:
+                        store(densities, at, density)
+            for k in stride(0, timeline.which.shape[1], 1):
+                base[b, np.uint32(timeline.which[piece, k])] += timeline.value[piece, k] * inverse
+            if room == 0:
+                continue
+            width = columns.width[b]
+            step = in_vectors(width + shape_params)
+            row = b * slot + waiting[b] * step
+            if in_place and width == places.size:
+                for at in stride(0, width, WIDTH):
+                    store(buffers, row + at, load(densities, at))
+            elif blend.size:
+                for c in stride(0, width, 1):
+                    lane = columns.chosen[b, c] * blend.size
+                    buffers[row + c] = dot(blend, -lane, densities, lane, lane + blend.size)
+            elif mix.size:
+                for c in stride(0, width, 1):
+                    term, source = divmod(columns.chosen[b, c], places.size // len(mix))
+                    buffers[row + c] = _mixed(mix, term, densities, source * bank.n_rates)
+            else:
+                for c in stride(0, width, 1):
+                    place = np.uint32(places[np.uint32(columns.chosen[b, c])])
+                    buffers[np.uint64(row + c)] = densities[place]
+            for h in stride(1, shape_params + 1, 1):
+                slope = dot(weights, own + h * size, state, spans[h, 0], spans[h, 1])
+                buffers[np.uint64(row + width + h - 1)] = slope * inverse
+            # Few of the baseline's columns are on, so their rows are added one event at a time.
+            for k in stride(0, timeline.which.shape[1], 1):
+                column, value = timeline.which[piece, k], timeline.value[piece, k] * inverse
+                for other in stride(0, timeline.which.shape[1], 1):
+                    gram[b, np.uint32(column), np.uint32(timeline.which[piece, other])] += (
+                        value * timeline.value[piece, other] * inverse
+                    )
+                place = (b * room + column) * room + n_levels
+                for at in stride(0, step, WIDTH):
+                    add_to(gram, place + at, load(buffers, row + at) * value)
+            waiting[b] += 1
+            if waiting[b] == _BUFFERED:
+                add_rows(buffers, b * slot, _BUFFERED, width + shape_params, gram[b], n_levels)
+                waiting[b] = 0
+        low, window = stop, window + 1
+        if low < high and stream.heads[window] == window:
+            clear(state)
+            taken, then = low, -np.inf
+    for b in range(targets):
+        logs[b] += np.log(products[b])
+        if room:
+            add_rows(
+                buffers, b * slot, waiting[b], columns.width[b] + shape_params, gram[b], n_levels
+            )
+
+
+def target_batches(widths: Ints, entries: int, most: int) -> list[range]:
+    """Runs of targets whose Gram matrices, padded to the widest, have about this many entries."""
+    batches, low, widest = [], 0, 0
+    for target, width in enumerate(widths.tolist()):
+        widest = max(widest, width)
+        if target > low and ((target + 1 - low) * widest**2 > entries or target - low == most):
+            batches.append(range(low, target))
+            low, widest = target, width
+    return [*batches, range(low, widths.size)]
+
+
+class DenseTask(NamedTuple):
+    """Without `columns` there is no `gram`, and without `gradient` there are only `logs`. With
+    `shares`, only about that share of each target's events are scored."""
+
+    bank: Bank
+    reading: Reading
+    columns: Columns | None
+    gradient: bool = True
+    shares: Floats = EVERY_EVENT
+
+    @property
+    def widths(self) -> Ints:
+        """Of each target's Gram matrix, beside the baseline's levels."""
+        return self.columns.width if self.columns else np.zeros(len(self.reading.theta), np.int64)
+
+    def rows(self, rows: slice) -> "DenseTask":
+        columns = self.columns and self.columns.rows(rows)
+        return DenseTask(
+            self.bank, self.reading.rows(rows), columns, self.gradient, self.shares[rows]
+        )
+
+
+def dense_sums(
+    stream: Stream, timeline: Timeline, task: DenseTask, carry: Callable[[Ints], Floats]
+) -> Iterator[tuple[range, Sums]]:
+    """The sums, a batch of the task's rows at a time. `carry` gives the states at chunks' edges."""
+    bank, reading, columns, gradient, shares = task
+    targets, shape_params, n_levels = len(reading.theta), len(reading.spans) - 1, timeline.columns
+    state = sum(bank.moments), bank.lanes.shape[1]
+    wanted = columns or Columns(np.zeros((targets, 0), np.int32), np.zeros(targets, np.int64))
+    most = max(34, targets // 40) if columns else max(64, targets // 8) if gradient else targets
+    batches = target_batches(wanted.width + n_levels, 1 << 22, most)
+    widest, scored = int(wanted.width.max()), shares.mean() if shares.size else 1.0
+    each = (10 + state[0] * state[1] / 5 + widest**2 / 100) * scored
+    ns_per_event = 2 + each * targets * bank.n_rates / state[1] / len(batches)
+    edges = chunk_edges(stream, ns_per_event, least=8 * targets * (256 if gradient else 1))
+    states = carry(edges)
+    alone = reading.places.size == n_levels == bank.n_rates == 1
+    alone &= bank.moments in ((1,), (3,)) and not shares.size and not reading.mix.size
+
+    def run(batch: range, c: int) -> Sums:
+        rows = slice(batch.start, batch.stop)
+        size = n_levels + padded(int(wanted.width[rows].max()) + shape_params) if columns else 0
+        sums = Sums.zeros(len(batch), n_levels, state if gradient else (0, 0), size)
+        low, high, own = edges[c], edges[c + 1], bank.states()
+        own[:] = states[c]
+        if alone and (not columns or widest):
+            single_sums(stream, low, high, own, bank.lanes[0, 0], reading.theta, sums)
+        else:
+            part = reading.rows(rows), wanted.rows(rows), shares[rows]
+            chunk_sums(stream, timeline, bank, own, low, high, *part, sums)
+        return sums
+
+    return summed(run, batches, range(edges.size - 1), ns_per_event * stream.times.size)
+
+
+def summed(
+    run: Callable[[range, int], Sums], batches: list[range], chunks: range, cost_ns: float
+) -> Iterator[tuple[range, Sums]]:
+    """Each batch's sums over the chunks, worked out on threads and added in order."""
+    results = in_order(lambda task: run(*task), [(b, c) for b in batches for c in chunks], cost_ns)
+    for batch in batches:
+        whole = next(results)
+        for _ in chunks[1:]:
+            for sums, part in zip(whole, next(results), strict=True):
+                sums += part
+        yield batch, whole

@@ -1,0 +1,1 @@
+"""Loops for an intensity under a link."""

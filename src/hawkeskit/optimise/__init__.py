@@ -1,0 +1,1 @@
+"""Maximising a likelihood, whatever its family."""

@@ -1,0 +1,174 @@
+"""One target's Newton step: the maximum of a concave quadratic over lower bounds."""
+
+import math
+
+import numpy as np
+
+from hawkeskit.arrays import Floats, Ints
+from hawkeskit.loops.compiling.jit import compiled, helper, inline
+
+# Added to the diagonal, relatively, so that more sources than events is still solvable.
+_RIDGE = 1e-11
+# Up to this many entries, the curvature of all of them costs little.
+ALL_COLUMNS = 48
+
+
+@inline
+def _subtract(target: Floats, scale: float, source: Floats, low: int, high: int) -> None:
+    for j in range(np.uint32(low), np.uint32(high)):
+        target[j] -= scale * source[j]
+
+
+@helper
+def _factorise(hessian: Floats, free: Ints, count: int, factor: Floats) -> None:
+    """The upper Cholesky factor of the free rows and columns."""
+    for a in range(count):
+        for b in range(a, count):
+            factor[a, b] = hessian[free[a], free[b]]
+    for a in range(count):
+        for p in range(a):
+            _subtract(factor[a], factor[p, a], factor[p], a, count)
+        pivot = math.sqrt(max(factor[a, a], _RIDGE * hessian[free[a], free[a]]))
+        for b in range(a + 1, count):
+            factor[a, b] /= pivot
+        factor[a, a] = pivot
+
+
+@helper
+def _solve(factor: Floats, count: int, x: Floats) -> None:
+    for a in range(count):
+        x[a] /= factor[a, a]
+        _subtract(x, x[a], factor[a], a + 1, count)
+    for a in range(count - 1, -1, -1):
+        known = 0.0
+        for b in range(np.uint32(a + 1), np.uint32(count)):
+            known += factor[a, b] * x[b]
+        x[a] = (x[a] - known) / factor[a, a]
+
+
+@helper
+def _pin(factor: Floats, count: int, p: int) -> None:
+    """Take variable p out of the factor, by rotating its row into the later ones."""
+    for a in range(p):
+        factor[a, p] = 0.0
+    for a in range(p + 1, count):
+        if factor[p, a] == 0:
+            continue
+        length = math.hypot(factor[a, a], factor[p, a])
+        cosine, sine = factor[a, a] / length, factor[p, a] / length
+        for b in range(np.uint32(a), np.uint32(count)):
+            x, y = factor[a, b], factor[p, b]
+            factor[a, b], factor[p, b] = cosine * x + sine * y, cosine * y - sine * x
+        factor[p, a] = 0.0
+    factor[p, p] = np.inf  # so that solving gives it 0
+
+
+@compiled
+def bounded_step(
+    gram: Floats, width: int, gradient: Floats, lowest: Floats, step: Floats, coupling: Floats
+) -> float:
+    """Maximise gradient.d - d'Hd/2 over d >= lowest, and return the gain.
+
+    H is the leading `width` rows of the upper triangle `gram`. Each row of `coupling` is a cross
+    term with one parameter of the kernel, and is replaced by the change of d for each unit of
+    that parameter. Coordinate sweeps guess which bounds hold; Cholesky solves finish exactly.
+    """
+    hessian, factor = np.empty((width, width)), np.empty((width, width))
+    residual, move, free = np.empty(width), np.empty(width), np.empty(width, np.int64)
+    for a in range(width):
+        for b in range(a):
+            hessian[a, b] = hessian[b, a] = gram[b, a]
+        hessian[a, a] = gram[a, a] * (1 + _RIDGE)
+        residual[a], step[a] = gradient[a], 0.0
+    count = 0
+    for _ in range(50):
+        for _ in range(2 + min(width // 16, 10)):
+            for a in range(width):
+                if hessian[a, a] > 0:
+                    moved = max(lowest[a], step[a] + residual[a] / hessian[a, a])
+                else:
+                    moved = lowest[a] if gradient[a] < 0 else 0.0
+                if moved != step[a]:
+                    _subtract(residual, moved - step[a], hessian[a], 0, width)
+                    step[a] = moved
+        count = 0
+        for a in range(width):
+            if step[a] > lowest[a] and hessian[a, a] > 0:
+                free[count] = a
+                count += 1
+        _factorise(hessian, free, count, factor)
+        remaining = 1.0
+        for _ in range(count):
+            for a in range(count):
+                move[a] = remaining * residual[free[a]]
+            _solve(factor, count, move)
+            share, blocking = 1.0, -1
+            for a in range(count):
+                room = lowest[free[a]] - step[free[a]]
+                if share * move[a] < room:
+                    share, blocking = room / move[a], a
+            for a in range(count):
+                step[free[a]] = max(lowest[free[a]], step[free[a]] + share * move[a])
+            if blocking < 0:
+                break
+            step[free[blocking]] = lowest[free[blocking]]
+            _pin(factor, count, blocking)
+            remaining *= 1 - share
+        for a in range(width):
+            residual[a] = gradient[a]
+        for a in range(width):
+            if step[a] != 0:
+                _subtract(residual, step[a], hessian[a], 0, width)
+        blocked = 0.0
+        for a in range(width):
+            if step[a] == lowest[a] and residual[a] > 0 and hessian[a, a] > 0:
+                blocked += residual[a] ** 2 / hessian[a, a]
+        gain = 0.0
+        for a in range(width):
+            gain += step[a] * (gradient[a] + residual[a]) / 2
+        if blocked <= 1e-14 + 1e-5 * gain:
+            break
+    for h in range(coupling.shape[0]):
+        for a in range(count):
+            move[a] = -coupling[h, free[a]]
+        _solve(factor, count, move)
+        for a in range(width):
+            coupling[h, a] = 0.0
+        for a in range(count):
+            coupling[h, free[a]] = move[a]
+    return gain
+
+
+@compiled
+def choose_columns(theta: Floats, gradient: Floats, cost: Floats, always: int, index: Ints) -> int:
+    """Fill `index` with the entries worth a step: the first `always`, those in use, and the most
+    promising others.
+
+    Most entries of a wide row stay at zero, and curvature costs the square of the width.
+    """
+    scores = np.empty(theta.size)
+    used = rising = 0
+    low = high = 0.0
+    for j in range(theta.size):
+        level = gradient[j] + cost[j]
+        if j < always or theta[j] != 0 or theta.size - always < ALL_COLUMNS:
+            scores[j] = np.inf
+            used += 1
+        elif level > 1e-3 * cost[j]:
+            scores[j] = gradient[j] / math.sqrt(level)
+            rising += scores[j] > 0
+            low, high = min(low, scores[j]), max(high, scores[j])
+        else:
+            scores[j] = -np.inf
+    room = used + min(max(64, used), 2 * rising + 8)
+    for _ in range(30 if used < theta.size else 0):
+        middle, count = (low + high) / 2, 0
+        for j in range(theta.size):
+            count += scores[j] >= middle
+        low, high = (middle, high) if count >= room else (low, middle)
+    width = 0
+    for j in range(theta.size):
+        if scores[j] >= low:
+            index[width] = j
+            width += 1
+    return width

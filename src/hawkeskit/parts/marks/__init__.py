@@ -1,0 +1,1 @@
+"""Marks: how a number that comes with each event sets how strongly it excites."""

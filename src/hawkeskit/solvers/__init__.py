@@ -1,1 +1,0 @@
-"""Maximising a likelihood. Nothing here knows which engine supplies the sums."""
