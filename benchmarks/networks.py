@@ -81,7 +81,7 @@ def networks():
         "marks": linear(hk.Exponential(5), None, marks=sizes)._replace(options={"marks": "exp"}),
         "ReLU": linked("relu"),
         "softplus": linked(hk.Softplus(0.2)),
-        "exp link": linked(hk.Exp(1.0), 0.6),
+        "exp link": linked(hk.Exp(1.0), 0.4),
         "sigmoid": linked(hk.Sigmoid(10.0), 4),
     }
 
