@@ -16,9 +16,9 @@ from pytest import approx
 from samples import about, random_model
 
 import hawkeskit as hk
+from hawkeskit.engines.arrays import stream_of
 from hawkeskit.loops.compiling.jit import compiled
 from hawkeskit.loops.recursion import bank_of, states_at
-from hawkeskit.loops.stream import stream_of
 from hawkeskit.work import job
 
 

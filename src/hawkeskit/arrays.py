@@ -84,3 +84,8 @@ def grown(column: Array, used: int, room: int) -> Array:
     longer = np.empty(room, column.dtype)
     longer[:used] = column[:used]
     return longer
+
+
+def stable_order(types: Ints, n_types: int) -> Ints:
+    # NumPy's stable sort is a radix sort on 16 bits.
+    return np.argsort(types.astype(np.uint16) if n_types < 2**16 else types, kind="stable")

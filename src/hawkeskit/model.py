@@ -449,7 +449,7 @@ class Hawkes:
         with job():
             if own is frame:
                 return forecast(self.process, one, first, span, paths, level, seed, marks)
-            run, _ = frame.locate(0.0, sequence)
+            run = frame.observation.code_of(sequence)
             future = stored_future(self.process, own, run, first, first + span)
             rate = len(own) / (own.duration or span)
             return forecast_from(self.process, future, paths, level, seed, marks, rate)
@@ -481,7 +481,7 @@ class Hawkes:
 
 
 def _one_sequence(events: Events, sequence: Any, horizon: Any) -> tuple[Events, float]:
-    run, _ = events.locate(0.0, sequence)
+    run = events.observation.code_of(sequence)
     one = events if events.n_sequences == 1 else events.sequence_range(run, run + 1)
     return one, positive("horizon", events.clock.span("horizon", horizon))
 

@@ -11,11 +11,11 @@ from hawkeskit.analysis.intensity import rows, source_for
 from hawkeskit.arrays import Array, Floats, Ints, whole
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import named
+from hawkeskit.engines.arrays import stream_of
 from hawkeskit.errors import InputError
 from hawkeskit.loops.compiling.vectors import padded
 from hawkeskit.loops.linear.parents import Weights, likeliest_parents
 from hawkeskit.loops.linear.peaks import humps_of, parents_near_peaks, sources_of
-from hawkeskit.loops.stream import stream_of
 from hawkeskit.memory import require_memory
 from hawkeskit.optimise.objective import Objective
 from hawkeskit.optimise.problem import Problem

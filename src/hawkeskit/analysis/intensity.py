@@ -8,12 +8,11 @@ import numpy as np
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.data.events import Events
 from hawkeskit.data.gaps import NO_GAPS
-from hawkeskit.engines.arrays import PieceArrays
+from hawkeskit.engines.arrays import PieceArrays, stream_of
 from hawkeskit.families.choice import family_of
 from hawkeskit.families.linked.family import trace_of
 from hawkeskit.loops.linear.rows import since_last
 from hawkeskit.loops.recursion import Bank, bank_of, states_at
-from hawkeskit.loops.stream import stream_of
 from hawkeskit.memory import require_memory
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.parts.process import Process

@@ -6,7 +6,8 @@ from hawkeskit.analysis.drift import Drift
 from hawkeskit.arrays import Floats
 from hawkeskit.data.clock import NANOSECONDS
 from hawkeskit.data.events import Events
-from hawkeskit.loops.stream import interval_statistics, stream_of
+from hawkeskit.engines.arrays import stream_of
+from hawkeskit.loops.stream import interval_statistics
 
 _EXPLANATIONS = {
     "impossible events": "Some events come where the model's intensity is zero.",

@@ -1,8 +1,10 @@
 """A table of events, sorted and checked once, with the windows in which they were observed."""
 
 import copy
+import dataclasses
 from collections.abc import Iterable
 from functools import cached_property
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,16 +13,24 @@ from numpy.typing import ArrayLike
 from hawkeskit.arrays import Array, Floats, Ints, frozen
 from hawkeskit.data.assembly import assemble, columns_from, take
 from hawkeskit.data.clock import Clock
-from hawkeskit.data.gaps import NO_GAPS, Windows, cut_windows, inside, with_daily
-from hawkeskit.data.labels import Labels, decode, positions, recode
+from hawkeskit.data.gaps import Windows, cut_windows, inside
+from hawkeskit.data.labels import Labels, decode, recode
+from hawkeskit.data.observation import Observation
 from hawkeskit.data.zones import zone_info
-from hawkeskit.errors import InputError, listing
+from hawkeskit.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _DERIVED = ("counts", "sequences", "windows", "_history", "duration")
+# Those with a value for each event. A name here is all that a further one needs.
 _COLUMNS = ("times", "types", "marks", "weights")
+_OBSERVED = frozenset(field.name for field in dataclasses.fields(Observation))
+
+
+def _observed(name: str) -> Any:
+    """An attribute of the events' observation, as their own."""
+    return property(attrgetter(f"observation.{name}"))
 
 
 class Events:
@@ -60,6 +70,7 @@ class Events:
         with no zone of their own are its local times.
     sample_rate
         The samples in a second, if `times` count samples. Other numbers are then in `unit`.
+
     Attributes
     ----------
     times, types
@@ -80,19 +91,18 @@ class Events:
     weights: Floats | None = None
     parents: Ints | None = None
     labels: Labels
-    sequence_labels: Labels
     bounds: Ints
-    starts: Floats
-    ends: Floats
-    gaps: Floats = NO_GAPS
-    # Times of day, which `gaps` repeats only as far as the windows reach.
-    daily_gaps: Floats = NO_GAPS
-    # When each sequence began, where a split has moved its start.
-    openings: Floats | None = None
-    clock: Clock
-    # For events that were only counted: when the first period began, and how long each is.
-    periods: tuple[float, float] | None = None
-    guessed: tuple[str, ...] = ()
+    observation: Observation
+    clock: Clock = _observed("clock")
+    sequence_labels: Labels = _observed("sequence_labels")
+    starts: Floats = _observed("starts")
+    ends: Floats = _observed("ends")
+    gaps: Floats = _observed("gaps")
+    daily_gaps: Floats = _observed("daily_gaps")
+    openings: Floats | None = _observed("openings")
+    first_starts: Floats = _observed("first_starts")
+    periods: tuple[float, float] | None = _observed("periods")
+    guessed: tuple[str, ...] = _observed("guessed")
     notes: tuple[str, ...] = ()
 
     def __init__(
@@ -120,6 +130,11 @@ class Events:
     def _set(self, **fields: Any) -> None:
         for name in _DERIVED:
             self.__dict__.pop(name, None)
+        if observed := {name: fields.pop(name) for name in _OBSERVED & fields.keys()}:
+            earlier = fields.get("observation") or self.__dict__.get("observation")
+            fields["observation"] = (
+                dataclasses.replace(earlier, **observed) if earlier else Observation(**observed)
+            )
         for name, value in fields.items():
             self.__dict__[name] = frozen(value) if isinstance(value, np.ndarray) else value
 
@@ -134,7 +149,8 @@ class Events:
 
     def __sizeof__(self) -> int:
         # Dask goes by this in choosing whether to move the events or the work.
-        return sum(getattr(value, "nbytes", 0) for value in self.__dict__.values())
+        held = *vars(self).values(), *vars(self.observation).values()
+        return sum(getattr(value, "nbytes", 0) for value in held)
 
     def replaced(self, rows: Array | slice | None = None, **fields: Any) -> "Events":
         """A copy with only the given rows and with other fields. Nothing is checked."""
@@ -221,9 +237,7 @@ class Events:
         return not (self.gaps.size and inside(self.gaps, self.times).any())
 
     def gaps_between(self, low: float, high: float) -> Floats:
-        """Those that reach between these times, which may lie beyond the windows."""
-        gaps = with_daily(self.gaps, self.daily_gaps, self.clock, low, high)
-        return gaps[(gaps[:, 1] > low) & (gaps[:, 0] < high)]
+        return self.observation.gaps_between(low, high)
 
     @property
     def unit(self) -> str | None:
@@ -285,9 +299,7 @@ class Events:
 
     def locate(self, at: Any, sequence: Any) -> tuple[int, Floats]:
         """A sequence's code from its label, and times in it: `at`, or those of its events."""
-        run = 0 if sequence is None else positions(self.sequence_labels).get(str(sequence), -1)
-        if run < 0 or (sequence is None and self.n_sequences > 1):
-            raise InputError(f"Give sequence as one of {listing(self.sequence_labels)}.")
+        run = self.observation.code_of(sequence)
         if at is None:
             times = self.times[self.bounds[run] : self.bounds[run + 1]]
             return run, times[times >= self.starts[run]]
@@ -318,37 +330,29 @@ class Events:
         """The sequences with codes from `low` up to `high`."""
         return self.replaced(
             np.arange(self.bounds[low], self.bounds[high]),
-            sequence_labels=self.sequence_labels[low:high],
             bounds=self.bounds[low : high + 1] - self.bounds[low],
-            starts=self.starts[low:high],
-            ends=self.ends[low:high],
-            openings=None if self.openings is None else self.openings[low:high],
+            observation=self.observation.of_sequences(np.arange(low, high)),
         )
 
     def head(self, count: int) -> "Events":
         """The events up to about this many, in windows that end with them."""
         run = int(np.searchsorted(self.bounds, count, "right")) - 1
-        ends = np.append(self.ends[:run], max(self.times[count], self.starts[run]))
+        first = self.observation.of_sequences(np.arange(run + 1))
         return self.replaced(
             slice(count + 1),
-            sequence_labels=self.sequence_labels[: run + 1],
             bounds=np.append(self.bounds[: run + 1], count + 1),
-            starts=self.starts[: run + 1],
-            ends=ends,
-            openings=self.first_starts[: run + 1],
+            observation=first.cut(-np.inf, self.times[count]),
         )
 
     def within(self, run: int, start: float, end: float) -> "Events":
         """One sequence in another window, without the events after it."""
         low, high = self.bounds[run : run + 2]
         count = np.searchsorted(self.times[low:high], end, "right")
+        own = self.observation.of_sequences(np.array([run]))
         return self.replaced(
             slice(low, low + count),
-            sequence_labels=self.sequence_labels[run : run + 1],
             bounds=np.array([0, count]),
-            starts=np.array([start], np.float64),
-            ends=np.array([end], np.float64),
-            openings=self.first_starts[run : run + 1],
+            observation=own.moved(np.array([start], np.float64), np.array([end], np.float64)),
         )
 
     def _split_by_time(self, at: Any, share: bool) -> tuple["Events", "Events"]:
@@ -360,23 +364,9 @@ class Events:
             cut = self.clock.one("at", at, after=self.start)
         if not self.start < cut <= self.end:
             raise InputError(f"A split at {self.clock.show(cut)} is not inside the window: {self}.")
-        cuts = np.clip(cut, self.starts, self.ends)
-        # A sequence that ends before the cut goes to training whole, its last instant included.
-        over = self.ends < cut
-        early = (self.times < cuts[self.sequences]) | over[self.sequences]
-        train = self.only(early).replaced(ends=cuts, guessed=self._guessed("start"))
-        after = np.where(over, np.nextafter(cuts, np.inf), cuts)
-        ends = np.maximum(after, self.ends)
-        window = {"starts": after, "ends": ends, "openings": self.first_starts}
-        return train, self.replaced(None, **window, guessed=self._guessed("end"))
-
-    @property
-    def first_starts(self) -> Floats:
-        """When each sequence began: its start, as that was before any split."""
-        return self.starts if self.openings is None else self.openings
-
-    def _guessed(self, name: str) -> tuple[str, ...]:
-        return (name,) if name in self.guessed else ()
+        before, after = self.observation.split(cut)
+        train = self.only(self.times < after.starts[self.sequences])
+        return train.replaced(observation=before), self.replaced(observation=after)
 
     def columns(self) -> dict[str, Array]:
         """The events as named arrays, with labels and in the user's clock (UTC if zoned)."""

@@ -106,8 +106,3 @@ def decode(labels: Labels, codes: Ints) -> Array:
     if all(isinstance(label, int) and abs(label) < 2**63 for label in labels):
         return np.array(labels, dtype=np.int64)[codes]
     return np.array([str(label) for label in labels], dtype=object)[codes]
-
-
-def stable_order(types: Ints, n_types: int) -> Ints:
-    # NumPy's stable sort is a radix sort on 16 bits.
-    return np.argsort(types.astype(np.uint16) if n_types < 2**16 else types, kind="stable")

@@ -3,11 +3,22 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from hawkeskit.arrays import Floats, Ints
+import numpy as np
+
+from hawkeskit.arrays import Floats, Ints, frozen
 from hawkeskit.data.events import Events
 from hawkeskit.loops.recursion import Bank, Opening, carries, exposure
-from hawkeskit.loops.stream import Stream, stream_of, total_weights
+from hawkeskit.loops.stream import Stream, total_weights
 from hawkeskit.loops.timeline import Timeline
+
+_NONE = frozen(np.empty(0))
+
+
+def stream_of(events: Events) -> Stream:
+    bounds, starts, ends, runs = events.windows
+    weights = _NONE if events.weights is None else events.weights
+    heads = frozen(np.searchsorted(runs, runs)) if events.gaps.size else runs
+    return Stream(events.times, events.types, weights, _NONE, bounds, starts, ends, heads)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,13 +12,13 @@ import numpy as np
 from hawkeskit.arrays import Array, Floats, frozen, positive
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import Labels, sort_codes
+from hawkeskit.engines.arrays import stream_of
 from hawkeskit.errors import ConvergenceWarning, InputError
 from hawkeskit.families.linear import small
 from hawkeskit.families.linear.small import Spans, fit_small
 from hawkeskit.fitting.fit import fit, recipe_for
 from hawkeskit.fitting.solve import plain_model
 from hawkeskit.inference.uncertainty import shape_param_labels, shape_param_values
-from hawkeskit.loops.stream import stream_of
 from hawkeskit.model import Hawkes
 from hawkeskit.parts.baselines.whole import as_baseline
 from hawkeskit.sources.stored import in_memory

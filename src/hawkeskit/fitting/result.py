@@ -14,6 +14,7 @@ from hawkeskit.analysis.check import Check
 from hawkeskit.analysis.scores import Score, score
 from hawkeskit.arrays import chance, whole
 from hawkeskit.data.events import Events
+from hawkeskit.engines.arrays import stream_of
 from hawkeskit.errors import ConvergenceWarning, ExplosionError, InputError
 from hawkeskit.fitting.notes import notes_on
 from hawkeskit.fitting.recipe import Recipe
@@ -24,7 +25,7 @@ from hawkeskit.inference.covariance import Covariance
 from hawkeskit.inference.information import Information
 from hawkeskit.inference.network import as_graph, bootstrap_p_values, link_table
 from hawkeskit.inference.uncertainty import Uncertainty
-from hawkeskit.loops.stream import longest_delay, stream_of
+from hawkeskit.loops.stream import longest_delay
 from hawkeskit.model import Hawkes
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.optimise.significance import FOUND, excitation_p_value

@@ -8,11 +8,11 @@ import numpy as np
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import positions
+from hawkeskit.engines.arrays import stream_of
 from hawkeskit.errors import InputError
 from hawkeskit.families.family import Earlier, Family
 from hawkeskit.families.linear import small
 from hawkeskit.fitting.recipe import Recipe
-from hawkeskit.loops.stream import stream_of
 from hawkeskit.model import Hawkes
 from hawkeskit.optimise.newton import Solution
 from hawkeskit.optimise.problem import Problem

@@ -7,9 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hawkeskit.arrays import Floats, Ints, whole
+from hawkeskit.arrays import Floats, Ints, stable_order, whole
 from hawkeskit.data.events import Events
-from hawkeskit.data.labels import stable_order
 from hawkeskit.errors import InputError
 from hawkeskit.jax.recurrence import FAR, foldings, require_float64
 from hawkeskit.jax.segments import Columns, segments_of

@@ -29,7 +29,7 @@ def block_length(n_types: int) -> int:
 
 
 class Past:
-    """What the events of one segment see. Moments are those of `engines.scan`."""
+    """What the events of one segment see. Moments are those of `loops.recursion`."""
 
     def __init__(self, slots: Slots, decay: Array, carry: Array) -> None:
         """`carry` has shape (moments, types)."""

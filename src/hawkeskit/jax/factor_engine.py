@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hawkeskit.arrays import Floats, Ints
-from hawkeskit.data.labels import stable_order
+from hawkeskit.arrays import Floats, Ints, stable_order
 from hawkeskit.engines.arrays import PieceArrays
 from hawkeskit.engines.engine import Engine
 from hawkeskit.families.lowrank.objective import Structure

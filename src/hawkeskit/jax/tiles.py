@@ -7,8 +7,7 @@ import numpy as np
 from jax import Array
 
 from hawkeskit.arrays import Array as HostArray
-from hawkeskit.arrays import Ints
-from hawkeskit.data.labels import stable_order
+from hawkeskit.arrays import Ints, stable_order
 
 
 class Tiles(NamedTuple):

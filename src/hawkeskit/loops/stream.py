@@ -4,12 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Floats, Ints, frozen
-from hawkeskit.data.events import Events
+from hawkeskit.arrays import Floats, Ints
 from hawkeskit.loops.compiling.jit import compiled, inline
 
 _INFINITY_BITS = 0x7FF0000000000000
-_NONE = frozen(np.empty(0))
 
 
 class Stream(NamedTuple):
@@ -28,13 +26,6 @@ class Stream(NamedTuple):
     starts: Floats
     ends: Floats
     heads: Ints
-
-
-def stream_of(events: Events) -> Stream:
-    bounds, starts, ends, runs = events.windows
-    weights = _NONE if events.weights is None else events.weights
-    heads = frozen(np.searchsorted(runs, runs)) if events.gaps.size else runs
-    return Stream(events.times, events.types, weights, _NONE, bounds, starts, ends, heads)
 
 
 @inline

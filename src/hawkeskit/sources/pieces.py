@@ -9,8 +9,9 @@ from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.data.assembly import take, time_order
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import recode
+from hawkeskit.engines.arrays import stream_of
 from hawkeskit.loops.recursion import Bank, join, summarise
-from hawkeskit.loops.stream import Stream, stream_of
+from hawkeskit.loops.stream import Stream
 from hawkeskit.sources.source import Merge
 from hawkeskit.work import announce, quietly
 

@@ -28,16 +28,8 @@ class Placed(NamedTuple):
 
 def sequences_of(frame: Events, codes: Ints, sizes: Ints, since: float, until: float) -> Events:
     """The windows of these sequences, of which the first and the last are cut at those times."""
-    starts, ends = frame.starts[codes], frame.ends[codes]
-    starts[0] = max(starts[0], since)
-    ends[-1] = min(ends[-1], max(until, starts[-1]))
-    return frame.replaced(
-        sequence_labels=tuple(frame.sequence_labels[code] for code in codes),
-        bounds=np.append(0, np.cumsum(sizes)),
-        starts=starts,
-        ends=ends,
-        openings=frame.starts[codes],
-    )
+    observation = frame.observation.of_sequences(codes).cut(since, until)
+    return frame.replaced(bounds=np.append(0, np.cumsum(sizes)), observation=observation)
 
 
 def plan_pieces(frame: Events, batches: Sequence[Placed], empty: Ints) -> list[Plan | None]:

@@ -7,8 +7,9 @@ import numpy as np
 from hawkeskit.arrays import Array, Floats, Ints, positive
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import Labels
+from hawkeskit.engines.arrays import stream_of
 from hawkeskit.errors import InputError
-from hawkeskit.loops.stream import interval_statistics, stream_of
+from hawkeskit.loops.stream import interval_statistics
 from hawkeskit.ties.redraw import Redrawing, redraw
 from hawkeskit.ties.spreading import Origins, as_stamped, in_time_order, merge, repeated, spread
 from hawkeskit.ties.ticks import find_tick, on_ticks

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln, xlogy
 
-from hawkeskit.arrays import Floats, Index, Ints
-from hawkeskit.data.labels import stable_order
+from hawkeskit.arrays import Floats, Index, Ints, stable_order
 from hawkeskit.loops.compiling.jit import compiled, fade, inline
 from hawkeskit.loops.linear.parents import keep_best
 from hawkeskit.loops.stream import Stream, first_from, weight_of, window_of

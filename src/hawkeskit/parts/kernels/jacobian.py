@@ -74,7 +74,7 @@ def _gather(maps: Floats, level: Floats, mass: Floats, out: Floats) -> None:
 def _contract(
     moved: Floats, kinds: Ints, owners: Ints, variances: Floats, theta: Floats, out: Slopes
 ) -> None:
-    """Dial h moves the terms as map `1 + kinds[h]` does, for source `owners[h]` or for all."""
+    """Parameter h moves the terms as map `1 + kinds[h]` does, for source `owners[h]` or all."""
     targets, maps, terms, n_types = moved.shape
     base, first = int(np.sqrt(maps)), theta.shape[1] - terms * n_types
     for b in range(targets):
