@@ -100,7 +100,8 @@ class Hawkes:
         origin: Any = None,
         zone: str | None = None,
     ) -> None:
-        clock, factors = stated_clock(unit, origin, zone), (u, v, diagonal)
+        clock = stated_clock(unit, origin, zone)
+        factors = (u, v, diagonal)
         process = build_process(
             baseline, branching, jump, factors, kernel, link, marks, weights, clock
         )
@@ -243,7 +244,8 @@ class Hawkes:
     def total_influence(self) -> Floats:
         """`[i, j]` is the mean number of type-i events that descend from one type-j event,
         directly or through others. For a linear model."""
-        matrix, identity = self._stable_offspring().matrix, np.eye(self.n_types)
+        matrix = self._stable_offspring().matrix
+        identity = np.eye(self.n_types)
         return np.linalg.solve(identity - matrix, matrix).astype(np.float64)
 
     def _stable_offspring(self) -> Dense | LowRank:
@@ -408,7 +410,8 @@ class Hawkes:
             future = future_of(self.process, known, first, last)
             draws = future.draw(self.process, paths=paths, parents=parents, seed=seed, **options)
         frame = future.frame
-        events, named = as_events(draws, frame), paths == 1 and sequences_named(self.process)
+        events = as_events(draws, frame)
+        named = paths == 1 and sequences_named(self.process)
         return events.replaced(sequence_labels=frame.sequence_labels) if named else events
 
     def check(self, events: Events | StoredEvents, level: float = 0.05) -> Check:

@@ -74,9 +74,12 @@ def _time_axis(ax: Axes, clock: Clock, times: Floats) -> Array:
 
 def counts(events: Events, ax: Axes | None = None, bins: int = 150) -> Axes:
     """The number of events over time, for the busiest types, summed over sequences."""
-    ax, edges = _axes(ax), np.linspace(events.start, events.end, bins + 1)
+    ax = _axes(ax)
+    edges = np.linspace(events.start, events.end, bins + 1)
     shown, x = _leading(events.counts), _time_axis(ax, events.clock, edges)
-    times, types, lines = events.times[events.scored()], events.types[events.scored()], []
+    times = events.times[events.scored()]
+    types = events.types[events.scored()]
+    lines = []
     for i, colour in zip(shown, _COLOURS, strict=False):
         found = np.histogram(times[types == i], bins, (events.start, events.end))[0]
         lines += ax.step(x, np.append(found, found[-1]), where="post", color=colour, linewidth=1)
@@ -95,7 +98,8 @@ def intensity(
     sequence: Any = None,
 ) -> Axes:
     """The busiest types' intensities, over their events. Past 1,000 events, as means in bins."""
-    ax, (run, _) = _axes(ax), events.locate(0.0, sequence)
+    ax = _axes(ax)
+    run, _ = events.locate(0.0, sequence)
     low = events.starts[run] if start is None else events.clock.one("start", start)
     high = events.ends[run] if end is None else events.clock.one("end", end, after=low)
     inside = slice(
@@ -108,7 +112,8 @@ def intensity(
         if model.n_types > 1
         else events.types[inside]
     )
-    at, few = np.linspace(low, high, min(800, 20_000_000 // model.n_types)), times.size <= 1000
+    at = np.linspace(low, high, min(800, 20_000_000 // model.n_types))
+    few = times.size <= 1000
     if few:
         at = np.unique(np.concatenate([at, times, np.nextafter(times, np.inf)]))
     if few or not (model.process.linear and model.process.recursive):
@@ -118,8 +123,10 @@ def intensity(
         rates, at = rates / np.diff(at)[:, None], (at[1:] + at[:-1]) / 2
         for edges in events.gaps.T:  # a bin that meets a gap has no mean
             rates[np.searchsorted(at, edges[(edges > at[0]) & (edges < at[-1])])] = np.nan
-    shown, lines = _leading(np.bincount(types, minlength=model.n_types)), []
-    x, top = _time_axis(ax, events.clock, at), np.nan_to_num(rates[:, shown]).max() or 1.0
+    shown = _leading(np.bincount(types, minlength=model.n_types))
+    lines = []
+    x = _time_axis(ax, events.clock, at)
+    top = np.nan_to_num(rates[:, shown]).max() or 1.0
     for row, (i, colour) in enumerate(zip(shown, _COLOURS, strict=False), 1):
         lines += ax.plot(x, rates[:, i], color=colour, linewidth=1)
         ticks = times[types == i]
@@ -142,14 +149,17 @@ def baseline(
     model: Hawkes, events: Events, ax: Axes | None = None, *, sequence: Any = None
 ) -> Axes:
     """The busiest types' baselines over one sequence's window: by default the first."""
-    ax, events = _axes(ax), model.matched(events)
+    ax = _axes(ax)
+    events = model.matched(events)
     sequence = events.sequence_labels[0] if sequence is None else sequence
     run, _ = events.locate(0.0, sequence)
     edges = np.linspace(
         events.starts[run], events.ends[run], min(1500, 20_000_000 // model.n_types)
     )
     rates = model.baseline_at((edges[1:] + edges[:-1]) / 2, events=events, sequence=sequence)
-    shown, lines, x = _leading(events.counts), [], _time_axis(ax, events.clock, edges[:-1])
+    shown = _leading(events.counts)
+    lines = []
+    x = _time_axis(ax, events.clock, edges[:-1])
     for i, colour in zip(shown, _COLOURS, strict=False):
         lines += ax.plot(x, rates[:, i], color=colour, linewidth=1.2)
     ax.set_ylabel(f"baseline (per {model.unit})" if model.unit else "baseline")
@@ -160,7 +170,8 @@ def baseline(
 
 def branching(model: Hawkes, ax: Axes | None = None) -> Axes:
     """The matrix as a heat map. Of over 40 types, the 40 with the strongest links."""
-    ax, shown = _axes(ax), np.arange(model.n_types)
+    ax = _axes(ax)
+    shown = np.arange(model.n_types)
     if model.n_types > 40:
         targets, sources, _ = model.excitation.strongest(2000)
         ranked = dict.fromkeys([*np.column_stack([targets, sources]).ravel(), *range(40)])
@@ -191,7 +202,9 @@ def branching(model: Hawkes, ax: Axes | None = None) -> Axes:
 
 def network(fit: Fit, ax: Axes | None = None, *, fdr: float = 0.05) -> Axes:
     """The 30 strongest significant links, as arrows. A ring marks a type's effect on itself."""
-    ax, links, places = _axes(ax), fit.links(fdr=fdr), positions(fit.model.labels)
+    ax = _axes(ax)
+    links = fit.links(fdr=fdr)
+    places = positions(fit.model.labels)
     rows = np.flatnonzero(links["significant"])[:30]
     pairs = [[places[str(links[end][row])] for end in ("source", "target")] for row in rows]
     nodes = np.unique(pairs) if pairs and len(places) > 12 else _leading(fit.events.counts, 12)
@@ -247,9 +260,11 @@ def kernels(model: Hawkes, ax: Axes | None = None) -> Axes:
 
     Where the time scales lie far apart, as in a power law, the delay is on a log axis.
     """
-    ax, (targets, sources, _) = _axes(ax), model.excitation.strongest(_LINES)
+    ax = _axes(ax)
+    targets, sources, _ = model.excitation.strongest(_LINES)
     quick, slow = model.process.time_scales(targets, sources)
-    wide, lines = slow > 30 * quick, []
+    wide = slow > 30 * quick
+    lines = []
     delays = np.geomspace(quick / 20, 5 * slow, 300) if wide else np.linspace(0, 5 * slow, 300)[1:]
     for i, j, colour in zip(targets, sources, _COLOURS, strict=False):
         lines += ax.plot(delays, model.process.response(i, j, delays), color=colour)
@@ -272,9 +287,12 @@ def kernels(model: Hawkes, ax: Axes | None = None) -> Axes:
 
 def qq(check: Check, ax: Axes | None = None) -> Axes:
     """Rescaled gaps against the standard exponential. A good model follows the diagonal."""
-    ax, sizes = _axes(ax), np.bincount(check.types, minlength=len(check.labels))
+    ax = _axes(ax)
+    sizes = np.bincount(check.types, minlength=len(check.labels))
     sizes = sizes if check.binned is None else check.binned.sum(axis=1)
-    shown, lines, reach = [i for i in _leading(sizes) if sizes[i]], [], 1.0
+    shown = [i for i in _leading(sizes) if sizes[i]]
+    lines = []
+    reach = 1.0
     for i, colour in zip(shown, _COLOURS, strict=False):
         if check.binned is None:
             ranks = np.unique(sizes[i] - np.geomspace(1, sizes[i], 200).round().astype(int))
@@ -293,7 +311,9 @@ def qq(check: Check, ax: Axes | None = None) -> Axes:
 
 def forecast(ahead: Forecast, ax: Axes | None = None, *, observed: Events | None = None) -> Axes:
     """The running count of all types, as a fan of 50% and 90% ranges; and what then happened."""
-    ax, paths, steps = _axes(ax), ahead.paths, 100
+    ax = _axes(ax)
+    paths = ahead.paths
+    steps = 100
     edges = np.linspace(ahead.start, ahead.end, steps + 1)
     cells = paths.sequences * np.int64(steps + 1) + np.searchsorted(edges, paths.times)
     totals = np.bincount(cells, minlength=paths.n_sequences * (steps + 1)).reshape(-1, steps + 1)

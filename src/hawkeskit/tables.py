@@ -86,7 +86,8 @@ class Table:
     def __repr__(self) -> str:
         padded = []
         for texts, values in zip(self._cells(), self.columns.values(), strict=True):
-            pad, width = str.ljust if _is_text(values) else str.rjust, max(map(len, texts))
+            pad = str.ljust if _is_text(values) else str.rjust
+            width = max(map(len, texts))
             padded.append([pad(text, width) for text in texts])
         rows = [("  " + "  ".join(row)).rstrip() for row in zip(*padded, strict=True)]
         return "\n".join(

@@ -67,7 +67,9 @@ class Tracker:
         self._codes: dict[Any, int] = {label: at for at, label in enumerate(model.labels)}
         self._codes |= positions(model.labels)
         self._one = np.zeros(1), np.zeros(1, np.int32), np.ones(1), np.zeros((2, 1))
-        self._now, self.count, self.log_likelihood = -math.inf, 0, 0.0
+        self._now = -math.inf
+        self.count = 0
+        self.log_likelihood = 0.0
         if past is not None:
             times, types, weights = model.process.weighed(past).sequence(0)
             self._memory.follow(
@@ -209,7 +211,8 @@ class Tracker:
             unscored = inside(frame.gaps, at)
             out[0, unscored], baselines[unscored] = 0.0, 1.0
         else:
-            baselines, quiet = self.model.baseline[codes], self._steady[1] * np.diff(edges)
+            baselines = self.model.baseline[codes]
+            quiet = self._steady[1] * np.diff(edges)
             self._memory.follow(at, codes, weights, out)
         with np.errstate(divide="ignore"):
             out[0, order] = out[1] + quiet - np.log(out[0] + baselines)
@@ -242,7 +245,8 @@ class Tracker:
 
     def advance(self, to: Any) -> None:
         """Record that nothing happened until this time. That counts in `log_likelihood`."""
-        time, since = self._time("to", to), self._now
+        time = self._time("to", to)
+        since = self._now
         if since > -math.inf:
             self.log_likelihood -= integrated_baseline(
                 self._process, self._frame(since, time), np.array([since, time])
@@ -349,5 +353,6 @@ def _restored(saved: dict[str, Any]) -> Tracker:
     tracker._now = now
     tracker._opening = None if math.isnan(opening) else opening
     tracker._clock, tracker._sequence = stated_clock(*saved["clock"]), as_label(saved["sequence"])
-    tracker.count, tracker.log_likelihood = saved["count"], value
+    tracker.count = saved["count"]
+    tracker.log_likelihood = value
     return tracker

@@ -72,7 +72,8 @@ def type_tests(n: int, distance: float, short: float, products: Floats) -> tuple
     excess = (short - SHORT) * np.sqrt(n / (SHORT * (1 - SHORT)))
     if n < 30 or products[0] <= 0:
         return distance, fit, np.nan, np.nan, excess
-    r, lags = products[1:] / products[0], np.arange(1, LAGS + 1)
+    r = products[1:] / products[0]
+    lags = np.arange(1, LAGS + 1)
     return distance, fit, r[0], chdtrc(LAGS, float(n) * (n + 2) * (r**2 / (n - lags)).sum()), excess
 
 
@@ -139,7 +140,8 @@ def conclude(found: Evidence, counts: Ints, events: Events, level: float) -> Che
     each = each[~np.isnan(each)]
     least = float(each.min(initial=1.0))
     p_value = float(-np.expm1(each.size * np.log1p(-least))) if least < 1 else 1.0
-    passed, signs = p_value >= level, (short, correlation * np.sqrt(counts))
+    passed = p_value >= level
+    signs = (short, correlation * np.sqrt(counts))
     causes = () if passed else likely_causes(events, found.by_type, *signs, drift, level)
     columns = {
         "events": counts,

@@ -70,7 +70,9 @@ def binnings(frame: Events, n_events: int) -> list[Bins | None]:
 @compiled
 def _fill(bins: Bins, times: Floats, background: Floats, places: Ints, cells: Floats) -> None:
     """Each event's bin, or each cell's sums: whichever is not empty."""
-    step, own, scale = 0, 0, 1 / bins.width
+    step = 0
+    own = 0
+    scale = 1 / bins.width
     for n in range(times.size):
         reached = min(int((times[n] - bins.origin) * scale), bins.steps - 1)
         if reached != step:

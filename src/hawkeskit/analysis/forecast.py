@@ -81,7 +81,8 @@ class Forecast(Page):
         that, and the chance of any."""
         if self.paths.marks is None:
             raise InputError("The model has no marks. Fit it with marks= (--marks or --etas).")
-        least, paths = checked("levels", levels, signed=True), self.paths
+        least = checked("levels", levels, signed=True)
+        paths = self.paths
         law = getattr(self._origin[0].marks, "draw", None)
         if isinstance(law, GutenbergRichter) and (least < (law.least or 0.0) - 1e-9).any():
             raise InputError(
@@ -118,7 +119,8 @@ def exact_mean(process: Process, owed: Floats, lead: float, horizon: float) -> F
         term = fed[0] * (horizon * arrived + waited) + fed[1] * (arrived - early)
         # Generations that have all arrived before the horizon opens say nothing of the later ones.
         left = term.sum() + fed[1].sum() * early
-        total, fed = total + term, apply(fed)
+        total = total + term
+        fed = apply(fed)
         if not 1e-15 * total.sum() < left < 1e200:
             break
     return total
@@ -170,8 +172,12 @@ def forecast_from(
     rate: float = 0.0,
 ) -> Forecast:
     """`rate` is a guess at that of all events."""
-    frame, n_types, level = future.frame, process.n_types, chance("level", level)
-    calm, mean, cascade = _calm(process, future), None, None
+    frame = future.frame
+    n_types = process.n_types
+    level = chance("level", level)
+    calm = _calm(process, future)
+    mean = None
+    cascade = None
     if process.linear and not frame.gaps.size:
         cascade = mean_cascade(process, future)
         if process.plain:
@@ -185,7 +191,8 @@ def forecast_from(
     futures = as_events(drawn, frame)
     cells = np.repeat(np.arange(paths) * n_types, drawn.sizes) + drawn.types
     counts = np.bincount(cells, minlength=paths * n_types).reshape(paths, n_types)
-    firsts, next_times = futures.bounds[:-1][drawn.sizes > 0], np.full(paths, np.inf)
+    firsts = futures.bounds[:-1][drawn.sizes > 0]
+    next_times = np.full(paths, np.inf)
     next_times[drawn.sizes > 0] = drawn.times[firsts]
     quiet = float(np.exp(-calm) if future.all_seen else np.mean(drawn.sizes == 0))
     fields: dict[str, Any] = {
@@ -220,7 +227,8 @@ def _page(
     next_type: Floats,
     cascade: Floats | None,
 ) -> tuple[str, dict[str, str], list[Table], list[str]]:
-    clock, (lower, median, upper) = futures.clock, _range(counts, level)
+    clock = futures.clock
+    lower, median, upper = _range(counts, level)
     low, _, high = _range(counts.sum(axis=1), level)
     wait = float(np.quantile(next_times, 0.5, method="inverted_cdf")) - futures.start
     facts = {
@@ -263,7 +271,9 @@ def backtest(
     clear = np.searchsorted(events.gaps[:, 1], starts, "right") == np.searchsorted(
         events.gaps[:, 0], starts + horizon
     )
-    starts, count, parts = starts[clear], int(clear.sum()), []
+    starts = starts[clear]
+    count = int(clear.sum())
+    parts = []
     if not count:
         raise InputError("Every window of the backtest meets a gap. Shorten the horizon.")
     for start in starts:

@@ -41,7 +41,8 @@ def _excitation(process: Process, events: Events, run: int, times: Floats, spent
     span = times.max(initial=-np.inf) - events.times[low] if low < high else 0.0
 
     def follow(bank: Bank, blocks: list[slice]) -> Iterator[Floats]:
-        state, event = bank.states(), low
+        state = bank.states()
+        event = low
         for block in blocks:
             states, then = bank.states(times[block].size), times[max(block.start - 1, 0)]
             event = states_at(stream, bank, state, event, high, then, times[block], states)

@@ -41,7 +41,8 @@ class _DenseMemory(Memory):
     def __init__(self, process: Process, now: float) -> None:
         super().__init__(process, now)
         found, count = channels_of(process, self._span), process.n_types
-        bank, sources = found.bank(), np.arange(count)
+        bank = found.bank()
+        sources = np.arange(count)
         readers, self._states = aligned(count + 1, *bank.states().shape), bank.states(2)
         for c, (lane, stages) in enumerate(zip(found.lanes, found.stages, strict=True)):
             lanes = sources * bank.n_rates + lane

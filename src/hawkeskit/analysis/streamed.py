@@ -79,7 +79,8 @@ def _on_piece(
 
 def _with_residuals(bins: Ints, residuals: Floats) -> Ints:
     """One more for each type, unless it is NaN."""
-    known, bins = np.flatnonzero(~np.isnan(residuals)), bins.copy()
+    known = np.flatnonzero(~np.isnan(residuals))
+    bins = bins.copy()
     places = (-np.expm1(-np.maximum(residuals[known], 0.0)) * bins.shape[1]).astype(np.int64)
     bins[known, np.minimum(places, bins.shape[1] - 1)] += 1
     return bins
@@ -115,7 +116,8 @@ def check_stored(process: Process, stored: StoredEvents, level: float) -> Check:
     every = binnings(stored.frame, len(stored))
     work = partial(_on_piece, process, stored.span, every)
     tally = source_for(process, stored).map_reduce(banks, work, _joined)
-    bins, sampled = _with_residuals(tally.bins, tally.opening), examine(process, stored.sample)
+    bins = _with_residuals(tally.bins, tally.opening)
+    sampled = examine(process, stored.sample)
 
     def together(chosen: Array) -> list[float]:
         # A rare type's residuals are short, as the long ones do not fit; its count has no such

@@ -67,10 +67,8 @@ def likely_causes(
     residuals and lag-1 correlation, in standard deviations. There is no `drift` if an event is
     impossible."""
     tied = interval_statistics(stream_of(events))[0] >= 0.01 * events.times.size > 0
-    sure, (dispersion, clustering) = (
-        2.5 + np.sqrt(2 * np.log(events.n_types)),
-        _dispersion(residuals),
-    )
+    sure = 2.5 + np.sqrt(2 * np.log(events.n_types))
+    dispersion, clustering = _dispersion(residuals)
     signs = {
         "impossible events": drift is None,
         "heaped clock": _is_heaped(events),

@@ -145,7 +145,8 @@ def run(arguments: argparse.Namespace) -> int:
         used := parts.given(arguments, ("holdout", "bootstrap"))
     ):
         raise hk.InputError(f"Streaming does not combine with {used[0]}. Drop one.")
-    fit, extra = fit_file(arguments), dict[str, Any]()
+    fit = fit_file(arguments)
+    extra = dict[str, Any]()
     if arguments.output:
         fit.model.save(arguments.output)
         print(f"Saved the model to {arguments.output}", file=sys.stderr)

@@ -26,10 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    fitted, title = (
-        fit.fit_file(arguments, auto=True),
-        arguments.title or Path(arguments.file[0]).name,
-    )
+    fitted = fit.fit_file(arguments, auto=True)
+    title = arguments.title or Path(arguments.file[0]).name
     hk.make_report(fitted, title, arguments.horizon, arguments.seed).save(arguments.output)
     print(Path(arguments.output).expanduser().resolve())
     return 0 if fitted.converged else 1

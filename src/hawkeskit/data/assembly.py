@@ -46,7 +46,8 @@ def columns_from(times: Any, types: Any, sequence: Any, labels: Iterable[Any] | 
     elif names is not None and len(names) > 1 and values.size:
         raise InputError("labels lists several types, but types is missing. Give types too.")
     else:
-        codes, found = np.zeros(values.size, np.int32), (names or (0,))[:1]
+        codes = np.zeros(values.size, np.int32)
+        found = (names or (0,))[:1]
     if (
         names
         and all(isinstance(name, str) for name in names)

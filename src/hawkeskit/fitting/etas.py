@@ -43,7 +43,8 @@ class EtasFit(Fit):
         return {"mu": mu, "K": k, "c": c, "a": self._marks.exponent, "p": p}
 
     def summary(self) -> Summary:
-        page, law = super().summary(), self.gutenberg_richter
+        page = super().summary()
+        law = self.gutenberg_richter
         listed = ", ".join(
             f"{name} {value:.5g}" for name, value in self.ogata.items() if np.ndim(value) == 0
         )
@@ -89,7 +90,8 @@ def fit_etas(
     options
         As for `fit`. A `kernel` must be a `PowerLaw`.
     """
-    kernel, law = options.pop("kernel", None) or PowerLaw(), magnitudes or GutenbergRichter()
+    kernel = options.pop("kernel", None) or PowerLaw()
+    law = magnitudes or GutenbergRichter()
     if (
         not isinstance(kernel, PowerLaw)
         or not isinstance(law, GutenbergRichter)

@@ -139,9 +139,11 @@ def recipe_for(
 ) -> Recipe:
     """Check the arguments of `fit`."""
     _require_fittable(events)
-    kernel, count = Exponential() if kernel is None else kernel, events.n_types
+    kernel = Exponential() if kernel is None else kernel
+    count = events.n_types
     link = as_link(link).settled(events.counts / events.duration)
-    terms, signed = getattr(kernel, "n_terms", 1), link.signed
+    terms = getattr(kernel, "n_terms", 1)
+    signed = link.signed
     baseline, branching, mask = (
         _in_order(given, events.labels) for given in (baseline, branching, mask)
     )

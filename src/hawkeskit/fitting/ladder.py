@@ -45,7 +45,8 @@ def _name(fit: Fit) -> str:
 
 class _Ladder:
     def __init__(self, events: Events, ties: Ties) -> None:
-        self.events, self.ties = events, ties
+        self.events = events
+        self.ties = ties
         self._tried: dict[str, Fit | None] = {}
 
     @property
@@ -54,7 +55,8 @@ class _Ladder:
 
     def fit(self, recipe: Recipe, initial: Hawkes | None = None, **changes: Any) -> Fit | None:
         """None where the parts do not combine, or are too many for these events."""
-        recipe, events = replace(recipe, **changes), self.events
+        recipe = replace(recipe, **changes)
+        events = self.events
         key = repr(
             (
                 recipe.kernel,
@@ -236,7 +238,8 @@ def choose(
             f"choose (--auto) picks the model, so it does not take {taken[0]}. Use fit."
         )
     events = in_memory(events, "Choosing a model")
-    recipe, nothing = recipe_for(events, **options), np.zeros((1, 1, 1))
+    recipe = recipe_for(events, **options)
+    nothing = np.zeros((1, 1, 1))
     recipe.require_ties(ties)
     with job(threads, progress), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)

@@ -139,7 +139,8 @@ def _by_window(events: Events, window: Any, step: Any) -> _Groups:
 def _compiled(groups: _Groups, count: int, options: dict[str, Any]) -> tuple[Floats, Floats]:
     """Theta and the results of `fit_small`, with a NaN log decay for fits that it left."""
     n_types, whole, spans = len(groups.labels), groups.whole, groups.spans
-    results, rule = np.zeros((count, 4)), options.get("ties", "auto")
+    results = np.zeros((count, 4))
+    rule = options.get("ties", "auto")
     results[:, small.LOG_DECAY], none = np.nan, np.empty((count, 0, 0))
     if whole is None or spans is None or not whole.times.size or "initial" in options:
         return none, results
@@ -151,7 +152,8 @@ def _compiled(groups: _Groups, count: int, options: dict[str, Any]) -> tuple[Flo
     recipe = recipe_for(sample, **{k: v for k, v in options.items() if k not in ("ties", "tick")})
     if not recipe.suits_small(whole) or rule not in ("auto", "keep") or whole.periods:
         return none, results
-    thetas, stream = np.zeros((count, n_types, n_types + 1)), stream_of(whole)
+    thetas = np.zeros((count, n_types, n_types + 1))
+    stream = stream_of(whole)
 
     def run(low: int) -> None:
         rows = slice(low, low + _A_TASK)
@@ -215,7 +217,8 @@ def fit_each(
             else {}
         )
     count, n_types = len(next(iter(groups.names.values()))), len(groups.labels)
-    errors, models = np.full(count, "", object), dict[int, Hawkes]()
+    errors = np.full(count, "", object)
+    models = dict[int, Hawkes]()
     options["baseline"] = as_baseline(options.get("baseline")).owned()  # tables are read once
 
     def run(k: int) -> Any:

@@ -109,7 +109,8 @@ class Fit:
     @cached_property
     def _against_chance(self) -> tuple[float, float]:
         """The p-value of the excitation, and the range of log(decay) that was searched for it."""
-        problem, model = self.problem(), self.model
+        problem = self.problem()
+        model = self.model
         slow, fast = problem.decay_range
         family = self.recipe.family
         with job(self.threads):
@@ -190,7 +191,8 @@ class Fit:
         with job(self.threads):
             if self.model.rank is not None:
                 return list(islice(self._refits(seed), count))
-            rng, problem = np.random.default_rng(seed_number(seed)), self.problem()
+            rng = np.random.default_rng(seed_number(seed))
+            problem = self.problem()
             draws = (self._covariance.draw(rng) for _ in range(count))
             return [model_at(self.recipe, problem, *draw) for draw in draws]
 

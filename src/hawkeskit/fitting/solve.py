@@ -51,7 +51,9 @@ def _require_alike(family: Family, problem: Problem, kernel: Delay, initial: Haw
 
 
 def _earlier_levels(problem: Problem, initial: Hawkes, places: Ints) -> Floats:
-    process, levels, known = initial.process, problem.poisson(0), places >= 0
+    process = initial.process
+    levels = problem.poisson(0)
+    known = places >= 0
     same = process.layout.n_levels == problem.layout.n_levels
     earlier = (process.levels if same else problem.schedule.flat(process.baseline))[places]
     # New events may come where the old model allowed none.
@@ -134,8 +136,10 @@ def solve_small(recipe: Recipe, events: Any) -> Solved | None:
         and recipe.suits_small(events)
     ):
         return None
-    count, given = events.n_types, recipe.kernel.shape_params()[0]
-    thetas, results = np.zeros((1, count, count + 1)), np.array([[np.nan, 0.0, 0.0, 0.0]])
+    count = events.n_types
+    given = recipe.kernel.shape_params()[0]
+    thetas = np.zeros((1, count, count + 1))
+    results = np.array([[np.nan, 0.0, 0.0, 0.0]])
     spans = small.Spans(events.bounds[:1], events.bounds[1:], events.starts, events.ends)
     small.fit_small(stream_of(events), spans, given, thetas, results)
     log_decay, value, passes, _ = results[0].tolist()

@@ -17,7 +17,8 @@ def choose_strength(recipe: Recipe, events: Events, penalty: Penalty) -> Penalty
         raise InputError(f"{len(events)} events are too few to choose a strength. Give one.")
     train, test = events.split(0.8)
     ladder = penalty.strengths(len(events) / events.n_types)
-    trials, model = list[tuple[float, Penalty]](), None
+    trials = list[tuple[float, Penalty]]()
+    model = None
     for done, strength in enumerate([0.0, *ladder]):
         announce("Choosing the penalty's strength", done / ladder.size)
         trial = replace(recipe, penalty=type(penalty)(float(f"{strength:.3g}")))

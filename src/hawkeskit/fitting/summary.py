@@ -103,7 +103,8 @@ def summarise(fit: "Fit") -> Summary:
     title = f"{'Mean baselines' if model.baseline_parts else 'Baselines'} ({per}{before})"
     tables = [type_table(model.labels, types, title, rates)]
     if model.baseline_parts:
-        (names, levels), shown = _levels(model), np.sort(np.argsort(-rates)[:_MATRIX_TYPES])
+        names, levels = _levels(model)
+        shown = np.sort(np.argsort(-rates)[:_MATRIX_TYPES])
         columns = {f"of {model.labels[i]}": levels[:, i] for i in shown}
         tables.append(Table({"baseline": names, **columns}, f"The baseline's parts ({per})", 32))
     if linked and len(model.process.terms) > 1:

@@ -77,7 +77,8 @@ class Row(NamedTuple):
     def regular(self, first: Array) -> Array:
         """The entries of a linear model in which it is as good as quadratic. If the events are too
         few for them all, only those that come `first`."""
-        level, alone = self.gradient + self.cost, np.diag(self.information)
+        level = self.gradient + self.cost
+        alone = np.diag(self.information)
         found = self.movable & (level**2 > _EVENTS_BEHIND * alone)
         return found if _EVENTS_AN_ENTRY * found.sum() <= self.count else found & first
 
@@ -125,7 +126,8 @@ def block_of(row: Row, free: Array, linear: bool, pools: Floats | None = None) -
             [across[:, free], across @ pools.T],
         ]
     )
-    covariance, pulls = inverse(information), np.vstack([row.gradient, -row.coupling])
+    covariance = inverse(information)
+    pulls = np.vstack([row.gradient, -row.coupling])
     solved = np.hstack([pulls[:, free], pulls @ pools.T]) @ covariance
     moves = solved[:, free.sum() :] @ pools
     moves[:, free] = solved[:, : free.sum()]

@@ -106,7 +106,8 @@ class Covariance:
         row = sparse.block_diag(
             [np.vstack([schedule.usual(), weights]), sparse.eye(layout.places.size)]
         )
-        weigher, slopes = self.optimum.problem.weigher, model.kernel.values()
+        weigher = self.optimum.problem.weigher
+        slopes = model.kernel.values()
         slopes = np.append(slopes, [] if weigher is None else 1 / weigher.unit)
         jacobian = sparse.block_diag([*[row] * model.n_types, sparse.diags(slopes)], "csr")
         return index, jacobian[: len(index)]
@@ -114,7 +115,8 @@ class Covariance:
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
 
-        matrix, (rows, jacobian) = self._matrix(), self._reported()
+        matrix = self._matrix()
+        rows, jacobian = self._reported()
         names = ["parameter", "target", "source"]
         labelled = np.array(
             [["" if part is None else part for part in row] for row in rows], object

@@ -99,7 +99,8 @@ def linear_p_values(optimum: Optimum, found: Gains, cost: Floats, searched: Floa
     gains, promise = found.least.copy(), np.where(doubtful, found.guess - found.least, -1.0)
     work = optimum.problem.source.size * float(optimum.theta.shape[1]) ** 2
     rounds = min(doubtful.sum(axis=1).max(), max(_ROUNDS, int(_SMALL_WORK / work)))
-    ranked, every = np.argsort(-promise, axis=1, kind="stable"), np.arange(len(gains))
+    ranked = np.argsort(-promise, axis=1, kind="stable")
+    every = np.arange(len(gains))
     for done, sources in enumerate(ranked.T[:rounds]):
         announce("Testing links", done / rounds)
         sources = np.where(doubtful[every, sources], sources, -1)
@@ -122,7 +123,8 @@ def linked_tests(optimum: Optimum, found: Gains, searched: Floats) -> tuple[Floa
     is set beside what Poisson events would have.
     """
     process, source = optimum.model.process, optimum.problem.source
-    rates, decays = np.maximum(source.counts, 0.5) / source.duration, np.array(process.decays)
+    rates = np.maximum(source.counts, 0.5) / source.duration
+    decays = np.array(process.decays)
     drives = process.link.inverse(rates)
     slopes = (process.link(drives + 1e-6 * rates) - rates) / (1e-6 * rates)
     free = np.where(optimum.held, 0.0, optimum.theta)[:, optimum.problem.layout.branching]
@@ -133,7 +135,8 @@ def linked_tests(optimum: Optimum, found: Gains, searched: Floats) -> tuple[Floa
     gentle = np.einsum("ipj,p->ij", np.abs(effects), decays) < _GENTLE
     least = np.minimum(np.minimum(usual, found.least), meetings / decays.max())
     doubtful = ~gentle & (np.maximum(usual, found.least) > 1.2) & (least < 30)
-    gains, (targets, sources) = found.least.copy(), np.nonzero(doubtful)
+    gains = found.least.copy()
+    targets, sources = np.nonzero(doubtful)
     if targets.size:
         announce("Testing links")
         known = optimum.problem, process.link, optimum.theta, np.log(decays)

@@ -137,7 +137,8 @@ class Information:
         self._optimum = Optimum(model, problem, learn & (identified and problem.allows_edges))
         self._own_shape_params = int(self._optimum.learn[: self._wanted.size - 1].sum())
         self._apart = self._own_shape_params * (len(groups) > 1)
-        usual, seen = model.process.schedule.usual(), problem.source.costs > 0
+        usual = model.process.schedule.usual()
+        seen = problem.source.costs > 0
         mean = usual * seen * usual.sum() / (usual @ seen)
         self._levels = np.vstack([mean, model.process.schedule.reported()[1]])
 
@@ -162,7 +163,9 @@ class Information:
     @cached_property
     def _survey(self) -> _Survey:
         optimum, count, layout = self._optimum, self._model.n_types, self._layout
-        targets, gains, cost = [], [], np.empty(optimum.theta.shape)
+        targets = []
+        gains = []
+        cost = np.empty(optimum.theta.shape)
         faint = np.zeros(cost.shape, bool)
         for i, kernel, row in optimum.rows():
             regular = row.regular(layout.terms < 0)
@@ -193,7 +196,8 @@ class Information:
         if signal < _TELLING:  # only the weak edges together tell the kernel
             dropped = unclear if self._by_pair else faint[:, layout.branching]
             kernel = self._model.kernel
-        count, known = self._model.n_types, self._problem.held(optimum.terms)
+        count = self._model.n_types
+        known = self._problem.held(optimum.terms)
         values = np.where(dropped, 0.0, np.nan if known is None else known[:, layout.branching])
         branching = values.reshape(count, -1, count).swapaxes(0, 1)
         try:
@@ -303,7 +307,8 @@ class Information:
         """None where it is not smooth in the entries. Its pull is quantity `at` of each target."""
         process, (_, _, variance, response) = self._anchor.model.process, joined.quantities
         _, by_decay, lead = self._anchor.radius_gradient
-        centre, total = process.spectral_radius, response[:, at].sum(axis=0)
+        centre = process.spectral_radius
+        total = response[:, at].sum(axis=0)
         if not self._linear and total.size:
             total = total + by_decay
         error = np.sqrt(variance[:, at].sum() + total @ joined.covariance @ total)
@@ -333,7 +338,8 @@ def _shape_param_spread(
     `errors` are for those that all targets share, and are empty if nothing is identified."""
     values, size = shape_param_values(model), model.kernel.shape_params().size
     learned = np.append(np.resize(wanted[:-1], size), wanted[-1:][: values.size - size])
-    moves, error = np.zeros(values.size), np.where(learned, np.inf, 0.0)
+    moves = np.zeros(values.size)
+    error = np.where(learned, np.inf, 0.0)
     if own is not None:
         learned[:size], error[:size] = False, own.error
     if shift.size:

@@ -31,7 +31,8 @@ def link_table(
     """`p_values` are of the pairs that the errors cover, of which only the `free` are tested."""
     model, links, linear = errors.model, errors.links, errors.model.process.linear
     level, fdr = chance("level", level), chance("fdr", fdr)
-    tested, (lower, upper) = free[errors.targets, errors.sources], links.interval(level, linear)
+    tested = free[errors.targets, errors.sources]
+    lower, upper = links.interval(level, linear)
     tests = int(tested.sum()) if tested.size == free.size else free.size
     p_values, rates = np.where(tested, p_values, np.nan), np.full(tested.size, np.nan)
     rates[tested] = q_values(p_values[tested], tests)

@@ -188,8 +188,11 @@ class Uncertainty:
 
     def intervals(self, level: float = 0.95) -> Table:
         """A row for each parameter. An estimate of exactly 0 gets the interval [0, upper]."""
-        level, model, linear = chance("level", level), self.model, self.model.process.linear
-        kinds, pair = np.arange(model.n_types), (self.targets, self.sources)
+        level = chance("level", level)
+        model = self.model
+        linear = self.model.process.linear
+        kinds = np.arange(model.n_types)
+        pair = (self.targets, self.sources)
         names, *places = shape_param_labels(model)
         logs = np.array([name != "mark_exponent" for name in names])
         with np.errstate(over="ignore"):

@@ -38,7 +38,8 @@ def linear_without_sources(
     # The events that are left without a cause begin in the background.
     orphans = (theta * dropped) @ cost / problem.source.duration
     start[:, problem.layout.levels] += problem.schedule.flat(orphans) * (problem.source.costs > 0)
-    known, chosen = _known(objective, theta, dropped), sources >= 0
+    known = _known(objective, theta, dropped)
+    chosen = sources >= 0
     while chosen.any():
         part = objective.of_some(chosen, np.where(chosen[:, None], known, theta))
         enough = _TOLERANCE * np.sqrt(chosen.sum())

@@ -34,7 +34,9 @@ class Past:
     def __init__(self, slots: Slots, decay: Array, carry: Array) -> None:
         """`carry` has shape (moments, types)."""
         part = slots.in_order()
-        self.part, self.decay, self.n_types = part, decay, carry.shape[1]
+        self.part = part
+        self.decay = decay
+        self.n_types = carry.shape[1]
         self.size = size = block_length(self.n_types)
         events = jnp.arange(len(part.time), dtype=jnp.uint32)
         blocks, last = len(events) // size, len(events) - 1
@@ -72,7 +74,8 @@ class Past:
     def excitation(self, branching: Array, moments: int) -> list[Array]:
         """`branching[target] @ state[p]` at every event, for each p below `moments`."""
         block, since, sources, trace, x = self.view(self.events)
-        target, padded = self.part.target, jnp.pad(branching, (0, 1))
+        target = self.part.target
+        padded = jnp.pad(branching, (0, 1))
         # Flat indices, since pairs of them cost a GPU a copy.
         real = target < self.n_types
         cell = jnp.where(real, block * self.n_types + target, 0)

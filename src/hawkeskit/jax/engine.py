@@ -36,11 +36,18 @@ def _gradient_pass(
     model: _Model, segments: Segments, columns: Columns, moments: tuple[int, ...]
 ) -> Any:
     """Sums by target; and each segment's carries, 1 / intensity and slopes of log intensity."""
-    count, scales, firsts = len(model.levels), len(model.decays), np.cumsum([0, *moments])
+    count = len(model.levels)
+    scales = len(model.decays)
+    firsts = np.cumsum([0, *moments])
 
     def add(before: Any, segment: Segments) -> tuple[Any, tuple[Array, ...]]:
-        (carries, logs, base, level), part, slots = before, segment.in_order(), segment.slots
-        pasts, rates, slopes, leaning = [], columns.baseline(model.levels, part), [], 0.0
+        carries, logs, base, level = before
+        part = segment.in_order()
+        slots = segment.slots
+        pasts = []
+        rates = columns.baseline(model.levels, part)
+        slopes = []
+        leaning = 0.0
         for p, decay in enumerate(model.decays):
             for c in range(len(moments)):
                 weight = slots.weight * segment.sensitivities**c if c else slots.weight  # type: ignore[operator]
@@ -104,14 +111,13 @@ def _gram_pass(
 
     `chosen` has the branching that each place after the baseline's `n_levels` holds, up to `width`.
     """
-    (count, size), (_, n_tiles, length), n_types = (
-        chosen.shape,
-        on_device[1].shape,
-        rows[0].shape[-1],
-    )
+    count, size = chosen.shape
+    _, n_tiles, length = on_device[1].shape
+    n_types = rows[0].shape[-1]
     group = max(1, min(n_tiles, _room() // 16 // (size * max(size, length))))
     order = jnp.arange(size)
-    used, owners_ = (order >= n_levels) & (order < width[:, None]), jnp.arange(count)[:, None]
+    used = (order >= n_levels) & (order < width[:, None])
+    owners_ = jnp.arange(count)[:, None]
     sources = [
         jnp.where(used & (chosen // n_types == p), chosen % n_types, n_types + 1)
         for p in range(len(decays))
@@ -184,12 +190,15 @@ class DenseEngine(Engine):
         self._size = 0
 
     def _set_up(self, piece: PieceArrays, kernel: Delay) -> tuple[DeviceEvents, Any]:
-        count, learned = piece.events.n_types, np.isnan(kernel.shape_params()).any()
+        count = piece.events.n_types
+        learned = np.isnan(kernel.shape_params()).any()
         with jax.enable_x64():
-            on_device, scales = DeviceEvents(piece, None), 1 if learned else kernel.n_terms
+            on_device = DeviceEvents(piece, None)
+            scales = 1 if learned else kernel.n_terms
             targets = on_device.targets.swapaxes(1, 2).reshape(len(on_device.targets), -1)
             shapes = (count, piece.timeline.columns), (scales, count, count), (scales,)
-            model, segments = _Model(*map(jnp.ones, shapes)), on_device.segments(piece.stream)
+            model = _Model(*map(jnp.ones, shapes))
+            segments = on_device.segments(piece.stream)
             _gradient_pass(model, segments, on_device.columns, (3 if learned else 1,))
             return on_device, jax.device_put(tile(targets, count, 512))
 

@@ -85,7 +85,8 @@ class FactorEngine(Engine):
         )
 
     def factors(self, task: FactorTask, piece: PieceArrays) -> tuple[FactorSums, Floats]:
-        n_levels, scales = piece.timeline.columns, len(task.decays)
+        n_levels = piece.timeline.columns
+        scales = len(task.decays)
         levels, u, v, own = Factors.of(task.theta, n_levels, scales)
         # A lower rank is padded with empty factors, which spares a second compilation.
         rank = u.shape[1]

@@ -93,7 +93,8 @@ def slot_log_intensities(
         segment, own = inputs
         weight = reweighed(segment.slots.weight, segment.sensitivities, model.exponent)
         slots, part = segment.slots._replace(weight=weight), segment.in_order()
-        rates, after = columns.baseline(model.levels, part), []
+        rates = columns.baseline(model.levels, part)
+        after = []
         for p, decay in enumerate(model.decays):
             excited, carry = model.terms.excitation(p, decay, slots, carries[p])
             if model.diagonal is not None and own is not None:

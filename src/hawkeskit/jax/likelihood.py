@@ -41,7 +41,8 @@ _relu = jax.jit(relu_log_likelihood)
 
 def factor_logs(params: Mapping[str, Array], data: Data) -> Array:
     """The sum of log intensities of a low-rank model."""
-    diagonal, own = params.get("diagonal"), None
+    diagonal = params.get("diagonal")
+    own = None
     if diagonal is not None and data.own is not None:
         own = own_states(data.own, params["decay"])
     factors = Factors(params["baseline"], params["u"], params["v"], params["decay"], diagonal, own)

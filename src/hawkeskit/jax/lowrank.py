@@ -44,7 +44,9 @@ class _Segment:
     """
 
     def __init__(self, model: Factors, slots: Slots) -> None:
-        self.u, self.v, self.slots = with_blank(model.u), with_blank(model.v), slots
+        self.u = with_blank(model.u)
+        self.v = with_blank(model.v)
+        self.slots = slots
         opening = jnp.pad(slots.delay(jnp.s_[-1, :-1], jnp.s_[0, 1:]), (1, 0))
         gaps = [opening, *(slots.delay(b - 1, b) for b in range(1, BLOCK))]
         self.steps = [foldings(model.decay, gap) for gap in gaps]
@@ -94,7 +96,9 @@ def _by_type(tiles: Tiles, *columns: list[Array]) -> Array:
 
 def factor_sums(model: Factors, data: Data) -> tuple[Array, Factors]:
     """The sum and its gradient."""
-    decay, (n_types, rank), lanes = model.decay, model.u.shape, range(BLOCK)
+    decay = model.decay
+    n_types, rank = model.u.shape
+    lanes = range(BLOCK)
     baseline = with_blank(model.baseline, 1.0)
     diagonal = None if model.diagonal is None else with_blank(model.diagonal)
 

@@ -71,7 +71,8 @@ def to_model(params: Mapping[str, Any], like: Hawkes | None = None) -> Hawkes:
 def checked(params: Mapping[str, Any], data: Data) -> dict[str, Array]:
     """As float64, with the names and shapes that these data need."""
     given = {name: jnp.asarray(value, jnp.float64) for name, value in params.items()}
-    count, scales = data.n_types, given["decay"].shape[:1] if "decay" in given else ()
+    count = data.n_types
+    scales = given["decay"].shape[:1] if "decay" in given else ()
     shapes: dict[str, tuple[int, ...]] = {"baseline": (count,)}
     if data.pieces is not None:
         shapes = {"levels": (count, data.costs.size)}

@@ -16,7 +16,8 @@ _TARGETS_AT_ONCE = 8
 def _integral(baseline: Array, height: Array, decay: Array, length: Array) -> Array:
     """Of max(baseline + height * exp(-decay * t), 0), from 0 to `length`."""
     closing = baseline + height * jnp.exp(-foldings(decay, length))
-    opens, closes = baseline + height > 0, closing > 0
+    opens = baseline + height > 0
+    closes = closing > 0
     crosses = (opens != closes) & (baseline != 0)
     ratio = -jnp.where(crosses, height, -1.0) / jnp.where(crosses, baseline, 1.0)
     crossing = jnp.log(ratio) / decay

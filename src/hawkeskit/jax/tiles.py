@@ -49,7 +49,9 @@ def tile(lines: HostArray, n_types: int, largest: int, whole: bool = False) -> t
 def tiles_for(types: HostArray, n_types: int) -> Tiles:
     """For `types` of shape (segments, lanes, places)."""
     places, owners = tile(types.reshape(-1, types.shape[2]), n_types, 128)
-    owners, merges, done = owners.reshape(len(types), -1), [], False
+    owners = owners.reshape(len(types), -1)
+    merges = []
+    done = False
     while not done:
         done = bool(_sizes(owners, n_types).max() * n_types <= 4 * max(owners.shape[1], n_types))
         merge, owners = tile(owners, n_types, 32, whole=done)

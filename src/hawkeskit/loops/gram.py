@@ -28,7 +28,8 @@ def add_rows(rows: Floats, first: int, count: int, width: int, gram: Floats, n_l
     They follow each other in `rows` from offset `first`, each padded to whole vectors with zeros,
     and `gram` has room for that. Tiles of four by two vectors stay in registers.
     """
-    step, size = in_vectors(width), gram.shape[1]
+    step = in_vectors(width)
+    size = gram.shape[1]
     for a in range(0, width, 4):
         b = a - (a & (WIDTH - 1))
         while b < width:

@@ -82,14 +82,16 @@ def age(bank: Bank, state: Floats, delay: float) -> None:
                     store(state, row, flushed(level))
                 elif moments == 3:
                     level, second = load(state, row), load(state, row + size)
-                    third, aged = load(state, row + 2 * size), level * factor
+                    third = load(state, row + 2 * size)
+                    aged = level * factor
                     kept = if_equal(flushed(aged), 0.0, 0.0, factor)
                     store(state, row, kept * level)
                     store(state, row + size, kept * (second + x * level))
                     store(state, row + 2 * size, kept * (third + x * (second + 0.5 * x * level)))
                 else:
                     for done in stride(0, moments, 1):
-                        m, level = moments - 1 - done, load(state, row)
+                        m = moments - 1 - done
+                        level = load(state, row)
                         for k in stride(1, m + 1, 1):
                             level = load(state, row + k * size) + level * (x * _RECIPROCALS[m - k])
                         level = level * factor
@@ -110,7 +112,8 @@ def add_weight(
     """Add an event that is `delay` old, to the lanes where that is within `reach` e-foldings."""
     size, first = bank.lanes.shape[1], source * bank.n_rates
     for lane in stride(first - (first & (WIDTH - 1)), first + bank.n_rates, WIDTH):
-        trace, x = if_equal(load(bank.lanes, size + lane), source, weight, 0.0), filled(0.0)
+        trace = if_equal(load(bank.lanes, size + lane), source, weight, 0.0)
+        x = filled(0.0)
         if delay > 0:
             if bank.lanes[2, lane] * delay > reach:
                 continue
@@ -132,10 +135,8 @@ def take_in(
     stream: Stream, bank: Bank, state: Floats, event: int, delay: float, reach: float
 ) -> None:
     at = np.uint64(event)
-    sensitivity, weight = (
-        stream.sensitivities[at] if len(bank.moments) > 1 else 1.0,
-        weight_of(stream.weights, at),
-    )
+    sensitivity = stream.sensitivities[at] if len(bank.moments) > 1 else 1.0
+    weight = weight_of(stream.weights, at)
     add_weight(bank, state, int(stream.types[at]), weight, sensitivity, delay, reach)
 
 
@@ -240,7 +241,8 @@ def states_at(
 def _edge_states(stream: Stream, bank: Bank, since: float, out: Floats) -> None:
     """Sum the states at the windows' starts in `out[0]`, and at their ends in `out[1]`. `out[2]`
     is an opening state at `since`, if that is finite. Only events near an edge are visited."""
-    reach, bounds = SPENT + 2 * bank.moments[0], stream.bounds
+    reach = SPENT + 2 * bank.moments[0]
+    bounds = stream.bounds
     for w in range(stream.starts.size):
         start, end, stop = stream.starts[w], stream.ends[w], bounds[w + 1]
         scored = first_from(stream.times, bounds[w], stop, start)
@@ -270,7 +272,8 @@ def exposure(
     that is still to come is the sum of the rows up to one's own, so only the edges' states are
     needed. `last` is an event and the state there, if one is known, which spares a scan.
     """
-    edges, n_types = bank.states(3), totals.shape[1]
+    edges = bank.states(3)
+    n_types = totals.shape[1]
     if (
         last
         and not opening

@@ -41,7 +41,8 @@ class Timeline(NamedTuple):
 
     def integrals(self, levels: Floats, edges: Floats) -> Floats:
         """Of the baseline with this row of levels, over all windows, between ascending times."""
-        rates, ends = self.rates(levels[None])[:, 0], self.begins + self.lengths
+        rates = self.rates(levels[None])[:, 0]
+        ends = self.begins + self.lengths
         slopes, reached = np.zeros(edges.size + 1), np.zeros(edges.size + 1)
         # A piece adds a ramp from its beginning, and takes one off from its end.
         for times, own in ((self.begins, rates), (ends, -rates)):

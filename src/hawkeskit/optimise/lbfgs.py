@@ -66,12 +66,15 @@ class Ascent:
         shape_params: Floats,
         limits: Floats | None = None,
     ) -> None:
-        self._evaluate, self._shape, self._size = evaluate, theta.shape, theta.size
+        self._evaluate = evaluate
+        self._shape = theta.shape
+        self._size = theta.size
         self._limits = np.array([shape_params, shape_params])
         if limits is not None:
             self._limits = np.where(np.isnan(limits), shape_params, limits)
         self._pairs: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
-        self._stalled, self.passes = False, 0
+        self._stalled = False
+        self.passes = 0
         self._at = np.append(np.sqrt(theta), shape_params)
         value, self._gradient, self._scale = self._look(self._at)
         self._values = [value]
@@ -111,7 +114,8 @@ class Ascent:
         return found.value, gradient, scale
 
     def _direction(self) -> Floats:
-        direction, weights = self._gradient.copy(), []
+        direction = self._gradient.copy()
+        weights = []
         for move, change, product in reversed(self._pairs):
             weights.append(_dot(move, direction) / product)
             _add(direction, -weights[-1], change)
@@ -139,10 +143,13 @@ class Ascent:
             self._stalled = not self._pairs
             self._pairs.clear()
             return
-        move, change = at - self._at, self._gradient - gradient
+        move = at - self._at
+        change = self._gradient - gradient
         if (product := _dot(move, change)) > 0:
             self._pairs.append((move, change, product))
-        self._at, self._gradient, self._scale = at, gradient, scale
+        self._at = at
+        self._gradient = gradient
+        self._scale = scale
         self._values.append(value)
 
     def run(

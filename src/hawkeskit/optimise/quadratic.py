@@ -162,7 +162,8 @@ def choose_columns(theta: Floats, gradient: Floats, cost: Floats, always: int, i
             scores[j] = -np.inf
     room = used + min(max(64, used), 2 * rising + 8)
     for _ in range(30 if used < theta.size else 0):
-        middle, count = (low + high) / 2, 0
+        middle = (low + high) / 2
+        count = 0
         for j in range(theta.size):
             count += scores[j] >= middle
         low, high = (middle, high) if count >= room else (low, middle)

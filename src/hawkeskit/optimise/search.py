@@ -45,15 +45,14 @@ def first_order_start(
     objective: Objective, shape_params: Floats, limits: Floats
 ) -> tuple[Floats, Floats]:
     """With many types, cheap first-order passes get much nearer than one Newton pass does."""
-    problem, learn = objective.problem, ~np.isnan(limits[0])
+    problem = objective.problem
+    learn = ~np.isnan(limits[0])
     edges, terms = objective.layout.branching, objective.kernel.n_terms
 
     def slopes(theta: Floats, shape_params: Floats) -> Slopes:
         announce("Finding a start")
-        local, slope = (
-            objective.first_order(theta, shape_params, learn),
-            np.zeros(shape_params.size),
-        )
+        local = objective.first_order(theta, shape_params, learn)
+        slope = np.zeros(shape_params.size)
         cost, slope[learn] = np.broadcast_to(local.cost, theta.shape), local.slope.sum(axis=0)
         triggered = np.einsum("if,if", theta[:, edges], cost[:, edges]) / terms
         return Slopes(local.value.sum(), local.gradient + cost, cost, slope, triggered)

@@ -32,10 +32,8 @@ def freedom_of_edge(overlaps: Floats, signed: bool) -> Floats:
 def tail(gains: Floats, freedoms: Floats, chances: Floats, searched: Floats | float) -> Floats:
     """The chance of each gain or more, where `searched` e-foldings of decay were tried for it."""
     found, possible = np.zeros(gains.shape), gains > 1e-9
-    gain, reach = (
-        np.minimum(gains[possible], 1e12),
-        np.broadcast_to(searched, gains.shape)[possible],
-    )
+    gain = np.minimum(gains[possible], 1e12)
+    reach = np.broadcast_to(searched, gains.shape)[possible]
     for freedom, chance in zip(freedoms, chances, strict=True):
         if freedom and chance > 1e-12:
             log_density = (freedom / 2 - 1) * np.log(gain) - gain - gammaln(freedom / 2)
@@ -46,7 +44,8 @@ def tail(gains: Floats, freedoms: Floats, chances: Floats, searched: Floats | fl
 
 def excitation_p_value(gain: float, entries: int, searched: float, signed: bool) -> float:
     """`entries` were fitted; unless they are `signed`, about half stay at zero by chance."""
-    freedoms, chances = np.array([float(entries)]), np.ones(1)
+    freedoms = np.array([float(entries)])
+    chances = np.ones(1)
     if not signed:
         reach = int(5 * np.sqrt(entries)) + 1
         freedoms = np.arange(max(entries // 2 - reach, 1), min(entries // 2 + reach, entries) + 1.0)

@@ -73,13 +73,15 @@ def _solve_rows(
     n_shape, n_levels = slope.shape[1], cost.size - cross.shape[2]
     for b in range(low, high):
         i, gram = first + b, grams[b]
-        width, trace = n_levels + columns.width[i], 0.0
+        width = n_levels + columns.width[i]
+        trace = 0.0
         for a in range(width + n_shape):
             trace += gram[a, a]
         if not np.isfinite(out.values[i] + trace):
             out.values[i] = -np.inf
             continue
-        index, left_out = np.empty(width, np.int64), np.zeros(cost.size) + 1
+        index = np.empty(width, np.int64)
+        left_out = np.zeros(cost.size) + 1
         gradient, room, move = np.empty(width), np.empty(width), np.empty(width)
         coupling, responses = np.empty((n_shape, width)), np.empty((n_shape, width))
         for a in range(width):
@@ -127,7 +129,9 @@ def evaluate(
     near: bool = False,
 ) -> Point:
     """If the point `before` is `near`, its Gram matrices serve again, which halves the pass."""
-    (count, size), moving, kept = theta.shape, np.count_nonzero(learn), []
+    count, size = theta.shape
+    moving = np.count_nonzero(learn)
+    kept = []
     if near and before is not None and before.kept:
         columns = before.columns
         batches = _with_old_curvature(objective, theta, shape_params, learn, before)

@@ -52,7 +52,8 @@ class LowRank:
 
     def spectral_radius(self) -> float:
         """The growth above the diagonal at which the loop gain's own radius is 1."""
-        plain, low = radius(self.v.T @ self.u), float(self.diagonal.max())
+        plain = radius(self.v.T @ self.u)
+        low = float(self.diagonal.max())
         if low == 0:
             return plain
         high = low + plain

@@ -253,7 +253,8 @@ class Process:
         rates, maps, *_ = own.mixture(float(delays.max(initial=0.0)))
         pair, rates = (np.array([target]), np.array([source])), rates[min(source, len(rates) - 1)]
         amounts = np.einsum("p,pmr->mr", [term.entries(*pair)[0] for term in self.terms], maps[0])
-        x, m = np.maximum(delays, 0.0)[:, None, None] * rates, np.arange(len(amounts))[:, None]
+        x = np.maximum(delays, 0.0)[:, None, None] * rates
+        m = np.arange(len(amounts))[:, None]
         values = gammainc(m + 1, x) if total else rates * np.exp(xlogy(m, x) - x - gammaln(m + 1))
         return np.einsum("nmr,mr->n", values, amounts) * (delays >= 0)
 
@@ -320,11 +321,14 @@ def build_process(
     clock: Clock,
 ) -> Process:
     """Check the arguments of `Hawkes`."""
-    settled, (u, v, diagonal), rule = as_link(link).settled(None), factors, as_marks(marks)
+    settled = as_link(link).settled(None)
+    u, v, diagonal = factors
+    rule = as_marks(marks)
     signed, schedule = settled.signed, as_baseline(baseline).settled(clock)
     with np.errstate(over="ignore", invalid="ignore"):  # what overflows is refused below
         levels = frozen(schedule.levels(signed))
-    custom, count = isinstance(kernel, Kernel | list | tuple), len(levels)
+    custom = isinstance(kernel, Kernel | list | tuple)
+    count = len(levels)
     if not custom and (not isinstance(kernel, Delay) or np.isnan(kernel.shape_params()).any()):
         raise InputError(
             f"kernel is {kernel!r}. Give one with a decay, as Exponential(2.0), or all its values."

@@ -17,7 +17,8 @@ from hawkeskit.reading.table import Column, Source
 
 
 def from_arrow(array: Any) -> Column:
-    zone, offset = getattr(array.type, "tz", None) or "", None
+    zone = getattr(array.type, "tz", None) or ""
+    offset = None
     if zone[:1] in ("+", "-"):
         offset = f"{zone[:3]}:{zone[3:].lstrip(':') or '00'}"
         array = array.cast(pa.timestamp(array.type.unit, "UTC"))
@@ -49,7 +50,9 @@ class ParquetReader:
     """One file's columns, as valid Arrow tables. Spark's old times are given their zone, UTC."""
 
     def __init__(self, path: Path, data: bytes | None = None) -> None:
-        self._path, self._data, self._unit = path, data, "us"
+        self._path = path
+        self._data = data
+        self._unit = "us"
         with self._opened() as file:
             self.metadata, self.names = file.metadata, file.schema_arrow.names
             leaves = list(file.schema)

@@ -57,7 +57,8 @@ def find_column(source: Source, name: str, role: str) -> int:
         raise InputError(f"Several columns are called {name!r}. Give {role} as {numbers}.")
     if name.isdecimal() and 1 <= int(name) <= source.own:
         return int(name) - 1
-    outer, known = name.rpartition(".")[0], source.names
+    outer = name.rpartition(".")[0]
+    known = source.names
     if outer and (holders := matches(source, outer)):
         known = [f"{outer}.{field}" for field in fields_of(source.column(holders[0]))] or known
     raise InputError(f"There is no column {name!r} for {role}. Use one of {listing(known, 30)}.")

@@ -59,7 +59,8 @@ def _parsed(text: pl.Series, layout: str) -> pl.Series:
     if ",%f" in layout:
         text, layout = text.str.replace(r"(:\d\d),(\d)", "$1.$2"), layout.replace(",%f", "%.f")
     if _letters(layout) & set("HIkl") and not _letters(layout) & set("MRTr"):
-        text, layout = text + " 00", f"{layout} %M"
+        text = text + " 00"
+        layout = f"{layout} %M"
     layouts = dict.fromkeys(layout.replace("%f", f"%{digits}f") for digits in (3, 6, 9))
     try:
         layout = min(layouts, key=lambda one: to_dates(text.head(100), one, "us").null_count())
@@ -73,14 +74,16 @@ def _parsed(text: pl.Series, layout: str) -> pl.Series:
 
 def by_format(text: pl.Series, layout: str) -> tuple[Array, str | None]:
     """Dates with their zone, or times of day."""
-    letters, given = _letters(layout), text
+    letters = _letters(layout)
+    given = text
     if "Z" in letters and not text.str.contains(r"UTC|GMT|Z\b").all():
         raise InputError(
             "The names of time zones are not unique. Write the name in time_format in place "
             "of %Z, and give zone (--zone)."
         )
     if not (dated := letters & (_YEARS | _DAYS)):
-        text, layout = "1970 1 1 " + text, f"%Y %m %d {layout}"
+        text = "1970 1 1 " + text
+        layout = f"%Y %m %d {layout}"
     dates = _parsed(text, layout)
     refuse_first(dates.is_null(), given, "{} does not follow time_format. Correct one of them.")
     if dated and "Y" in letters and (dates.dt.year() < 100).all():

@@ -53,7 +53,10 @@ def select(
     windows_known: bool,
 ) -> Rows:
     none = np.empty(0, np.int64)
-    kept, empty, notes, vacant = None, none, list[str](), table.vacant
+    kept = None
+    empty = none
+    notes = list[str]()
+    vacant = table.vacant
     if where is not None:
         kept, note = rows_where(table, where, date_order, zone)
         notes.append(note)
@@ -74,7 +77,8 @@ def select(
         blank = [is_blank(table.column(at)[others]) for at in roles[role]]
         return others[~np.any(blank, axis=0)] if blank else none
 
-    events, empty = table.only(kept), np.append(empty, naming("sequence"))
+    events = table.only(kept)
+    empty = np.append(empty, naming("sequence"))
     notes += [f"{empty.size:,} sequence(s) were observed and have no events."] * bool(empty.size)
     events.notes += tuple(notes)
     return Rows(table, kept, events, naming("type"), empty)

@@ -54,7 +54,8 @@ def _open(source: Any, form: Format) -> Source:
     if isinstance(source, io.IOBase):
         data = read_stream(source, "The input")
         if isinstance(data, str):
-            data, form = data.encode(), form._replace(encoding="utf-8")
+            data = data.encode()
+            form = form._replace(encoding="utf-8")
         return _from_content(Path("the input"), data, form)
     if isinstance(source, pl.DataFrame):
         return Source.of(source)

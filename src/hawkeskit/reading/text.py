@@ -82,12 +82,15 @@ def _count_rows(data: Content, separator: str, layout: Layout) -> int:
     """By a strict reader, which names the row that is at fault."""
     body = islice(io.StringIO(str(data, "utf-8")), layout.first, None)
     reader = csv.reader(body, delimiter=separator, strict=True)
-    line, count, limit = layout.first + 1, 0, csv.field_size_limit(1 << 30)
+    line = layout.first + 1
+    count = 0
+    limit = csv.field_size_limit(1 << 30)
     try:
         for row in reader:
             if any(field.strip() for field in row[layout.width :]):
                 raise _overlong(f"Row {line}", layout.width)
-            line, count = layout.first + reader.line_num + 1, count + 1
+            line = layout.first + reader.line_num + 1
+            count = count + 1
     except csv.Error:
         raise InputError(
             f'Row {line}: a quotation mark is not closed properly. Inside quotes, write one as "".'
@@ -119,7 +122,8 @@ def from_text(data: Content, form: Format) -> Source:
         data = re.sub(f'(?<={re.escape(separator)}) +(?=")'.encode(), b"", data)
     decimal = form.decimal or ("," if separator == ";" and _has_decimal_commas(lines) else None)
     table = from_cells(_cells(_unescaped(data, separator), separator, layout), layout)
-    table.decimal, table.lines = decimal, True
+    table.decimal = decimal
+    table.lines = True
     return table
 
 

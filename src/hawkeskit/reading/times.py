@@ -175,7 +175,8 @@ def _from_fields(
     if not (year_first or in_fields or since_midnight):
         return None
     if year_first:
-        dates, zone = formats.from_calendar(*fields), None
+        dates = formats.from_calendar(*fields)
+        zone = None
     else:
         dates, zone = parse_times(_joined(table, calendar), date_order=spelling.date_order)
         if dates.dtype.kind != "M":

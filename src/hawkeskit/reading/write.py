@@ -85,7 +85,8 @@ def write_events(events: Events, path: PathLike) -> None:
 def write_columns(
     columns: dict[str, Array], clock: Clock, path: PathLike, empty: Array | None = None
 ) -> None:
-    frame, name = as_frame(columns, clock, empty), Path(path).name.lower()
+    frame = as_frame(columns, clock, empty)
+    name = Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
     if suffix not in _SEPARATORS and not name.endswith((".parquet", ".jsonl")):
         raise InputError(f"Cannot write {path}. End it in .csv, .csv.gz, .tsv, .jsonl or .parquet.")

@@ -92,7 +92,8 @@ def _half_life(model: Hawkes, span: float) -> float:
 
 
 def _forecast(fit: Fit, horizon: Any, seed: int, trusted: bool) -> str:
-    events, asked = fit.events, horizon is not None
+    events = fit.events
+    asked = horizon is not None
     if horizon is None:
         horizon = float(events.ends[-1] - events.starts[-1] or events.duration) / 20
     expected = len(events) / events.duration * events.clock.span("horizon", horizon)
@@ -134,10 +135,8 @@ def make_report(
     check = fit.check()
     ahead = _forecast(fit, horizon, seed, check.passed)
     summary, links = fit.summary(), _links(fit)
-    finding, tables = (
-        _finding(fit, check, int(links["significant"].sum()) if links else 0),
-        [*summary.tables],
-    )
+    finding = _finding(fit, check, int(links["significant"].sum()) if links else 0)
+    tables = [*summary.tables]
     if links:
         intervals = fit.intervals()
         shown = intervals["parameter"].tolist().index("baseline") + fit.model.n_types

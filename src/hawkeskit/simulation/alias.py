@@ -39,7 +39,8 @@ def _pair_up(keep: Floats, other: Ints) -> None:
                 tall[talls] = k
                 talls += 1
         while shorts and talls:
-            taker, giver = short[shorts - 1], tall[talls - 1]
+            taker = short[shorts - 1]
+            giver = tall[talls - 1]
             other[row, taker] = giver
             keep[row, giver] -= 1 - keep[row, taker]
             if keep[row, giver] < 1:

@@ -132,7 +132,8 @@ class _Background:
         """The events on this share of each line."""
         counts = rng.poisson(self.means * (np.ptp(stretch) * paths))
         types = np.repeat(np.arange(len(counts), dtype=np.int32), counts.sum(axis=1))
-        shares, piece = rng.uniform(stretch[0], stretch[1], types.size), 0
+        shares = rng.uniform(stretch[0], stretch[1], types.size)
+        piece = 0
         if self._begins.size != 1:
             columns = np.repeat(np.tile(np.arange(self._costs.size), len(counts)), counts.ravel())
             places = (np.cumsum(self._costs) - self._costs)[columns] + shares * self._costs[columns]
@@ -153,7 +154,9 @@ def simulate_clusters(request: Request, process: Process) -> Draws:
     edges, firsts = np.linspace(0, 1, count + 1), np.arange(count + 1) * request.paths // count
 
     def grow(part: int) -> _Family:
-        rng, own, stretch = np.random.default_rng(seeds[part]), request, edges[part : part + 2]
+        rng = np.random.default_rng(seeds[part])
+        own = request
+        stretch = edges[part : part + 2]
         if by_path:
             own = request._replace(paths=int(firsts[part + 1] - firsts[part]))
             stretch = edges[[0, -1]]
@@ -226,7 +229,10 @@ def _weigh(rng: np.random.Generator, request: Request, family: _Family, rows: sl
 
 def _grow(rng: np.random.Generator, request: Request, routes: Routes, family: _Family) -> _Family:
     """With every descendant. With one type, `types` comes back empty."""
-    parent, count, owed, weights = -1, family.times.size, 0, np.empty(0)
+    parent = -1
+    count = family.times.size
+    owed = 0
+    weights = np.empty(0)
     weighed, shut = bool(request.marks or request.weights), request.gaps.flatten()
     ready = 0 if weighed else 2**62
     while owed or parent + 1 < count:

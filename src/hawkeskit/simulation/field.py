@@ -33,9 +33,11 @@ def _uniform(cell_key: np.uint64, draw: int) -> float:
 @helper
 def _next_in_layer(key: np.uint64, layer: int, after: float) -> tuple[float, float]:
     depth = math.ldexp(1.0, _LOWEST + max(layer - 1, 0))
-    cell, layer_key = math.floor(after * depth), _combine(key, np.uint64(layer))
+    cell = math.floor(after * depth)
+    layer_key = _combine(key, np.uint64(layer))
     while True:
-        cell_key, draw = _combine(layer_key, np.uint64(cell)), 0
+        cell_key = _combine(layer_key, np.uint64(cell))
+        draw = 0
         place = -math.log(_uniform(cell_key, 0))
         while place < 1:
             time = (cell + place) / depth
@@ -64,7 +66,8 @@ def next_point(
                 cursors[i, layer, 0], cursors[i, layer, 1] = _next_in_layer(keys[i], layer, after)
             if cursors[i, layer, 0] < best:
                 best, kind, height = cursors[i, layer, 0], i, cursors[i, layer, 1]
-            layer, floor = layer + 1, max(2 * floor, 2.0**_LOWEST)
+            layer = layer + 1
+            floor = max(2 * floor, 2.0**_LOWEST)
     return best, kind, height
 
 

@@ -131,7 +131,8 @@ def simulate(
 
 def _draw_parents(process: Process, request: Request, draws: Draws) -> Ints:
     """Given the events of a linear model, each one's cause is in proportion to what it adds."""
-    parents, past = np.empty(draws.times.size, np.int64), request.history
+    parents = np.empty(draws.times.size, np.int64)
+    past = request.history
     uniforms = np.random.default_rng(request.seed).random(parents.size)
     for low, size in zip(np.cumsum(draws.sizes) - draws.sizes, draws.sizes, strict=True):
         own = draws.times[low : low + size], draws.types[low : low + size], np.ones(size)

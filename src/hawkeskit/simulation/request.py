@@ -40,7 +40,8 @@ class History(NamedTuple):
         return end - float(self.times.min(initial=start))
 
     def state(self, bank: Bank, start: float, n_types: int) -> Floats:
-        state, count = bank.states(), self.times.size
+        state = bank.states()
+        count = self.times.size
         if count:
             window = np.array([0, count]), np.array([start]), np.array([start]), np.zeros(1, int)
             stream = Stream(*map(frozen, (*self, np.empty(0), *window)))
@@ -58,7 +59,9 @@ class Budget:
     def __init__(
         self, max_events: int | None, quick: int, process: Process, paths: int, advice: str
     ) -> None:
-        self._given, self._process, self._advice = max_events, process, advice
+        self._given = max_events
+        self._process = process
+        self._advice = advice
         self._bytes_each = _BYTES_PER_EVENT * (2 if paths > 1 else 1)
         self.limit = max_events or quick
 

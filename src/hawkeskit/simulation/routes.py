@@ -77,7 +77,8 @@ def channels_of(process: Process, span: float) -> Channels:
         rows[rows == u.shape[1]] = -1
         return Channels(amounts, np.array([process.decays]), lanes, 1 + 0 * lanes, rows[None], u.T)
     if len(kernel.groups(count)) > 1:
-        kinds, rates = np.arange(count), kernel.closed_form().rates[0].T
+        kinds = np.arange(count)
+        rates = kernel.closed_form().rates[0].T
         amounts = process.excitation.matrix.T
         return Channels(amounts, rates, kinds, 1 + 0 * kinds, kinds[None], np.eye(count))
     rates, maps, *_ = kernel.groups(count)[0][1].mixture(span)
@@ -94,7 +95,9 @@ def plan_routes(process: Process, past: Past, start: float, end: float) -> tuple
     within = -np.expm1(-rates * (end - start))
     amounts = found.amounts * within**stages
     waits, within, rows = map(np.ascontiguousarray, (1 / rates, within, found.rows))
-    mean, by_source, types = amounts.sum(axis=1), alias_tables(amounts), alias_tables(found.types)
+    mean = amounts.sum(axis=1)
+    by_source = alias_tables(amounts)
+    types = alias_tables(found.types)
     routes = Routes(mean, np.exp(-mean), by_source, stages, waits, within, rows, types)
     owed, left = found.waiting(past, start)
     owed *= within**left

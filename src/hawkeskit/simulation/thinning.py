@@ -137,15 +137,22 @@ def _ogata(
     # With only inhibition the bound stays put, so it need not be worked out again.
     excites = model.jumps.max() > 0
     piece, edge = _enter(timeline, model, 0, now)
-    bound, waits, levels, used = _bound(model), np.empty(_AHEAD), np.empty(_AHEAD), _AHEAD
-    bounds, refused, tight, span = np.empty(n_types), 0, False, model.end - timeline.begins[0]
+    bound = _bound(model)
+    waits = np.empty(_AHEAD)
+    levels = np.empty(_AHEAD)
+    used = _AHEAD
+    bounds = np.empty(n_types)
+    refused = 0
+    tight = False
+    span = model.end - timeline.begins[0]
     for _ in range(_BETWEEN_INTERRUPTS // n_types):
         if count == times.size:
             break
         until = edge
         if tight or refused > _PATIENCE or not bound * abs(now) < 1e15:
             bound, span = _tighten(model, min(4 * span, model.end - timeline.begins[0]), bounds)
-            tight, until = True, min(now + span, edge)
+            tight = True
+            until = min(now + span, edge)
             if not bound * abs(now) < 1e15 or now == until < edge:
                 return _RUNAWAY, (path, count, now)
         if used == _AHEAD:
@@ -159,7 +166,9 @@ def _ogata(
             if until < edge:
                 continue
             if edge == model.end:
-                path, now, piece = path + 1, timeline.begins[0], 0
+                path = path + 1
+                now = timeline.begins[0]
+                piece = 0
                 if path == sizes.size:
                     return _DONE, (path, count, now)
                 for p in range(len(opening)):
@@ -169,13 +178,15 @@ def _ogata(
             bound = _bound(model)
             continue
         _pass(model, wait)
-        now, kind = now + wait, 0
+        now = now + wait
+        kind = 0
         for i in range(n_types):
             level -= _rate(model, i, False)
             kind += level >= 0
         if model.shut.size and is_shut(model.shut, now):
             kind = n_types
-        refused, weight = (refused + 1) * (kind == n_types), 1.0
+        refused = (refused + 1) * (kind == n_types)
+        weight = 1.0
         if weights.drawn.size and kind < n_types:
             weight = weights.values[kind, draw(weights.chances, kind, rng.random())]
             weights.drawn[count] = weight
@@ -199,7 +210,8 @@ def _on_field(
     count: int,
     now: float,
 ) -> tuple[int, int, float]:
-    bounds, (piece, edge) = np.empty(keys.size), _enter(timeline, model, 0, now)
+    bounds = np.empty(keys.size)
+    piece, edge = _enter(timeline, model, 0, now)
     span = model.end - timeline.begins[0]
     for _ in range(_BETWEEN_INTERRUPTS // 64 // keys.size + 1):
         if count == times.size:
@@ -235,7 +247,10 @@ def _weights_to_draw(distribution: Distribution | None, n_types: int, room: int)
 
 
 def simulate_thinning(request: Request, process: Process, on_field: bool) -> Draws:
-    start, end, n_types, decays = request.start, request.end, process.n_types, process.decays
+    start = request.start
+    end = request.end
+    n_types = process.n_types
+    decays = process.decays
     jumps = np.zeros((n_types + 1, len(decays), n_types))
     for p, term in enumerate(process.terms):
         jumps[:-1, p] = decays[p] * term.matrix.T
@@ -246,7 +261,11 @@ def simulate_thinning(request: Request, process: Process, on_field: bool) -> Dra
     timeline = request.timeline
     rng, sizes = np.random.default_rng(request.seed), np.zeros(request.paths, np.int64)
     times, types = np.empty(1024), np.empty(1024, np.int32)
-    status, path, count, now, cursors = _PAUSED, 0, 0, start, new_cursors(n_types * on_field)
+    status = _PAUSED
+    path = 0
+    count = 0
+    now = start
+    cursors = new_cursors(n_types * on_field)
     weights = _weights_to_draw(request.weights, n_types, times.size)
     candidates, done = 0, 0.0
     while path < request.paths:
@@ -258,7 +277,8 @@ def simulate_thinning(request: Request, process: Process, on_field: bool) -> Dra
             if request.weights:
                 weights = weights._replace(drawn=grown(weights.drawn, count, room))
         if on_field:
-            keys, before = field_keys(request.seed, path, n_types), count
+            keys = field_keys(request.seed, path, n_types)
+            before = count
             status, count, now = _on_field(keys, cursors, timeline, model, times, types, count, now)
             sizes[path] += count - before
             if status == _DONE:

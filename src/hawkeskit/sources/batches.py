@@ -67,7 +67,8 @@ class Reader(NamedTuple):
 
     def raw(self, table: Any) -> tuple[Source, Array, str | None, Ints | None]:
         """The rows that meet the condition; their times and own zone; and their places."""
-        source, rows = from_pandas(table) if hasattr(table, "iloc") else from_table(table), None
+        source = from_pandas(table) if hasattr(table, "iloc") else from_table(table)
+        rows = None
         # A record's field must be found before rows go.
         times = self.columns(source)["time"]
         if self.where is not None and source.size:

@@ -84,7 +84,9 @@ class ParquetParts:
         self, reader: Reader, watch: Watch, wanted: int
     ) -> list[tuple[str, Census | None, int]]:
         """For each batch: its name, its census, and the rows that it dropped."""
-        total, owed, found = parquet_rows(self.paths), 0.0, list[tuple[str, Census | None, int]]()
+        total = parquet_rows(self.paths)
+        owed = 0.0
+        found = list[tuple[str, Census | None, int]]()
         for path, offset, table in _ahead(self._tables()):
             announce(f"Scanning {path.name}", len(found) * BATCH_ROWS / total)
             owed += len(table) * wanted / total

@@ -97,7 +97,8 @@ def summary_of(bank: Bank, piece: Piece) -> Floats:
 
 def state_at(bank: Bank, code: int, time: float, piece: Piece, states: list[Floats]) -> Floats:
     """That of one sequence just after a time, if this piece holds the time; or else zeros."""
-    events, state = piece.events, bank.states(1)
+    events = piece.events
+    state = bank.states(1)
     for run in np.flatnonzero(piece.codes == code):
         since = piece.since if run == 0 else -np.inf
         until = piece.until if run == piece.codes.size - 1 else np.inf
@@ -117,13 +118,15 @@ def in_turn(
     merge: Merge,
 ) -> Any:
     """The work on each piece, one after another in this process. `delays` are their plans'."""
-    result, states = None, [bank.states() for bank in banks]
+    result = None
+    states = [bank.states() for bank in banks]
     for done, (piece, delay) in enumerate(zip(pieces, delays, strict=True)):
         announce(None, done / len(delays))
         with quietly():
             found = work(piece, states)
         result = found if result is None else merge(result, found)
-        before, states = states, [summary_of(bank, piece) for bank in banks]
+        before = states
+        states = [summary_of(bank, piece) for bank in banks]
         for bank, earlier, state in zip(banks, before, states, strict=True):
             join(bank, earlier, np.array([delay]), state[None])
     return result

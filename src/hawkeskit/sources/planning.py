@@ -35,7 +35,8 @@ def sequences_of(frame: Events, codes: Ints, sizes: Ints, since: float, until: f
 def plan_pieces(frame: Events, batches: Sequence[Placed], empty: Ints) -> list[Plan | None]:
     """None for a batch that is all tied with what it hands on. The last piece also takes the
     `empty` sequences."""
-    plans, held = list[Plan | None](), Columns()
+    plans = list[Plan | None]()
+    held = Columns()
     for batch in batches:
         census, codes = batch.census, batch.sequences
         since = float(held["times"][0]) if held else -np.inf

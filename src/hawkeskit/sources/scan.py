@@ -116,7 +116,9 @@ def _scan(
 ) -> StoredEvents:
     head, parts_for = _open(source, client)
     reader, columns = _with_columns(reader, head)
-    parts, where, letter_case = parts_for(columns), reader.where, reader.letter_case
+    parts = parts_for(columns)
+    where = reader.where
+    letter_case = reader.letter_case
     with job():
         try:
             firsts = parts.first_times(reader)
@@ -139,7 +141,8 @@ def _scan(
     stored = _stored(parts, reader, [census for _, census, _ in batches], kinds, window, gaps)
     if where is None:
         return stored
-    size, dropped = len(stored) + stored.n_history, sum(batch[2] for batch in batches)
+    size = len(stored) + stored.n_history
+    dropped = sum(batch[2] for batch in batches)
     note = f"Kept {size:,} of {size + dropped:,} rows, where {where}."
     return replace(stored, frame=stored.frame.replaced(notes=(note,)))
 
@@ -256,7 +259,8 @@ def _frame(
     blank: Events, ranges: Floats, reader: Reader, window: dict[str, Any], gaps: Any
 ) -> Events:
     """With the windows. `ranges` has each sequence's first and last time, or NaN."""
-    clock, guessed = reader.clock, tuple(name for name, edge in window.items() if edge is None)
+    clock = reader.clock
+    guessed = tuple(name for name, edge in window.items() if edge is None)
     if guessed and np.isnan(ranges).any():
         raise InputError("A sequence has no events, so the window is unknown. Give start and end.")
     starts, ends = (
@@ -286,7 +290,8 @@ def _stored(
     named = sequences_named_by(*window.values()) if reader.roles["sequence"] else []
     sequences = _labels([*(census.sequences for census in found), named], reader.letter_case)
     batches = _placed(found, labels, sequences)
-    counts, ranges = np.zeros(len(labels), np.int64), np.full((2, len(sequences)), np.nan)
+    counts = np.zeros(len(labels), np.int64)
+    ranges = np.full((2, len(sequences)), np.nan)
     for census, types, codes, *_ in batches:
         counts[types] += census.counts
         ranges[0, codes] = np.fmin(ranges[0, codes], census.firsts)

@@ -53,7 +53,9 @@ def _sweep(
     """
     (first, low, high, last), count = span, baseline.size
     floors, room, types, weights, runs = given
-    rates, fades, state = np.empty(last - first), np.empty(last - first), np.zeros(count)
+    rates = np.empty(last - first)
+    fades = np.empty(last - first)
+    state = np.zeros(count)
     # The first sweep only finds the intensities.
     for tries in (0, _TRIES):
         a = first
@@ -61,7 +63,8 @@ def _sweep(
             run, b = max(runs[a], -1 - runs[a]), a
             while b < last and floors[b] == floors[a] and max(runs[b], -1 - runs[b]) == run:
                 b += 1
-            stop, limit = b, floors[a] + room[a] + _REACH / decay
+            stop = b
+            limit = floors[a] + room[a] + _REACH / decay
             while (
                 tries
                 and stop < last
@@ -72,12 +75,15 @@ def _sweep(
             for m in range(a, stop):
                 fades[m - first] = fade(decay * (times[m - first] - floors[a]))
             for n in range(a, b):
-                i, k, earlier = types[n], n - first, 0.0
+                i = types[n]
+                k = n - first
+                earlier = 0.0
                 for j in range(count):
                     earlier += jumps[j, i] * state[j]
                 for attempt in range(1 + (tries if low <= n < high else 0)):
                     time = floors[n] + room[n] * rng.random() if attempt else times[k]
-                    own, within = fade(decay * (time - floors[a])) if attempt else fades[k], 0.0
+                    own = fade(decay * (time - floors[a])) if attempt else fades[k]
+                    within = 0.0
                     for m in range(a, b):
                         if m != n and times[m - first] < time:
                             within += jumps[types[m], i] * weights[m] / fades[m - first]
@@ -129,14 +135,16 @@ class _Ticks:
 
     def __init__(self, moved: Events, floors: Floats, room: Floats, chosen: Array) -> None:
         self._moved, self._rows = moved, chosen[moved.types]
-        own, codes = moved.only(self._rows), np.cumsum(chosen, dtype=np.int32) - 1
+        own = moved.only(self._rows)
+        codes = np.cumsum(chosen, dtype=np.int32) - 1
         self.events = own.replaced(types=codes[own.types], labels=tuple(range(chosen.sum())))
         floors, room, sequences = floors[self._rows], room[self._rows], own.sequences
         self.tick = float(room.max(initial=0.0))
         # Sequences are laid far apart, so that one search finds each event's neighbours.
         since = floors - floors.min(initial=np.inf)
         self._line = since + sequences * (4 * since.max(initial=0.0) + 100 * self.tick)
-        runs, scored = -1 - sequences, own.replaced(times=floors).scored()
+        runs = -1 - sequences
+        scored = own.replaced(times=floors).scored()
         runs[scored] = sequences[scored]
         weights = np.ones(floors.size) if own.weights is None else np.array(own.weights)
         self._given = floors, room, self.events.types, weights, runs
@@ -151,12 +159,14 @@ class _Ticks:
 
     def swept(self, times: Floats, model: _Model, seeds: tuple[int, ...]) -> Floats:
         """Stretches are swept side by side, each seeing the others as they were."""
-        line, reach = self._line, self.tick + 3 * _REACH / model.decay
+        line = self._line
+        reach = self.tick + 3 * _REACH / model.decay
 
         def sweep(low: int) -> Floats:
             high = min(low + _STRETCH, times.size)
             first, last = np.searchsorted(line, [line[low] - reach, line[high - 1] + reach])
-            own, rng = times[first:last].copy(), np.random.default_rng([*seeds, low])
+            own = times[first:last].copy()
+            rng = np.random.default_rng([*seeds, low])
             _sweep(rng, self._given, *model, (int(first), low, high, int(last)), own)
             return own[low - first : high - first]
 
@@ -177,7 +187,8 @@ class Redrawing(NamedTuple):
     def applied(self, moved: Events, floors: Floats, room: Floats, seed: int) -> Events:
         """Other events, redrawn under this model. The arguments are as for `redraw`."""
         ticks = _Ticks(moved, floors, room, self.chosen)
-        times, salt = np.array(ticks.events.times), zlib.crc32(floors[:1].tobytes())
+        times = np.array(ticks.events.times)
+        salt = zlib.crc32(floors[:1].tobytes())
         for done in range(_SWEEPS if self.model.decay * ticks.tick <= _INSTANT else 0):
             times = ticks.swept(times, self.model, (seed, salt, done))
         return ticks.all_events(times)
@@ -190,7 +201,8 @@ def redraw(
     take too long. `moved` is in order of `floors`, the times as given, and stays so."""
     if not 0 < chosen.sum() <= MAX_TYPES:
         return moved, None
-    ticks, kernel = _Ticks(moved, floors, room, chosen), Exponential()
+    ticks = _Ticks(moved, floors, room, chosen)
+    kernel = Exponential()
     if not len(ticks.events):
         return moved, None
     times = np.array(ticks.events.times)

@@ -67,7 +67,8 @@ def settle_ties(events: Events, rule: TieRule, tick: Any, seed: int) -> Settled:
     tick = None if tick is None else positive("tick", events.clock.span("tick", tick))
     periods = None if rule == "keep" else events.periods
     if periods is not None:
-        events, tick = as_stamped(events), tick or periods[1]
+        events = as_stamped(events)
+        tick = tick or periods[1]
     tied, least_interval = interval_statistics(stream_of(events))
     share = tied / max(events.times.size, 1)
     if rule == "auto" and periods is not None:

@@ -64,7 +64,8 @@ def spread(
     ends = ends_after(events.ends, np.where(np.diff(events.bounds) > 0, lasts, np.nan), tick)
     repeats, (times, room) = repeated(events), np.empty((2, events.times.size))
     edges = np.append(events.gaps.ravel(), np.inf)
-    first_of_kind, fixed = 0, {str(label) for label in unmoved}
+    first_of_kind = 0
+    fixed = {str(label) for label in unmoved}
     reach = np.array([0.0 if str(label) in fixed else tick for label in events.labels])
     for low in range(0, times.size, _BLOCK):
         rows = np.arange(low, min(low + _BLOCK, times.size))

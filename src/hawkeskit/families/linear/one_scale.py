@@ -35,7 +35,8 @@ def start_at(profile: Profile, before: Floats, g: int) -> Floats:
 def fit_baseline(problem: Problem) -> Solution:
     """The maximum with no excitation."""
     null, source = problem.without_excitation(), problem.source
-    shape_params, theta = np.array([problem.decay_range[1]]), null.poisson()
+    shape_params = np.array([problem.decay_range[1]])
+    theta = null.poisson()
     if problem.layout.n_levels == 1 and problem.levels is None and not np.any(null.paid(theta)):
         return Solution(theta, shape_params, source.poisson_value(), 0.0, True, 0)
     return maximise(Objective(null, Exponential()), theta, shape_params, None, problem.tolerance)
@@ -47,7 +48,9 @@ def _exact_profile(problem: Problem, grid: Floats, shape_params: Floats) -> Prof
     The excitation is then weak. So where every pair has many events within reach of each other,
     the likelihood is as good as quadratic, and one pass gives its maximum.
     """
-    objective, counts, fits = Objective(problem, Exponential()), problem.source.counts, []
+    objective = Objective(problem, Exponential())
+    counts = problem.source.counts
+    fits = []
     null = fit_baseline(problem)
     crowded = np.log(float(counts[counts > 0].min()) ** 2 / problem.source.duration / 10)
     for g, at in enumerate(grid):
@@ -68,18 +71,17 @@ def linear_profile(problem: Problem, grid: Floats, before: Floats, shape_params:
 
     `before` and `shape_params` are a fit that the new scale is added to.
     """
-    effort, kept, width = (
-        1.0,
-        np.exp(problem.own_shape_params(shape_params)),
-        before.shape[1] + len(before),
-    )
+    effort = 1.0
+    kept = np.exp(problem.own_shape_params(shape_params))
+    width = before.shape[1] + len(before)
     while (sample := plan_sample(problem.source.counts, width, effort)) is not None:
         # A row of the survey costs about five times an event of a pass.
         read = (sample.shares * problem.source.counts).sum()
         if effort > 1 and not kept.size and read > max(problem.source.size / 10, FEW / 3):
             break
         announce(f"Searching {grid.size} time scales")
-        profile, effort = survey(problem, np.exp(grid), sample, before, shape_params), effort * 4
+        profile = survey(problem, np.exp(grid), sample, before, shape_params)
+        effort = effort * 4
         clear = profile.assured.max() > 0.2 * profile.gain.max() > 0
         # A further scale that 50,000 events hardly show can gain little by being placed well.
         ample = kept.size and read > 50_000
@@ -124,7 +126,8 @@ def fit_one_scale(problem: Problem, kernel: Exponential) -> tuple[Solution, Prof
     """The maximum over baselines, branching and the shape parameters, with the survey that led to
     it."""
     grid = search_grid(problem) if kernel.decay is None else kernel.shape_params()
-    fits, (slow, fast) = list[Solution](), problem.decay_range
+    fits = list[Solution]()
+    slow, fast = problem.decay_range
     profile = _climb_peaks(problem, kernel, grid, problem.shape_params([0.0]), fits)
     if (
         problem.learns_marks
@@ -138,14 +141,16 @@ def fit_one_scale(problem: Problem, kernel: Exponential) -> tuple[Solution, Prof
             _climb_peaks(problem, kernel, grid, np.array([exponent]), fits)
     if kernel.decay is not None:
         return best_of(fits), profile
-    gains, best = np.sort(profile.gain), best_of(fits)
+    gains = np.sort(profile.gain)
+    best = best_of(fits)
     if gains[-1] > 1e-4 and gains[-1] - gains[-2] < 0.2 and gains[-1] - gains[-3:][0] < 2:
         # A flat top can hold several small peaks within one step of the grid.
         near = best.shape_params[0] + (grid[1] - grid[0]) * np.linspace(-2, 2, 16)
         _climb_peaks(problem, kernel, np.unique(np.clip(near, slow, fast)), best.shape_params, fits)
         best = best_of(fits)
     if best.shape_params[0] < slow + 1e-9:
-        gain, entries = best.value - fit_baseline(problem).value, int(profile.fitted.size) ** 2
+        gain = best.value - fit_baseline(problem).value
+        entries = int(profile.fitted.size) ** 2
         # Memory longer than the window is followed only when there is excitation to explain.
         if excitation_p_value(gain, entries, fast - slow, False) < FOUND:
             limits = problem.limits(kernel, slow + _SLOWEST, fast)

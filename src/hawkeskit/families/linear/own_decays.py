@@ -40,10 +40,8 @@ def _nearest_exponentials(problem: Problem, shape_params: Floats) -> tuple[Float
         found = rough_climb(spectrum, *start)
     else:
         found = maximise(spectrum, *start, 0.01 * count**2, max_passes=20)
-    weights, fine = (
-        found.theta[:, layout.branching].reshape(count, -1, count),
-        log_grid((slow, fast), 1.3),
-    )
+    weights = found.theta[:, layout.branching].reshape(count, -1, count)
+    fine = log_grid((slow, fast), 1.3)
     # Least squares over the delay, which weighs each scale as the likelihood does.
     overlap = np.einsum("igj,gf->ijf", weights, 2 / (1 + np.exp(fine - grid[:, None])))
     best = (overlap**2 * np.exp(fine)).argmax(axis=2)[..., None]
@@ -90,7 +88,8 @@ def climb_rows(
     rows = []
     for (targets, own), mine in zip(kernel.groups(problem.n_types), starts, strict=True):
         announce("Fitting each target", targets.start / problem.n_types)
-        objective, fits = Objective(problem, own, targets), list[Solution]()
+        objective = Objective(problem, own, targets)
+        fits = list[Solution]()
         for theta, log_decays in mine:
             fits.append(
                 _climb_row(objective, theta, problem.shape_params(log_decays, marks), lead(fits))
@@ -103,7 +102,8 @@ def _own_peaks(
     problem: Problem, profile: Profile, i: int, shared: float
 ) -> list[tuple[Floats, Floats]]:
     """Starts at the time scales where this target may do better than at the shared one."""
-    grid, row = search_grid(problem), np.searchsorted(profile.fitted, i)
+    grid = search_grid(problem)
+    row = np.searchsorted(profile.fitted, i)
     if i not in profile.fitted:
         return []
     gains = profile.by_target[row]
@@ -129,7 +129,8 @@ def _joined(problem: Problem, rows: list[Solution]) -> Solution:
 
 def fit_own_decays(problem: Problem, kernel: Delay) -> Solution:
     """Targets are independent here, but for the marks' shape parameter."""
-    count, known = problem.n_types, kernel.shape_params()
+    count = problem.n_types
+    known = kernel.shape_params()
     if not np.isnan(known).any():
         given = zip(problem.diffuse(), known.reshape(count, -1), strict=True)
         return settle_marks(
@@ -166,7 +167,9 @@ def fit_own_decays(problem: Problem, kernel: Delay) -> Solution:
 
 def settle_marks(problem: Problem, kernel: Delay, rows: list[Solution]) -> Solution:
     """Secant steps in the marks' shape parameter, with every target refitted at each."""
-    best, curvature, reach = _joined(problem, rows), 0.0, 0.7
+    best = _joined(problem, rows)
+    curvature = 0.0
+    reach = 0.7
     if not problem.learns_marks:
         return best
 
@@ -178,7 +181,8 @@ def settle_marks(problem: Problem, kernel: Delay, rows: list[Solution]) -> Solut
             for (targets, own), row in groups
         )
 
-    slope, (low, high) = slope_at(rows), problem.limits(Exponential(), 0, 0)[:, -1]
+    slope = slope_at(rows)
+    low, high = problem.limits(Exponential(), 0, 0)[:, -1]
     for _ in range(30):
         usual = curvature or 0.1 * problem.source.size
         shift = np.clip(

@@ -31,35 +31,42 @@ def pair_moves(problem: Problem, target: int, theta: Floats, shape_params: Float
     """From this row of theta and its shape parameters, the most promising first."""
     source = problem.weighed(shape_params).source.resident
     count, layout = problem.n_types, problem.layout
-    size, own = source.counts[target], np.exp(problem.own_shape_params(shape_params))
-    whole, few = size <= _ALL_EVENTS, count <= FEW_TYPES
+    size = source.counts[target]
+    own = np.exp(problem.own_shape_params(shape_params))
+    whole = size <= _ALL_EVENTS
+    few = count <= FEW_TYPES
     shares = (np.arange(count) == target) * (1.0 if whole else _SAMPLE / size)
     reads = thin(source.piece.stream, shares, size)
     if not reads.size:
         return []
     grid = log_grid(problem.decay_range, 1.6 if few and whole else 3)
-    decays, sources = np.append(np.exp(grid), own), np.arange(count)
+    decays = np.append(np.exp(grid), own)
+    sources = np.arange(count)
     states = np.empty((reads.size, count, decays.size), np.float32)
     edges = grid_rows(source.piece.stream, decays, reads, np.arange(reads.size), states)
     costs = np.maximum(source.total_weights[:, None] + edges, 0.0) / decays
     # The states are multiplied by jumps.
     jumps = theta[layout.branching] * own
     parts = states[:, sources, grid.size + sources].T * jumps[:, None]
-    spent, total = costs[sources, grid.size + sources] * jumps, parts.sum(axis=0)
-    levels, moves = baseline_rows(source.piece, reads), []
+    spent = costs[sources, grid.size + sources] * jumps
+    total = parts.sum(axis=0)
+    levels = baseline_rows(source.piece, reads)
+    moves = []
     first = theta[layout.levels] + 0.01 * problem.poisson(0)[target]
     for j in np.flatnonzero(problem.allowed[target]).tolist():
         others = (jumps > 0) & (sources != j)
         rest, paid = parts[others], spent[others]
         if not few and others.any():
-            rest, paid = np.maximum(total - parts[j], 0.0)[None], paid.sum(keepdims=True)
+            rest = np.maximum(total - parts[j], 0.0)[None]
+            paid = paid.sum(keepdims=True)
         x = np.vstack([levels, rest * (rest > 1e-30), total[None]]).astype(np.float32, order="C")
         lanes = np.append(grid.size + j, np.arange(grid.size))
         prices = np.column_stack(
             [np.tile([*source.costs, *paid], (lanes.size, 1)), costs[j, lanes]]
         )
         thetas, gains = np.zeros(prices.shape), np.zeros(lanes.size)
-        start, rows = np.append(first, np.ones(paid.size)), np.take(states[:, j : j + 1], lanes, 2)
+        start = np.append(first, np.ones(paid.size))
+        rows = np.take(states[:, j : j + 1], lanes, 2)
         fit_rows(
             rows,
             x,

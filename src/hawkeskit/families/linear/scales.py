@@ -28,11 +28,10 @@ def _with_scale(
 ) -> list[Solution]:
     """Fits with one more scale than this one, leaving out any near the log decay `avoid`."""
     own, grid = problem.own_shape_params(fit.shape_params), search_grid(problem, 2.5)
-    kernel, fits = Exponential(scales=own.size + 1), list[Solution]()
-    objective, limits = (
-        Objective(problem, kernel),
-        problem.limits_around(kernel, fit.shape_params),
-    )
+    kernel = Exponential(scales=own.size + 1)
+    fits = list[Solution]()
+    objective = Objective(problem, kernel)
+    limits = problem.limits_around(kernel, fit.shape_params)
     profile, few = linear_profile(problem, grid, fit.theta, fit.shape_params), _thorough(problem)
     # With many types even noise gains clearly. With few, a scale may gain next to nothing.
     doubtful = profile.assured.max() <= 0 and problem.n_types <= 4

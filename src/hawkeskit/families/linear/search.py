@@ -120,7 +120,8 @@ def _from_the_first_events(problem: Problem, kernel: Delay) -> tuple[Floats, Flo
 
 def _from_guesses(problem: Problem, kernel: Delay, rough: bool = False) -> Solution:
     """Climbs from the kernel's own guesses at the time scales that the events show."""
-    objective, fits = Objective(problem, kernel), list[Solution]()
+    objective = Objective(problem, kernel)
+    fits = list[Solution]()
     tolerance = 0.5 * problem.n_types if rough else problem.tolerance
     limits = problem.limits(kernel, *kernel.limits(*problem.decay_range))
 
@@ -153,7 +154,8 @@ def _search_free_form(kernel: FreeForm, problem: Problem) -> Solution:
         grid = np.unique(
             np.clip(log_grid((grid[0] - 1, grid[0] + np.log(6 * terms)), 1.6), *limits[:, 0])
         )
-    trials, held = list[Solution](), np.full(limits.shape, np.nan)
+    trials = list[Solution]()
+    held = np.full(limits.shape, np.nan)
     for g, log_decay in enumerate(grid):
         announce(f"Searching {grid.size} time scales", g / grid.size)
         theta = problem.diffuse(terms) * 0.1 + 0.9 * (
@@ -164,7 +166,8 @@ def _search_free_form(kernel: FreeForm, problem: Problem) -> Solution:
         trials.append(
             maximise(objective, *start, None, 0.1) if few else rough_climb(objective, *start, held)
         )
-    values, fits = np.array([trial.value for trial in trials]), list[Solution]()
+    values = np.array([trial.value for trial in trials])
+    fits = list[Solution]()
     for g in peaks_above(values - values.max() + 3, 0.0)[:3]:
         fits.append(maximise(objective, *trials[g][:2], limits, problem.tolerance, lead(fits)))
     if lead(fits) < one.value:

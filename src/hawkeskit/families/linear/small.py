@@ -41,12 +41,16 @@ class Spans(NamedTuple):
 @helper
 def _sums(stream: Stream, theta: Floats, decay: float) -> tuple[Sums, Floats]:
     """The engine's sums, and the states at the window's start less those at its end."""
-    count, size, start, end = len(theta), stream.times.size, stream.starts[0], stream.ends[0]
+    count = len(theta)
+    size = stream.times.size
+    start = stream.starts[0]
+    end = stream.ends[0]
     width, room = in_vectors(count), 1 + in_vectors(count + 1)
     lanes = on_cache_line(3 * width).reshape((3, width))
     weights = on_cache_line(6 * count * width).reshape((count, 2, 3, width))
     states = on_cache_line((3 + count) * 3 * width).reshape((3 + count, 3, width))
-    index, spans = np.empty((count, count), np.int32), np.zeros((2, 2), np.int64)
+    index = np.empty((count, count), np.int32)
+    spans = np.zeros((2, 2), np.int64)
     widths, spans[0, 1], spans[1, 1] = np.zeros(count, np.int64), width, 2 * width
     for j in range(width):
         lanes[0, j], lanes[1, j], lanes[2, j] = decay, j, decay
@@ -54,7 +58,8 @@ def _sums(stream: Stream, theta: Floats, decay: float) -> tuple[Sums, Floats]:
         for j in range(count):
             weights[i, 0, 0, j] = weights[i, 1, 0, j] = decay * theta[i, 1 + j]
             weights[i, 1, 1, j], index[i, j], widths[i] = -decay * theta[i, 1 + j], j, count
-    bank, none = Bank(lanes, 1, WIDTH, (3,), HORIZON), np.empty(0)
+    bank = Bank(lanes, 1, WIDTH, (3,), HORIZON)
+    none = np.empty(0)
     sums = Sums(np.zeros(count), np.zeros((count, 1)), states[3:], np.zeros((count, room, room)))
     if count == 1:
         single_sums(stream, 0, size, states[2], decay, theta, sums)
@@ -79,8 +84,11 @@ def _climb(
     stream: Stream, totals: Floats, theta: Floats, log_decay: float, learn: bool, out: Floats
 ) -> float:
     """Newton steps, in place. Returns the final log decay, or NaN if any step is doubtful."""
-    count, before, duration = len(theta), -np.inf, stream.ends[0] - stream.starts[0]
-    steps, responses = np.empty(theta.shape), np.zeros((count, 1, count + 1))
+    count = len(theta)
+    before = -np.inf
+    duration = stream.ends[0] - stream.starts[0]
+    steps = np.empty(theta.shape)
+    responses = np.zeros((count, 1, count + 1))
     gradient, room, coupling = np.empty(count + 1), np.empty(count + 1), np.empty(count + 1)
     tolerance = _tolerance_for(count, int(totals.sum()))
     for _ in range(12):
@@ -114,14 +122,17 @@ def _climb(
         for i in range(count):
             for a in range(count + 1):
                 theta[i, a] = max(theta[i, a] + steps[i, a] + shift * responses[i, 0, a], 0.0)
-        before, log_decay = value, log_decay + shift
+        before = value
+        log_decay = log_decay + shift
     return np.nan
 
 
 @helper
 def _profile(stream: Stream, counts: Ints, totals: Floats, grid: Floats, thetas: Floats) -> Floats:
     """The gain over Poisson at each log decay. `thetas` is by type and decay, in jumps."""
-    n_types, size, duration = counts.size, counts.sum(), stream.ends[0] - stream.starts[0]
+    n_types = counts.size
+    size = counts.sum()
+    duration = stream.ends[0] - stream.starts[0]
     decays, gains, own = np.exp(grid), np.zeros(grid.size), np.empty(grid.size)
     reads = np.empty(size, np.int64)
     places = np.empty(size, np.int64)
@@ -154,7 +165,9 @@ def _profile(stream: Stream, counts: Ints, totals: Floats, grid: Floats, thetas:
 
 @helper
 def _fit(stream: Stream, given: float, best: Floats, out: Floats) -> None:
-    n_types, times, start = len(best), stream.times, stream.starts[0]
+    n_types = len(best)
+    times = stream.times
+    start = stream.starts[0]
     counts, totals = np.zeros(n_types, np.int64), np.zeros(n_types)
     for n in range(first_from(times, 0, times.size, start), times.size):
         counts[stream.types[n]] += 1
@@ -170,9 +183,13 @@ def _fit(stream: Stream, given: float, best: Floats, out: Floats) -> None:
     grid = np.empty(int(np.ceil((fast - slow) / np.log(2) - 1e-6)) + 1 if learn else 1)
     for g in range(grid.size):
         grid[g] = slow + g * (fast - slow) / (grid.size - 1) if learn else given
-    thetas, theta = np.zeros((n_types, grid.size, n_types + 1)), np.empty(best.shape)
-    gains, found, value = _profile(stream, counts, totals, grid, thetas), np.nan, -np.inf
-    top, rivals = gains.max(), np.zeros(2, np.int64)
+    thetas = np.zeros((n_types, grid.size, n_types + 1))
+    theta = np.empty(best.shape)
+    gains = _profile(stream, counts, totals, grid, thetas)
+    found = np.nan
+    value = -np.inf
+    top = gains.max()
+    rivals = np.zeros(2, np.int64)
     for gain in gains:
         rivals[0], rivals[1] = rivals[0] + (gain > top - 0.2), rivals[1] + (gain > top - 2)
     if rivals[0] > 1 and rivals[1] > 2:  # a flat top
@@ -212,7 +229,9 @@ def fit_small(stream: Stream, spans: Spans, given: float, thetas: Floats, result
     """
     times, types, weights, sensitivities, _, _, _, heads = stream
     for k in range(len(results)):
-        low, high, bounds = spans.lows[k], spans.highs[k], np.zeros(2, np.int64)
+        low = spans.lows[k]
+        high = spans.highs[k]
+        bounds = np.zeros(2, np.int64)
         bounds[1] = high - low
         window = bounds, spans.starts[k : k + 1], spans.ends[k : k + 1], heads[:1]
         if high - low <= MAX_EVENTS:

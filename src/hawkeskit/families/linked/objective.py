@@ -33,7 +33,8 @@ class LinkObjective(Objective):
         is zero. Newton's steps jam on it, so it is rounded off over the same width.
         """
         super().__init__(problem, kernel)
-        source, counts = problem.source, np.maximum(self.counts, 1)
+        source = problem.source
+        counts = np.maximum(self.counts, 1)
         self.rows = np.arange(problem.n_types)
         self.lowest = self.lowest - np.inf
         self._link = link

@@ -82,7 +82,8 @@ def _profile(
     problem: Problem, link: Link, starts: list[Start], before: Floats, rows: Ints
 ) -> Floats:
     """What these targets gain from each start's last scale."""
-    few, grid = _few(problem), np.array([shape_params[-1] for _, shape_params in starts])
+    few = _few(problem)
+    grid = np.array([shape_params[-1] for _, shape_params in starts])
     whole = link_objective(problem, link, starts[0][1], _sample_size(problem), 1.0)
     objective, null = whole.only(rows), whole.only(rows)
     # Without the new scale, and with the rest fitted to the sample as they will be with it.
@@ -125,7 +126,10 @@ def climb_linked(
     problem: Problem, link: Link, start: Start, learn: bool, rival: float = -np.inf
 ) -> Solution:
     """Through growing samples and, for ReLU, falling floors, to the exact likelihood."""
-    passes, near, count, (slow, fast) = 0, start, problem.source.size, problem.decay_range
+    passes = 0
+    near = start
+    count = problem.source.size
+    slow, fast = problem.decay_range
     ranges = np.minimum(slow, start[1]), np.maximum(fast + _BEYOND, start[1])
     limits = np.array(ranges) if learn else None
 
@@ -138,16 +142,20 @@ def climb_linked(
             rough = maximise(objective(size, 3.0), *near, limits, 1.0, max_passes=15)
             seen = problem.source.counts * size / count >= 30 * start[0].shape[1]
             near = np.where(seen[:, None], rough.theta, start[0]), rough.shape_params
-    exact, tolerance = objective(), problem.tolerance
+    exact = objective()
+    tolerance = problem.tolerance
     floors = (20.0, 3e-4 * count), (2.0, 10.0), *((f, tolerance) for f in _LAST_FLOORS)
     widths = np.zeros(problem.n_types)
     for floor, enough in floors if link.clips else ():
-        softened, theta = objective(0, floor), near[0].copy()
+        softened = objective(0, floor)
+        theta = near[0].copy()
         # A baseline on the rounded corner keeps its place there as the corner narrows.
         inside = abs(theta[:, 0]) < widths
         theta[inside, 0] *= softened.corner_widths[inside] / widths[inside]
         soft = maximise(softened, theta, near[1], limits, enough, rival)
-        near, passes, widths = soft[:2], passes + soft.passes, softened.corner_widths
+        near = soft[:2]
+        passes = passes + soft.passes
+        widths = softened.corner_widths
         if floor not in _LAST_FLOORS:
             continue
         check = maximise(exact, *near, limits, tolerance, max_passes=1)
@@ -174,12 +182,16 @@ def fit_linked_baseline(problem: Problem, link: Link) -> Solution:
 def fit_linked(problem: Problem, link: Link, kernel: Exponential) -> Solution:
     """The maximum over signed baselines and branching and, unless they are given, the decays."""
     known = None if problem.branching is None else np.maximum(problem.branching, 0.0)
-    plain, scales = replace(problem, levels=None, branching=known), kernel.n_terms
-    linear, (slow, fast) = fit_scales(plain, kernel), problem.decay_range
-    starts, fits = [(_start(problem, link, linear.theta), linear.shape_params)], list[Solution]()
+    plain = replace(problem, levels=None, branching=known)
+    scales = kernel.n_terms
+    linear = fit_scales(plain, kernel)
+    slow, fast = problem.decay_range
+    starts = [(_start(problem, link, linear.theta), linear.shape_params)]
+    fits = list[Solution]()
     grid = log_grid((slow, fast + _BEYOND), 2 if _few(problem) and scales == 1 else 4)
     if kernel.decay is None and scales == 1:
-        before, none = plain.poisson(0), np.empty(0)
+        before = plain.poisson(0)
+        none = np.empty(0)
         profile = linear_profile(plain, grid, before, none)
 
         def from_linear(g: int) -> Floats:

@@ -16,7 +16,8 @@ def _departures(problem: Problem, grid: Floats) -> Floats:
     """For each decay and target: the deviance from Poisson of its events that closely follow
     each source's. A linear pass gives that cheaply, and it shows inhibition too."""
     plain, edges = Problem(problem.source, problem.schedule), problem.layout.branching
-    objective, found = Objective(plain, Exponential()), []
+    objective = Objective(plain, Exponential())
+    found = []
     rates = problem.source.counts / problem.source.duration
     for log_decay in grid:
         local = objective.first_order(plain.poisson(), np.array([log_decay]))

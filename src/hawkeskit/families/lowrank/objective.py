@@ -31,7 +31,9 @@ class FactorObjective:
     """
 
     def __init__(self, problem: Problem, structure: Structure, scales: int = 1) -> None:
-        self.problem, self.structure, self.scales = problem, structure, scales
+        self.problem = problem
+        self.structure = structure
+        self.scales = scales
 
     def views(self, theta: Floats) -> Factors:
         return Factors.of(theta, self.problem.layout.n_levels, self.scales)
@@ -47,8 +49,10 @@ class FactorObjective:
         bank = factor_bank(decays, len(theta), sensitive)
         task = FactorTask(theta, decays, self.structure.diagonal, bank)
         (logs, level, slopes), mass = source.total(bank, partial(self.problem.engine.factors, task))
-        reach, cost = np.einsum("ir->r", u), np.empty_like(theta)
-        offspring, costs = np.einsum("jpr,r->jp", v, reach) + own, self.views(cost)
+        reach = np.einsum("ir->r", u)
+        cost = np.empty_like(theta)
+        offspring = np.einsum("jpr,r->jp", v, reach) + own
+        costs = self.views(cost)
         costs.levels[:] = source.costs
         costs.u[:] = np.einsum("jpr,jp->r", v, mass[0])
         costs.diagonal[:] = mass[0]

@@ -44,7 +44,8 @@ def _promising(objective: FactorObjective, margin: float) -> list[Floats]:
             Problem(MemorySource(first)) if len(first) > ample / 2 and first.duration else problem
         )
         objective = FactorObjective(problem, objective.structure)
-    start, values = objective.start(1, np.random.default_rng(0)), []
+    start = objective.start(1, np.random.default_rng(0))
+    values = []
     for g, log_decay in enumerate(grid):
         announce(f"Searching {grid.size} time scales", g / grid.size)
         values.append(Ascent(objective, start, problem.shape_params([log_decay])).run(6, 0).value)
@@ -74,7 +75,9 @@ def _starts(
     tolerance: float | None,
     margin: float,
 ) -> list[tuple[Floats, Floats]]:
-    problem, structure, rng = objective.problem, objective.structure, np.random.default_rng(seed)
+    problem = objective.problem
+    structure = objective.structure
+    rng = np.random.default_rng(seed)
     if not learns_scales(kernel):
         scales = [kernel.shape_params()]
     elif kernel.n_terms == 1:
@@ -86,10 +89,8 @@ def _starts(
         # The fit with a scale fewer, given a faint new one where it is most lacking.
         lower = FactorObjective(problem, structure, kernel.n_terms - 1)
         fewer = fit_factors(lower, Exponential(scales=lower.scales), seed, tolerance)
-        own, (levels, u, *rest) = (
-            problem.own_shape_params(fewer.shape_params),
-            lower.views(fewer.theta),
-        )
+        own = problem.own_shape_params(fewer.shape_params)
+        levels, u, *rest = lower.views(fewer.theta)
         new = scales[0][abs(scales[0][:, None] - own).min(axis=1).argmax()]
         v, diagonal = (
             np.concatenate([a, 0.02 * a.sum(axis=1, keepdims=True)], axis=1) for a in rest
@@ -157,7 +158,8 @@ def fit_factors(
             Ascent(objective, theta, shape_params, problem.limits_around(kernel, shape_params))
         )
         best = max(best, racers[-1].run(_MAX_PASSES, enough, report), key=lambda racer: racer.value)
-    left, passes = best.recent_gain, sum(racer.passes for racer in racers)
+    left = best.recent_gain
+    passes = sum(racer.passes for racer in racers)
     own = problem.own_shape_params(best.shape_params)
     order = own if learns_scales(kernel) else np.arange(float(own.size))
     shape_params = problem.shape_params(own[np.argsort(order)], best.shape_params)

@@ -68,7 +68,9 @@ def log_one_plus(x: Vector) -> Vector:
     """For x in [0, 1], to rounding, by the series of 2 atanh(x / (2 + x))."""
     z = x / (x + 2.0)
     square = z * z
-    fourth, even, odd = square * square, z * 0.0, z * 0.0
+    fourth = square * square
+    even = z * 0.0
+    odd = z * 0.0
     for k in range(8, -1, -1):
         even, odd = even * fourth + 2 / (4 * k + 1), odd * fourth + 2 / (4 * k + 3)
     return z * (even + square * odd)

@@ -126,14 +126,19 @@ def chunk_sums(
     times, types, (logs, base, level, gram) = stream.times, stream.types, sums
     first_target, theta, weights, spans, places, blend, mix = reading
     targets, lanes, size = logs.size, bank.lanes.shape[1], state.size
-    shape_params, n_levels, room = spans.shape[0] - 1, timeline.columns, gram.shape[1]
+    shape_params = spans.shape[0] - 1
+    n_levels = timeline.columns
+    room = gram.shape[1]
     slot = (room - n_levels) * _BUFFERED if room else 0
     buffers, densities = on_cache_line(targets * slot), on_cache_line(size + lanes)
     waiting, products = np.zeros(targets, np.int64), np.ones(targets)
     in_place = blend.size + mix.size == 0
     for f in range(places.size):
         in_place &= places[f] == f
-    window, piece, taken, then = window_of(stream.bounds, low), 0, low, -np.inf
+    window = window_of(stream.bounds, low)
+    piece = 0
+    taken = low
+    then = -np.inf
     if low < high:
         then = times[low]
     while low < high:
@@ -145,7 +150,8 @@ def chunk_sums(
             # Steps of the golden ratio cannot fall in step with a pattern in the data.
             if shares.size and np.uint32(event * 2654435769) >= shares[b] * 4294967296.0:
                 continue
-            now, own = times[event], b * (shape_params + 1) * size
+            now = times[event]
+            own = b * (shape_params + 1) * size
             taken, then = advance(stream, bank, state, taken, stop, then, now), now
             piece = piece_at(timeline, piece, window, now)
             intensity = baseline_in(timeline, piece, theta, b)
@@ -200,7 +206,8 @@ def chunk_sums(
             if waiting[b] == _BUFFERED:
                 add_rows(buffers, b * slot, _BUFFERED, width + shape_params, gram[b], n_levels)
                 waiting[b] = 0
-        low, window = stop, window + 1
+        low = stop
+        window = window + 1
         if low < high and stream.heads[window] == window:
             clear(state)
             taken, then = low, -np.inf
@@ -250,12 +257,15 @@ def dense_sums(
 ) -> Iterator[tuple[range, Sums]]:
     """The sums, a batch of the task's rows at a time. `carry` gives the states at chunks' edges."""
     bank, reading, columns, gradient, shares = task
-    targets, shape_params, n_levels = len(reading.theta), len(reading.spans) - 1, timeline.columns
+    targets = len(reading.theta)
+    shape_params = len(reading.spans) - 1
+    n_levels = timeline.columns
     state = sum(bank.moments), bank.lanes.shape[1]
     wanted = columns or Columns(np.zeros((targets, 0), np.int32), np.zeros(targets, np.int64))
     most = max(34, targets // 40) if columns else max(64, targets // 8) if gradient else targets
     batches = target_batches(wanted.width + n_levels, 1 << 22, most)
-    widest, scored = int(wanted.width.max()), shares.mean() if shares.size else 1.0
+    widest = int(wanted.width.max())
+    scored = shares.mean() if shares.size else 1.0
     each = (10 + state[0] * state[1] / 5 + widest**2 / 100) * scored
     ns_per_event = 2 + each * targets * bank.n_rates / state[1] / len(batches)
     edges = chunk_edges(stream, ns_per_event, least=8 * targets * (256 if gradient else 1))
@@ -267,7 +277,9 @@ def dense_sums(
         rows = slice(batch.start, batch.stop)
         size = n_levels + padded(int(wanted.width[rows].max()) + shape_params) if columns else 0
         sums = Sums.zeros(len(batch), n_levels, state if gradient else (0, 0), size)
-        low, high, own = edges[c], edges[c + 1], bank.states()
+        low = edges[c]
+        high = edges[c + 1]
+        own = bank.states()
         own[:] = states[c]
         if alone and (not columns or widest):
             single_sums(stream, low, high, own, bank.lanes[0, 0], reading.theta, sums)

@@ -84,7 +84,10 @@ def grid_rows(
     n_types = rows.shape[1]
     state = np.zeros((n_types + 1, decays.size))
     edges = np.zeros((n_types, decays.size))
-    lumps, r, reach, then = np.zeros((n_types, 2)), 0, 0.0, -np.inf
+    lumps = np.zeros((n_types, 2))
+    r = 0
+    reach = 0.0
+    then = -np.inf
     for g in range(decays.size):
         reach = max(reach, _REACH / decays[g])
     for s in range(stream.starts.size):

@@ -63,7 +63,10 @@ def follow_factors(
     """
     rank = states.shape[2] - 1
     for n in range(times.size):
-        i, now, excited, spent = np.uint32(types[n]), times[n], 0.0, 0.0
+        i = np.uint32(types[n])
+        now = times[n]
+        excited = 0.0
+        spent = 0.0
         for p in range(decays.size):
             if now > clock[0]:
                 factor = fade(decays[p] * (now - clock[0]))

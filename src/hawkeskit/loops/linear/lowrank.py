@@ -70,7 +70,8 @@ def _settle(own: Floats, i: Index, decays: Decays, now: float, head: int) -> Non
         for p in range(len(decays)):
             x, at = min(decays[p] * (now - own[i, _WHEN]), HORIZON), _OWN + 3 * p
             x = x if own[i, _HEAD] == head else HORIZON
-            factor, held = fade(x), own[i, at] + own[i, _WAITING]
+            factor = fade(x)
+            held = own[i, at] + own[i, _WAITING]
             own[i, at], own[i, at + 1] = factor * held, factor * (own[i, at + 1] + x * held)
             own[i, at + 2] = factor * (own[i, at + 2] + own[i, _SENSITIVE])
         own[i, _WAITING], own[i, _SENSITIVE], own[i, _WHEN], own[i, _HEAD] = 0.0, 0.0, now, head
@@ -94,20 +95,24 @@ def _forward(
     `state[p]` has three rows for scale p's factors: moments 0 and 1, and moment 0 with the
     sensitivity. If there is a diagonal, `own[j]` is type j's own record.
     """
-    scales, rank, count, sensitive = (
-        len(decays),
-        state.shape[2],
-        work.shape[1],
-        stream.sensitivities.size > 0,
-    )
+    scales = len(decays)
+    rank = state.shape[2]
+    count = work.shape[1]
+    sensitive = stream.sensitivities.size > 0
     times, types = stream.times[low : low + count], stream.types[low : low + count]
-    u, diagonal, later = np.uint32(timeline.columns), theta.shape[1] - scales, times[1:]
+    u = np.uint32(timeline.columns)
+    diagonal = theta.shape[1] - scales
+    later = times[1:]
     for p in range(scales):
         work[p, 0], factors = 1.0, work[p, 1:]
         for n in range(later.size):
             factors[n] = fade(abs(decays[p] * (later[n] - times[n])))
-    logs, product, piece, traces = 0.0, 1.0, 0, np.zeros((scales, 3))
-    window, taken = window_of(stream.bounds, low), 0
+    logs = 0.0
+    product = 1.0
+    piece = 0
+    traces = np.zeros((scales, 3))
+    window = window_of(stream.bounds, low)
+    taken = 0
     stop, start, head = stream.bounds[window + 1] - low, stream.starts[window], stream.heads[window]
     for n in range(count):
         if theta.size > 1 << 16 and n + _AHEAD < count:
@@ -190,9 +195,13 @@ def _backward(
 
     `work` holds its fading factors, and decay / intensity. u and v are columns of theta.
     """
-    rank, count = np.uint32(out.size), work.shape[1]
+    rank = np.uint32(out.size)
+    count = work.shape[1]
     times, types = stream.times[low : low + count], stream.types[low : low + count]
-    adjoint, taken, reader, giver = np.zeros(rank), count, np.uint32(u), np.uint32(v)
+    adjoint = np.zeros(rank)
+    taken = count
+    reader = np.uint32(u)
+    giver = np.uint32(v)
     for n in range(count - 1, -1, -1):
         if theta.size > 1 << 16 and n >= _AHEAD:
             for k in range(0, out.size + 7, 8):
@@ -231,7 +240,9 @@ def factor_sums(
     stream: Stream, timeline: Timeline, task: FactorTask, opening: Opening | None
 ) -> FactorSums:
     theta, decays, diagonal, bank = task
-    n_types, scales, columns = len(theta), len(decays), timeline.columns
+    n_types = len(theta)
+    scales = len(decays)
+    columns = timeline.columns
     v = Factors.of(theta, columns, scales).v
     rank = v.shape[2]
     ns_per_event = (10 + rank) * scales
@@ -240,7 +251,9 @@ def factor_sums(
     states = states.reshape(len(states), -1, n_types, scales)
 
     def run(c: int) -> FactorSums:
-        low, level, slopes = edges[c], np.zeros(theta.shape), np.zeros(scales + 1)
+        low = edges[c]
+        level = np.zeros(theta.shape)
+        slopes = np.zeros(scales + 1)
         if low == edges[c + 1]:
             return FactorSums(0.0, level, slopes)
         # The carry is by type, so it also tells which v the chunk's first state came from.

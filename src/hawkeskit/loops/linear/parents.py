@@ -74,7 +74,8 @@ def keep_best(parents: Ints, best: Floats, row: Index, event: int, effect: float
     for k in range(np.uint32(best.shape[1])):
         held, owner, better = best[row, k], parents[row, k], effect > best[row, k]
         best[row, k], parents[row, k] = max(effect, held), event if better else owner
-        effect, event = min(effect, held), owner if better else event
+        effect = min(effect, held)
+        event = owner if better else event
     return best[row, best.shape[1] - 1]
 
 
@@ -95,12 +96,17 @@ def likeliest_parents(
     over the target's own type, and one over all others.
     """
     times, types, (pairs, u, v) = stream.times, stream.types, weights
-    marked, n_types = stream.weights.size > 0, len(pairs)
+    marked = stream.weights.size > 0
+    n_types = len(pairs)
     # For each event: the one before, and the last heavier one; within its type, then among all.
     earlier = np.empty((2 if v.size else 1, 2 if marked else 1, high), np.int64)
-    latest, row, taken = np.zeros(n_types, np.int64) - 1, 0, 0
-    heaviest, exact = np.zeros(n_types + 1), pairs.copy() if v.size else pairs
-    walks, ceilings = 2 if v.size else n_types, np.zeros(pairs.shape[2])
+    latest = np.zeros(n_types, np.int64) - 1
+    row = 0
+    taken = 0
+    heaviest = np.zeros(n_types + 1)
+    exact = pairs.copy() if v.size else pairs
+    walks = 2 if v.size else n_types
+    ceilings = np.zeros(pairs.shape[2])
     lasts = np.zeros(max(n_types, pairs.shape[2])) - np.inf
     for w in range(stream.starts.size):
         first, stop = stream.bounds[stream.heads[w]], min(stream.bounds[w + 1], high)
@@ -116,14 +122,16 @@ def likeliest_parents(
                     earlier[walk, -1, taken] = m
                 latest[j], lasts[j], heaviest[j] = taken, times[taken], max(heaviest[j], weight)
                 heaviest[n_types], taken = max(heaviest[n_types], weight), taken + 1
-            i, worst = np.uint32(types[n]), 0.0
+            i = np.uint32(types[n])
+            worst = 0.0
             if not v.size:
                 _ceilings(shape, pairs, i, times[n], lasts, ceilings)
             for walk in stride(0, walks, 1):
                 if not v.size and ceilings[walk] * heaviest[walk] <= worst:
                     continue
                 others, source = v.size > 0 and walk == 1, np.uint32(i if v.size else walk)
-                m, known = taken - 1 if others else latest[source], v.size == 0
+                m = taken - 1 if others else latest[source]
+                known = v.size == 0
                 while m >= first:
                     at = np.uint64(m)
                     delay, weight = times[n] - times[at], stream.weights[at] if marked else 1.0

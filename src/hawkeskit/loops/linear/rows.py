@@ -34,7 +34,8 @@ def dense_rows(
         for event in range(scored, stop + 1):
             b = np.int64(stream.types[event]) - first if event < stop else 0
             if 0 <= b < weights.shape[0]:
-                now, counted = times[event] if event < stop else end, taken
+                now = times[event] if event < stop else end
+                counted = taken
                 taken, then = advance(stream, bank, state, taken, stop, then, now), now
                 for earlier in range(counted, taken):
                     take_in(stream, bank, opened, earlier, 0.0, 0.0)
@@ -143,7 +144,9 @@ def in_order_of_type(types: Ints, values: Floats, counts: Ints) -> Floats:
 @compiled
 def add_baselines(stream: Stream, timeline: Timeline, levels: Floats, out: Floats) -> None:
     """Set `out[2]` to each scored event's baseline, and add it and its integral to `out[:2]`."""
-    passed, piece, row = np.zeros(timeline.columns), 0, 0
+    passed = np.zeros(timeline.columns)
+    piece = 0
+    row = 0
     for w in range(stream.starts.size):
         stop = stream.bounds[w + 1]
         for n in range(first_from(stream.times, stream.bounds[w], stop, stream.starts[w]), stop):

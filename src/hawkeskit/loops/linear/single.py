@@ -28,7 +28,8 @@ def single_sums(
         first, second = state[1, 0], state[2, 0]
     logs, product, pending = 0.0, 1.0, 0.0
     aa = ba = bb = ca = cb = cc = sum_a = sum_b = delay = bend = 0.0
-    window, opening = window_of(stream.bounds, low), True
+    window = window_of(stream.bounds, low)
+    opening = True
     while low < high:
         stop = min(stream.bounds[window + 1], high)
         times = stream.times[low : min(low + _BLOCK, stop)]
@@ -54,9 +55,13 @@ def single_sums(
             a = 1 / rates[n]
             b, late = decay * a * levels[n], decay * a * firsts[n]
             c = branching * (b - late)
-            sum_a, sum_b, delay = sum_a + a, sum_b + b, delay + late
+            sum_a = sum_a + a
+            sum_b = sum_b + b
+            delay = delay + late
             bend += decay * a * seconds[n]
-            aa, ba, bb = aa + a * a, ba + b * a, bb + b * b
+            aa = aa + a * a
+            ba = ba + b * a
+            bb = bb + b * b
             ca, cb, cc = ca + c * a, cb + c * b, cc + c * c
         for n in range(np.uint32(scored), np.uint32(times.size)):
             logs, product = add_log(logs, product, rates[n])

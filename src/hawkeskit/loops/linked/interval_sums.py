@@ -110,7 +110,9 @@ def add_event(
         second = 1 / (scale * scale)
         value = value if scale > 0 else -np.inf
     elif link > RELU and (link == EXP or a < -40):
-        value, first, second = math.log(scale) + a, (4 if link == SIGMOID else 1) / scale, 0.0
+        value = math.log(scale) + a
+        first = (4 if link == SIGMOID else 1) / scale
+        second = 0.0
     else:
         rate, slope, bend = evaluate(link, scale, drive)
         value, first = np.log(rate), slope / rate
@@ -122,7 +124,9 @@ def add_event(
 @inline
 def _masses(a: float, ea: float, b: float, eb: float) -> tuple[float, float, float]:
     """The integrals of e, e x and e x^2 / 2 over x in [a, b], where e falls from `ea` to `eb`."""
-    w, a, b = b - a, min(a, HORIZON), min(b, HORIZON)
+    w = b - a
+    a = min(a, HORIZON)
+    b = min(b, HORIZON)
     mass = ea - eb if w > 1e-3 else ea * w * (1 - w / 2 * (1 - w / 3 * (1 - w / 4 * (1 - w / 5))))
     first = mass + a * ea - b * eb
     return mass, first, first + (a * a * ea - b * b * eb) / 2
@@ -146,7 +150,8 @@ def subtract_straight(
     for p in range(len(decays)):
         a, b = decays[p] * low, decays[p] * high
         last = intervals[1 + 4 * p, n] if high == intervals[0, n] else fade(b)
-        masses, unit = _masses(a, fade(a) if low else 1.0, b, last), slope / decays[p]
+        masses = _masses(a, fade(a) if low else 1.0, b, last)
+        unit = slope / decays[p]
         sums[VALUE, n] -= unit * heights[p, n] * masses[0]
         for m in range(3):
             sums[MOMENTS + 3 * p + m, n] -= unit * masses[m]

@@ -74,7 +74,10 @@ class Trace(NamedTuple):
 @helper
 def _integrate(timeline: Timeline, model: _Model, block: _Block, count: int, i: int) -> float:
     """Fill in row i's heights and minus its integrals. Returns its baseline."""
-    states, heights, decays, theta = block.states, block.heights, model.decays, model.theta
+    states = block.states
+    heights = block.heights
+    decays = model.decays
+    theta = model.theta
     scales, n_types = len(decays), states.shape[1] // len(decays)
     for m in range(2):
         for p in range(scales):
@@ -110,10 +113,16 @@ def _sum_of(values: Floats, count: int) -> float:
 def _add_slopes(
     timeline: Timeline, decays: Decays, block: _Block, count: int, b: int, out: Sums
 ) -> None:
-    states, sums, gram, piece = block.states, block.sums, out.gram[b], block.marks[2, 0]
-    scales, n_levels = len(decays), timeline.columns
+    states = block.states
+    sums = block.sums
+    gram = out.gram[b]
+    piece = block.marks[2, 0]
+    scales = len(decays)
+    n_levels = timeline.columns
     n_types = states.shape[1] // scales
-    last, index, value = n_levels + scales * n_types, timeline.which[piece], timeline.value[piece]
+    last = n_levels + scales * n_types
+    index = timeline.which[piece]
+    value = timeline.value[piece]
     level, alone = _sum_of(sums[LEVEL], count), _sum_of(sums[product_row(scales, 0, 0)], count)
     for k in range(index.size):
         out.base[b, index[k]] += value[k] * level
@@ -141,7 +150,8 @@ def _add_slopes(
             for k in range(index.size):
                 gram[index[k], column] += value[k] * decays[p] * with_baseline
             for q in range(scales):
-                mixed, with_decay = product_row(scales, 1 + p, 1 + scales + q), 0.0
+                mixed = product_row(scales, 1 + p, 1 + scales + q)
+                with_decay = 0.0
                 for n in range(count):
                     with_decay += sums[mixed, n] * states[0, lane, n]
                 gram[column, last + q] += decays[p] * with_decay
@@ -152,11 +162,15 @@ def _add_slopes(
 def _add_branching_gram(decays: Decays, block: _Block, count: int, gram: Floats) -> None:
     """Each interval's curvature between scales is factored, which makes it a sum of outer
     products."""
-    states, sums, columns, scales = block.states, block.sums, block.columns, len(decays)
+    states = block.states
+    sums = block.sums
+    columns = block.columns
+    scales = len(decays)
     n_types = states.shape[1] // scales
     curved, factor = np.empty(count + 1, np.uint32), np.zeros((scales, count))
     for r in range(scales):
-        kept, pivot = 0, product_row(scales, 1 + r, 1 + r)
+        kept = 0
+        pivot = product_row(scales, 1 + r, 1 + r)
         for n in range(count):
             curved[kept] = n
             kept += sums[pivot, n] > 0
@@ -189,7 +203,10 @@ def _add_block(
     out: Sums,
     trace: Trace,
 ) -> None:
-    marks, sums, decays, heights = block.marks, block.sums, model.decays, block.heights
+    marks = block.marks
+    sums = block.sums
+    decays = model.decays
+    heights = block.heights
     describe_intervals(decays, block.intervals, count)
     # The events that close the intervals, as a list for each target, earliest first.
     head, size = np.zeros(block.states.shape[1] // len(decays), np.int64) - 1, 0
@@ -206,7 +223,9 @@ def _add_block(
             )
             head[types[event]] = size
     for b, i in enumerate(model.targets):
-        baseline, scale, k = _integrate(timeline, model, block, count, b), model.scales[b], head[i]
+        baseline = _integrate(timeline, model, block, count, b)
+        scale = model.scales[b]
+        k = head[i]
         for n in range(count if trace.totals.size else 0):
             trace.totals[i] -= sums[VALUE, n]
             if trace.by_piece.size:
@@ -249,10 +268,13 @@ def _chunk_sums(
 ) -> None:
     """Add the events [low, high), and the time until event `high` from `now`, which is that of
     the state."""
-    times, bounds, scales = stream.times, stream.bounds, len(model.decays)
+    times = stream.times
+    bounds = stream.bounds
+    scales = len(model.decays)
     lanes = model.theta.shape[1] - timeline.columns
     states, intervals = np.empty((3, lanes, ROOM)), np.empty((1 + 4 * scales, ROOM))
-    marks, sums = np.zeros((3, BLOCK), np.int64), np.empty((n_sums(scales), ROOM))
+    marks = np.zeros((3, BLOCK), np.int64)
+    sums = np.empty((n_sums(scales), ROOM))
     heights, basis = np.empty((2 * scales, ROOM)), np.zeros((2 * scales + 2, WIDTH)) + 1
     block = _Block(states, intervals, marks, heights, basis, sums, column_block(lanes, BLOCK))
     window = window_of(bounds, low) if low else 0

@@ -18,7 +18,8 @@ def positive_masses(decays: Floats, branching: Floats, masses: Floats, slopes: F
             if branching[p, k] != 0:
                 work[RATES, terms], work[HEIGHTS, terms] = decays[p], decays[p] * branching[p, k]
                 terms += 1
-        roots, low = find_crossings(work, terms, longest), 0.0
+        roots = find_crossings(work, terms, longest)
+        low = 0.0
         for r in range(roots + 1):
             high = work[ROOTS, r] if r < roots else longest
             if terms == 0 or rescaled(work, HEIGHTS, 0, terms, (low + high) / 2)[0] > 0:

@@ -60,7 +60,9 @@ def subtract_relu(
         for p in range(scales):
             value += heights[p, n] * sums[MOMENTS + 3 * p, n]
         sums[VALUE, n] = value
-    doubtful, found, work = np.empty(count + 1, np.uint32), 0, np.empty((5, scales + 1))
+    doubtful = np.empty(count + 1, np.uint32)
+    found = 0
+    work = np.empty((5, scales + 1))
     for n in range(count):
         low, high = _drive_range(baseline, scales, heights, intervals, n)
         doubtful[found] = n
@@ -90,7 +92,8 @@ def _subtract_positive(
                 at -= 1
             work[RATES, at], work[HEIGHTS, at] = decays[p], heights[p, n]
     if len(decays) == 1:
-        roots, on = 1, baseline < 0
+        roots = 1
+        on = baseline < 0
         work[ROOTS, 0] = min(math.log(-heights[0, n] / baseline) / decays[0], intervals[0, n])
     else:
         roots = find_crossings(work, terms, intervals[0, n])

@@ -51,14 +51,19 @@ def _subtract_panels(
     the link bends or matters. Six points then err by under 1e-9. The last row of `basis` is left
     with the delay reached, or NaN where the integral overflows.
     """
-    scales, end, gain = len(decays), load(intervals, n), (4 if link == SIGMOID else 1) / scale
+    scales = len(decays)
+    end = load(intervals, n)
+    gain = (4 if link == SIGMOID else 1) / scale
     at, top = filled(0.0), filled(-np.inf)
     # With one scale the drive is monotone. With several, only values seen count.
     if scales == 1:
         top = argument(link, scale, drive_at(baseline, decays, heights, n, end, basis))
     while total(if_less(at, end, 1.0, 0.0)):
         a = argument(link, scale, drive_at(baseline, decays, heights, n, at, basis))
-        size, speed, quickest, width = filled(0.0), filled(0.0), filled(0.0), end - at
+        size = filled(0.0)
+        speed = filled(0.0)
+        quickest = filled(0.0)
+        width = end - at
         for p in range(scales):
             own = size_of(load(heights, p * ROOM + n)) * load(basis, (1 + p) * WIDTH) * gain
             size, speed = size + own, speed + own * decays[p]
@@ -101,7 +106,9 @@ def _subtract_flat(
 ) -> None:
     """The rest of an interval from the delay `at`, where the excitation has faded, in closed
     form."""
-    scales, end, (rate, slope, bend) = len(decays), intervals[0, n], evaluate(link, scale, baseline)
+    scales = len(decays)
+    end = intervals[0, n]
+    rate, slope, bend = evaluate(link, scale, baseline)
     drive_at(baseline, decays, heights, n, at, basis)
     subtract_straight(sums, n, rate, slope, decays, heights, intervals, at, end)
     sums[product_row(scales, 0, 0), n] += bend * (end - at)

@@ -214,7 +214,8 @@ class Covariates(Part):
         stamps = None if rows.times is None else rows.times[near]
         rows = rows._replace(values=rows.values[near], times=stamps, runs=rows.runs[near])
         firsts = np.searchsorted(rows.runs, own)
-        times, shift = np.full(rows.runs.size, starts.min()), clock_shift(clock, events.clock)
+        times = np.full(rows.runs.size, starts.min())
+        shift = clock_shift(clock, events.clock)
         if rows.times is not None:
             times = rows.times + shift
         if (late := times[firsts] > starts + 1e-9 * (ends - starts)).any():
@@ -223,7 +224,8 @@ class Covariates(Part):
                 f"The covariates begin at {first}, after the window's start, {start}. "
                 "Add a row for the start."
             )
-        value, layers = self._shares(rows.values).reshape(rows.runs.size, -1), []
+        value = self._shares(rows.values).reshape(rows.runs.size, -1)
+        layers = []
         for k, lag in enumerate(self.lags):
             # An event at a row's own time comes before the row, also after rounding.
             changes = times + lag + 4 * np.spacing(np.abs(times) + abs(lag) + abs(shift) + 1e-200)

@@ -257,7 +257,8 @@ class Periodic(_Shape):
         return (np.roll(index, _SLICES // 2, 0) - 1) % bins, np.roll(value, _SLICES // 2, 0)
 
     def layers(self, events: Events, clock: Clock) -> list[Layer]:
-        table, (_, starts, ends, runs) = self._table(), events.windows
+        table = self._table()
+        _, starts, ends, runs = events.windows
         phases = np.arange(len(table[0])) * self.period / len(table[0])
         zeros = events.first_starts[runs] if self.from_start else np.zeros(runs.size)
         if self.from_start:
@@ -277,7 +278,8 @@ class Periodic(_Shape):
         return [Layer(windows, begins, places % phases.size, *table)]
 
     def _names(self, clock: Clock) -> list[str]:
-        bins, days = int(self.bins or 0), _days(self.period, clock)
+        bins = int(self.bins or 0)
+        days = _days(self.period, clock)
         phases = (np.arange(bins) + 0.5 * self.smooth) / bins
         word = "around" if self.smooth else "from"
         if self.from_start or days not in (1, 7):

@@ -201,7 +201,8 @@ class Baseline(Addable):
         if not self.parts:
             return Baseline(levels[:, 0])
         levels = levels.copy()
-        blocks, sizes = self._split(levels), [sum(part.partitions()) for part in self.parts]
+        blocks = self._split(levels)
+        sizes = [sum(part.partitions()) for part in self.parts]
         for block, seen in zip(blocks, self._split(costs), strict=True):
             block[:, seen == 0] = (block * seen).sum(axis=1, keepdims=True) / seen.sum()
         for block in blocks[1:]:
@@ -229,11 +230,14 @@ class Baseline(Addable):
 
     def reported(self) -> tuple[list[str], Floats]:
         """Each part's parameters, as in `Part.reported`."""
-        names, weights, low = list[str](), [np.zeros((0, size := sum(self.partitions())))], 0
+        names = list[str]()
+        weights = [np.zeros((0, size := sum(self.partitions())))]
+        low = 0
         for part in self.parts:
             own, rows = part.reported(self.clock)
             weights.append(np.pad(rows, ((0, 0), (low, size - low - rows.shape[1]))))
-            names, low = names + own, low + rows.shape[1]
+            names = names + own
+            low = low + rows.shape[1]
         return names, np.vstack(weights)
 
     def timeline(self, events: Events, cuts: Floats | None = None) -> Timeline:
@@ -241,7 +245,8 @@ class Baseline(Addable):
         _, starts, ends, _ = events.windows
         if not self.parts and cuts is None:
             return steady(starts, ends)
-        layers, columns = list[Layer](), 0
+        layers = list[Layer]()
+        columns = 0
         for part in self.parts:
             own = part.layers(events, self.clock)
             layers += [layer._replace(which=layer.which + columns) for layer in own]

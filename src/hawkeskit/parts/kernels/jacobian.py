@@ -76,7 +76,8 @@ def _contract(
 ) -> None:
     """Parameter h moves the terms as map `1 + kinds[h]` does, for source `owners[h]` or all."""
     targets, maps, terms, n_types = moved.shape
-    base, first = int(np.sqrt(maps)), theta.shape[1] - terms * n_types
+    base = int(np.sqrt(maps))
+    first = theta.shape[1] - terms * n_types
     for b in range(targets):
         for p in range(terms):
             row, at = theta[b, first + p * n_types :], p * n_types
@@ -100,8 +101,11 @@ def _contract(
 def _with_sensitivity(maps: Floats, depths: tuple[int, int, int]) -> Floats:
     """The maps once the marks' exponent is one more shape parameter, and the state has rows for
     it."""
-    shape_params, (few, some, most) = int(np.sqrt(len(maps))) * (len(maps) > 1), depths
-    size, once, twice = shape_params + 1, slice(most, most + some), slice(most + some, None)
+    shape_params = int(np.sqrt(len(maps))) * (len(maps) > 1)
+    few, some, most = depths
+    size = shape_params + 1
+    once = slice(most, most + some)
+    twice = slice(most + some, None)
     out = np.zeros((1 + size + size**2, maps.shape[1], sum(depths), maps.shape[3]))
     pairs, first = out[1 + size :].reshape(size, size, *out.shape[1:]), maps[1:size, :, :some]
     out[:size, :, :most], out[size, :, once] = maps[:size], maps[0, :, :some]
@@ -135,7 +139,8 @@ class Jacobian:
         """`learn` lists the kernel's shape parameters that derivatives are wanted in. With the
         `variances` of each source's sensitivity, the marks' exponent follows them."""
         rates, maps, depths, reach, self._pure = expansion
-        self._n_types, self._by_source = n_types, len(rates) > 1
+        self._n_types = n_types
+        self._by_source = len(rates) > 1
         self._variances = _NONE if variances is None else variances
         moments = depths[2:] if variances is None else depths[::-1]
         self.bank = bank_of(rates, n_types, moments, reach)
@@ -146,7 +151,8 @@ class Jacobian:
         spans = [(0, depths[0] * lanes)] + [(0, depths[1] * lanes)] * len(kinds)
         if variances is not None:
             maps = _with_sensitivity(maps, depths)
-            kinds, owners = [*kinds, int(np.sqrt(len(maps))) - 1], [*owners, -1]
+            kinds = [*kinds, int(np.sqrt(len(maps))) - 1]
+            owners = [*owners, -1]
             spans.append((depths[2] * lanes, (depths[2] + depths[0]) * lanes))
         self._maps, self._spans = np.array(maps), np.array(spans)
         self._kinds, self._owners = np.array([kinds, owners], np.int64)
@@ -187,7 +193,9 @@ class Jacobian:
 
     def slopes(self, level: Floats, mass: Floats, theta: Floats) -> Slopes:
         """From an engine's `level` and the `exposure`."""
-        (maps, terms, _, _), targets, shape_params = self._maps.shape, len(level), self._kinds.size
+        maps, terms, _, _ = self._maps.shape
+        targets = len(level)
+        shape_params = self._kinds.size
         moved, size = np.zeros((targets, maps, terms, self._n_types)), terms * self._n_types
         _gather(self._maps, level, mass, moved)
         shapes = (size,), (shape_params,), (shape_params, size), (shape_params, shape_params)

@@ -143,7 +143,8 @@ class PowerLaw(Delay):
         """Rates, tail first; the heights of their exponentials at each nudge; and the step."""
         offset, exponent = np.exp(shape_params)
         ripples = 2 * np.exp(loggamma(exponent + 2j * np.pi / _STEPS).real - gammaln(exponent))
-        step, slow = float(_STEPS[np.argmax(ripples < 5e-8)]), _SLOW / max(span, offset)
+        step = float(_STEPS[np.argmax(ripples < 5e-8)])
+        slow = _SLOW / max(span, offset)
         count = math.ceil(math.log((20 + 2.5 * exponent) / offset / slow) / step)
         count += -(count + _CHEBYSHEV.size) % 8  # whole vectors, on any machine
         rates = slow * np.append(_tail(step)[0], np.exp(step * np.arange(1, count + 1)))

@@ -140,7 +140,9 @@ class GutenbergRichter(Distribution):
     def quantiles(self, levels: Floats, types: Ints) -> Floats:
         if self.b is None or self.least is None or self.largest is None:
             raise InputError("To draw magnitudes, give GutenbergRichter b, least and largest.")
-        rate, step, room = self.b * math.log(10), self.step, self.largest - self.least
+        rate = self.b * math.log(10)
+        step = self.step
+        room = self.largest - self.least
         room = (math.floor(room / step + 1e-6) + 1) * step if step else room
         excess = -np.log1p(levels * math.expm1(-rate * room)) / rate
         if not step:

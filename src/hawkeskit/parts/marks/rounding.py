@@ -69,7 +69,8 @@ def decay_rate(magnitudes: Floats, least: float, roundings: list[Rounding]) -> f
     maximum-likelihood one."""
     floor = sum(share * Rounding(step, share, at).lowest(least) for step, share, at in roundings)
     excess = max(float(magnitudes.mean()) - floor, 1e-9)
-    low, high = 0.0, 1 / excess
+    low = 0.0
+    high = 1 / excess
     for _ in range(80):
         rate = (low + high) / 2
         mean = sum(

@@ -208,7 +208,8 @@ class Population(NamedTuple):
 
     def at(self, exponent: float) -> tuple[Floats, Floats, Floats]:
         """Each type's log mean weight, and the mean and variance of its scores by weight."""
-        sums, top = np.zeros((4, self.n_types)), float((exponent * self.extremes).max())
+        sums = np.zeros((4, self.n_types))
+        top = float((exponent * self.extremes).max())
         _moments(*self[:3], exponent, top, np.empty(self.scores.size), sums)
         sums[:, sums[1] == 0] = sums.sum(axis=1, keepdims=True)  # a silent type takes them all
         means = sums[2] / sums[1]

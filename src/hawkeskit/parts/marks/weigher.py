@@ -50,7 +50,9 @@ class Weigher:
             seen = marks.marks_of(events)
             draw = marks.draw.fitted(_unfolded(seen, counts) if counts.size else seen)
             marks = replace(marks, draw=draw)
-        self._marks, self._events, self._counts = marks, events, counts
+        self._marks = marks
+        self._events = events
+        self._counts = counts
         scored = marks if marks.rule != "weight" else Marks("exp")
         self._population = Population.of(scored, marks.draw or events, counts)
         self._scores = self._scores_of(events)
@@ -106,10 +108,8 @@ class Weigher:
     def _observed(self, marks: Marks) -> Observed:
         """Each type's marks, with near ones merged so that the mean weight stays as it is."""
         events, scores, n_types = self._events, self._scores, self._events.n_types
-        bins, shape_param = (
-            int(np.clip(4_000_000 // n_types, 8, _KEPT)),
-            (marks.exponent or 0) * self.unit,
-        )
+        bins = int(np.clip(4_000_000 // n_types, 8, _KEPT))
+        shape_param = (marks.exponent or 0) * self.unit
         spread = np.log1p(scores / (scores.mean() or 1.0)) if marks.rule == "weight" else scores
         cells = ((spread - spread.min()) * ((bins - 1) / (np.ptp(spread) or 1.0))).astype(np.int64)
         cells += events.types * np.int64(bins)
