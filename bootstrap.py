@@ -1,4 +1,4 @@
-"""Set up hawkeskit in .venv and run it, with nothing but Python 3.11 or later.
+"""Set up hawkeskit in .venv and run it, with nothing but Python 3.15 or later.
 
 python3 bootstrap.py example            fit the example file
 python3 bootstrap.py test [ARGS]        run the tests
@@ -34,7 +34,7 @@ def oldest_libraries():
 
 
 def main(task="", *arguments):
-    if task not in TASKS or sys.version_info < (3, 11):
+    if task not in TASKS or sys.version_info < (3, 15):
         sys.exit(__doc__)
     requirement, commands = TASKS[task]
     folder, pins = ROOT / ".venv", []

@@ -30,7 +30,7 @@ def checked(name: str, values: ArrayLike | None, *, signed: bool = False) -> Flo
     """A read-only copy of finite numbers, with at least one dimension."""
     try:
         array = np.array(values, dtype=np.float64, ndmin=1, order="C")
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise InputError(f"{name} must be numbers, in rows of equal length.") from None
     bad = ~np.isfinite(array) if signed else ~(np.isfinite(array) & (array >= 0))
     if bad.any():
@@ -45,7 +45,7 @@ def positive(name: str, value: Any) -> float:
     """One finite number above zero."""
     try:
         number = float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         number = np.nan
     if isinstance(value, bool) or not 0 < number < np.inf:
         raise InputError(f"{name} is {value!r}. It must be a finite number above 0.")
@@ -73,7 +73,7 @@ def elementwise(function: Callable[[Any], Any]) -> Callable[[Floats], Floats]:
     try:
         with np.errstate(all="ignore"):
             takes_arrays = np.shape(function(np.array([0.25, 0.5]))) == (2,)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         takes_arrays = False
     each = function if takes_arrays else np.vectorize(function, otypes=[np.float64])
     return lambda values: np.asarray(each(values), dtype=np.float64)

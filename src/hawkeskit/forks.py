@@ -11,9 +11,10 @@ import sys
 import threading
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from typing import Any, cast
+lazy import subprocess
+lazy from multiprocessing import Pipe
+lazy from multiprocessing.connection import Connection
 
 
 class _Helper:
@@ -24,8 +25,6 @@ class _Helper:
         self._process: Any = None
 
     def _start(self) -> None:
-        import subprocess
-        from multiprocessing import Pipe
 
         self._line, other = Pipe()
         code = f"import sys; sys.path[:] = {sys.path!r}; import {__name__} as forks; "
@@ -69,7 +68,7 @@ def _portable(argument: Any) -> Any:
     return io.StringIO(content) if isinstance(content, str) else io.BytesIO(content)
 
 
-def fork_safe(function: Function) -> Function:
+def fork_safe[Function: Callable[..., Any]](function: Function) -> Function:
     """For a function that uses Polars, and whose arguments and result can be pickled."""
 
     @wraps(function)
@@ -83,7 +82,6 @@ def fork_safe(function: Function) -> Function:
 
 
 def serve(descriptor: int) -> None:
-    from multiprocessing.connection import Connection
 
     line: Any = Connection(descriptor)
     try:
@@ -96,5 +94,5 @@ def serve(descriptor: int) -> None:
             except Exception as error:
                 answer = None, error
             line.send(answer)
-    except (EOFError, ConnectionError, KeyboardInterrupt):
+    except EOFError, ConnectionError, KeyboardInterrupt:
         pass  # the fork has ended

@@ -3,6 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
+lazy import psutil
+
 from hawkeskit.errors import InputError
 
 _MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -12,7 +14,6 @@ _TRIFLE = 1e8
 
 def memory_bytes() -> int:
     """The least of the machine's memory, the container's, and what the process's limits leave."""
-    import psutil
 
     limits = [psutil.virtual_memory().total, *_group_limits()]
     if psutil.LINUX:

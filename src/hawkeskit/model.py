@@ -323,7 +323,7 @@ class Hawkes:
         time: str | None = None,
         sequence: str | None = None,
         time_unit: str | None = None,
-    ) -> "Hawkes":
+    ) -> Hawkes:
         """The same model with other values of its covariates: for new trials, or for the future.
 
         `time_unit` is that of the table's times, if it is not the model's.

@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+lazy from matplotlib import pyplot
 
 from hawkeskit.analysis.check import Check
 from hawkeskit.analysis.forecast import Forecast
@@ -31,8 +32,6 @@ _INHIBITION = "#c0392b"
 
 def _axes(ax: Axes | None) -> Axes:
     if ax is None:
-        from matplotlib import pyplot
-
         ax = pyplot.subplots(layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax

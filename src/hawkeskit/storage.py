@@ -120,7 +120,7 @@ def _built(field: str, saved: Any, kinds: Mapping[str, Any]) -> Any:
         return kinds[settings.pop("type")](**settings)
     except InputError as error:
         raise InputError(f'in the field "{field}", {error}') from None
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise InputError(
             f'the field "{field}" must hold a "type" of {", ".join(kinds)}, and its settings.'
         ) from None

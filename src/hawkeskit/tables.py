@@ -5,14 +5,12 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from hawkeskit.arrays import Array
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def cell(value: Any) -> str:
@@ -55,12 +53,11 @@ class Table:
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
-    def head(self, count: int) -> "Table":
+    def head(self, count: int) -> Table:
         return Table({name: column[:count] for name, column in self.columns.items()}, self.title)
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """Every row, as a pandas data frame."""
-        import pandas as pd
 
         return pd.DataFrame(self.columns)
 
@@ -131,7 +128,7 @@ class Page:
     tables: Sequence[Table] = ()
     notes: Sequence[str] = field(default_factory=list)
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """The first table, in full."""
         return self.tables[0].to_frame()
 

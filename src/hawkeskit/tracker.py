@@ -321,13 +321,13 @@ class Tracker:
         storage.write(path, self._fields())
 
     @staticmethod
-    def load(path: PathLike) -> "Tracker":
+    def load(path: PathLike) -> Tracker:
         """Read what `save` wrote. It goes on exactly as the saved tracker would have."""
         try:
             return _restored(storage.read_json(path, _FORMAT))
         except InputError as error:
             reason = str(error)
-        except (KeyError, TypeError, ValueError, AttributeError):
+        except KeyError, TypeError, ValueError, AttributeError:
             reason = "it is damaged, or is not a tracker's file."
         raise InputError(f"Cannot load the tracker {path}: {reason}")
 

@@ -12,15 +12,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba.core import event
+lazy from tqdm import tqdm
 
 from hawkeskit.arrays import whole
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 _POOL_NAME = "hawkeskit"
 _QUIET_SECONDS = 1.0
@@ -43,8 +41,6 @@ class _Job:
         if not self.show or time.monotonic() - self.began < _QUIET_SECONDS:
             return
         if self.bar is None:
-            from tqdm import tqdm
-
             layout = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}"
             self.bar = tqdm(desc=self.stage, total=1, leave=False, miniters=0, bar_format=layout)
         self.bar.desc = self.stage
@@ -162,7 +158,7 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix=_POOL_NAME)
 
 
-def in_order(
+def in_order[Task, Result](
     function: Callable[[Task], Result], tasks: Sequence[Task], cost_ns: float = float("inf")
 ) -> Iterator[Result]:
     """Map over threads and yield in order, so that sums repeat bit for bit.

@@ -3,9 +3,11 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from hawkeskit.analysis.intensity import rows, source_for
 from hawkeskit.arrays import Array, Floats, Ints, whole
@@ -22,9 +24,6 @@ from hawkeskit.optimise.problem import Problem
 from hawkeskit.parts.process import Process
 from hawkeskit.tables import Page, Table
 from hawkeskit.work import in_order, job
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _MAX_SHARE_TYPES = 5000
 
@@ -99,7 +98,7 @@ class Attribution:
             name: column[self.events.scored()] for name, column in known.items()
         } | self._extra_columns()
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """A row for each scored event. `parent` is the index label of its likeliest parent."""
         return self.events.to_frame().iloc[self.events.scored()].assign(**self._extra_columns())
 
@@ -174,7 +173,7 @@ def attribute(process: Process, events: Events, top: int) -> Attribution:
             likeliest_parents(stream, shape, weights, low, high, parents[part], scores[part])
 
     cuts = np.unique(np.linspace(0, index.size, 3 + index.size // 4_000_000).astype(int))
-    list(in_order(search, list(map(slice, cuts[:-1], cuts[1:])), 50.0 * index.size))
+    list(in_order(search, [slice(*pair) for pair in pairwise(cuts)], 50.0 * index.size))
     rates, _, baselines, _ = rows(process, events)
     if not rates.all():
         time = events.clock.show(events.times[index[rates.argmin()]])

@@ -73,7 +73,9 @@ class _FactorMemory(Memory):
 
     def possible(self, now: float) -> bool:
         times, weights = self.arrays["own"][:, 0], self.arrays["own"][:, 1:]
-        return super().possible(now) and times.max() <= max(now, -1e300) and weights.min() >= 0
+        return super().possible(now) and bool(
+            times.max() <= max(now, -1e300) and weights.min() >= 0
+        )
 
     def state(self, bank: Bank, start: float, n_types: int) -> Floats:
         own = self.arrays["own"]

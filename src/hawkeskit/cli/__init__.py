@@ -11,6 +11,7 @@ from typing import Any
 
 import hawkeskit as hk
 from hawkeskit.cli import check, explore, fit, forecast, outputs, report, simulate
+lazy from hawkeskit.work import job
 
 _COMMANDS = {
     "fit": fit,
@@ -65,8 +66,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     _steady_output()
     try:
-        from hawkeskit.work import job
-
         outputs.require_safe(arguments)
         with warnings.catch_warnings(), job(getattr(arguments, "threads", None)):
             warnings.showwarning = _say  # type: ignore[assignment]

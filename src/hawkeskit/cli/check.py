@@ -3,6 +3,7 @@
 import argparse
 
 from hawkeskit.cli import fit, options
+lazy from hawkeskit.reading.write import write_columns
 
 EXAMPLES = """examples:
   hawkeskit check orders.csv --type type
@@ -23,7 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hawkeskit.reading.write import write_columns
 
     model, events, code = fit.events_and_model(arguments)
     extra = {}

@@ -6,9 +6,12 @@ import sys
 from functools import partial
 from typing import Any
 
+lazy import networkx
+
 import hawkeskit as hk
 from hawkeskit.cli import options, parts
 from hawkeskit.files import atomic_write
+lazy from hawkeskit.reading.write import write_columns
 
 _NOT_XML = re.compile(r"[\\\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -91,7 +94,7 @@ def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
     return given | parts.settings(arguments)
 
 
-def fit_file(arguments: argparse.Namespace, auto: bool = False) -> "hk.Fit":
+def fit_file(arguments: argparse.Namespace, auto: bool = False) -> hk.Fit:
     """With `auto`, the model is chosen unless an option describes one."""
     if arguments.auto and (chosen := parts.given(arguments, parts.CHOICES)):
         raise hk.InputError(f"--auto picks the model, so it does not take {chosen[0]}. Drop one.")
@@ -100,7 +103,7 @@ def fit_file(arguments: argparse.Namespace, auto: bool = False) -> "hk.Fit":
     return method(options.read(arguments), **_settings(arguments))
 
 
-def events_and_model(arguments: argparse.Namespace) -> tuple["hk.Hawkes", "hk.Events", int]:
+def events_and_model(arguments: argparse.Namespace) -> tuple[hk.Hawkes, hk.Events, int]:
     """A saved model with the events as given, or a new fit with its own; and the exit code."""
     if arguments.model is None:
         fit = fit_file(arguments)
@@ -112,7 +115,6 @@ def events_and_model(arguments: argparse.Namespace) -> tuple["hk.Hawkes", "hk.Ev
 
 
 def _fit_each(arguments: argparse.Namespace) -> int:
-    from hawkeskit.reading.write import write_columns
 
     others = ("auto", "etas", "errors", "bootstrap", "graph", "holdout", "stream", "scheduler")
     for name in (*others, "sequence") if arguments.by else others:
@@ -128,7 +130,6 @@ def _fit_each(arguments: argparse.Namespace) -> int:
 
 
 def _write_graph(graph: Any, path: str) -> None:
-    import networkx
 
     # XML cannot hold control characters. A backslash is doubled, so that no two labels merge.
     escape = partial(_NOT_XML.sub, lambda found: repr(found[0])[1:-1])

@@ -7,6 +7,9 @@ from inspect import signature
 from typing import Any
 
 import hawkeskit as hk
+lazy from hawkeskit.memory import memory_bytes
+lazy from hawkeskit.reading.arrow import parquet_rows
+lazy from hawkeskit.reading.paths import parquet_paths
 
 # What reading a table into memory takes at its peak.
 BYTES_A_ROW = 50
@@ -103,12 +106,9 @@ def _streams(path: str | list[str], arguments: argparse.Namespace) -> bool:
         return False
     if arguments.stream or arguments.scheduler:
         return True
-    from hawkeskit.reading.paths import parquet_paths
 
     if not (paths := parquet_paths(path)):
         return False
-    from hawkeskit.memory import memory_bytes
-    from hawkeskit.reading.arrow import parquet_rows
 
     return parquet_rows(paths) * BYTES_A_ROW > memory_bytes()
 
@@ -153,7 +153,7 @@ def link(arguments: argparse.Namespace) -> Any:
     return kinds[arguments.link](arguments.link_scale)
 
 
-def load(arguments: argparse.Namespace) -> "hk.Hawkes":
+def load(arguments: argparse.Namespace) -> hk.Hawkes:
     model = hk.load(arguments.model)
     return (
         model.with_covariates(arguments.covariates, time_unit=getattr(arguments, "time_unit", None))

@@ -10,6 +10,7 @@ from typing import Any
 
 from hawkeskit.errors import InputError
 from hawkeskit.files import descriptor_of, require_writable
+lazy from hawkeskit.reading.paths import find_files
 
 _OUTPUTS = ("output", "graph", "causes")
 # Not `initial`: a refit may well take the place of the model that it began from.
@@ -26,7 +27,6 @@ def _is(target: Path, other: Any) -> bool:
 
 
 def _inputs(arguments: argparse.Namespace) -> Iterator[Any]:
-    from hawkeskit.reading.paths import find_files
 
     others = (getattr(arguments, name, None) for name in _INPUTS)
     for given in (*getattr(arguments, "file", ()), *others):

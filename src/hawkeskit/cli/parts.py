@@ -6,6 +6,8 @@ import io
 from pathlib import Path
 from typing import Any
 
+lazy import pandas as pd
+
 import hawkeskit as hk
 from hawkeskit.cli import options
 
@@ -38,8 +40,6 @@ def _matrix_file(path: Path) -> Any:
     (_, *across), *rest = filter(None, csv.reader(content.splitlines()))
     square = len(set(across)) == len(across) == len(rest) > 1
     if square and set(across) == {row[0] for row in rest} and all(across):
-        import pandas as pd
-
         return pd.read_csv(io.StringIO(content), index_col=0, converters={0: str})
     return options.rows(";".join(filter(None, content.splitlines())))
 
@@ -139,7 +139,7 @@ def _kernel(arguments: argparse.Namespace) -> Any:
     )
 
 
-def _periodic(text: str, smooth: bool) -> "hk.Periodic":
+def _periodic(text: str, smooth: bool) -> hk.Periodic:
     period, _, bins = text.partition(":")
     count: Any = options.number_or_text(bins) if bins else None
     return hk.Periodic(options.number_or_text(period), count, smooth)

@@ -5,6 +5,13 @@ import sys
 
 import hawkeskit as hk
 from hawkeskit.cli import options
+lazy from hawkeskit.reading.write import (
+    as_frame,
+    empty_sequences,
+    with_offset,
+    write_events,
+    write_text,
+)
 
 EXAMPLES = """examples:
   hawkeskit simulate model.json --end 3600 --seed 1 -o events.csv
@@ -47,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_link(group)
 
 
-def _model(arguments: argparse.Namespace) -> "hk.Hawkes":
+def _model(arguments: argparse.Namespace) -> hk.Hawkes:
     parts = [arguments.baseline, arguments.branching, arguments.decay]
     if arguments.model and all(part is None for part in [*parts, arguments.labels, arguments.link]):
         return options.load(arguments)
@@ -58,13 +65,6 @@ def _model(arguments: argparse.Namespace) -> "hk.Hawkes":
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hawkeskit.reading.write import (
-        as_frame,
-        empty_sequences,
-        with_offset,
-        write_events,
-        write_text,
-    )
 
     names = ("start", "seed", "paths", "parents", "method", "max_events", "sequence")
     events = _model(arguments).simulate(arguments.end, **{n: getattr(arguments, n) for n in names})

@@ -6,10 +6,13 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy import pyarrow as pa
 
 from hawkeskit.arrays import Array, Floats
 from hawkeskit.data.zones import zone_info, zone_name
 from hawkeskit.errors import InputError, RowError
+lazy from hawkeskit.data.spelling import parse_times
 
 _SECOND = 10**9
 NANOSECONDS = {
@@ -53,8 +56,6 @@ def as_times(values: Any) -> tuple[Array, str | None]:
     # Of Arrow, or of pandas backed by it.
     arrow = getattr(dtype, "pyarrow_dtype", None) or getattr(values, "type", None)
     if (zone := getattr(arrow, "tz", None)) is not None:
-        import pyarrow as pa
-
         return np.asarray(pa.array(values).cast(pa.timestamp(arrow.unit))), zone  # type: ignore[union-attr]
     if np.ma.is_masked(values):
         raise RowError(int(values.mask.argmax()), "the time is masked. Fill it in or drop the row.")
@@ -64,7 +65,6 @@ def as_times(values: Any) -> tuple[Array, str | None]:
     items = array.ravel().tolist()
     if items and all(isinstance(item, timedelta) for item in items):
         return array.astype("timedelta64[ns]"), None
-    from hawkeskit.data.spelling import parse_times
 
     parsed, zone = parse_times([None if item is None else str(item) for item in items])
     if items and (named := getattr(items[0], "tzinfo", None)) is not None:
@@ -109,7 +109,7 @@ class Clock:
     @classmethod
     def suited_to(
         cls, values: Array, zone: str | None, unit: str | None, time_unit: str | None
-    ) -> "Clock":
+    ) -> Clock:
         """The clock that keeps every digit of these times, which are in `time_unit` if numbers."""
         unit = unit_name(unit) or time_unit
         clock = cls._of(values, zone, unit, time_unit)
@@ -118,9 +118,7 @@ class Clock:
         return clock
 
     @classmethod
-    def _of(
-        cls, values: Array, zone: str | None, unit: str | None, time_unit: str | None
-    ) -> "Clock":
+    def _of(cls, values: Array, zone: str | None, unit: str | None, time_unit: str | None) -> Clock:
         if values.dtype.kind == "m":
             return cls(unit or "s")
         if values.dtype.kind == "M":
@@ -232,7 +230,7 @@ class Clock:
                 return float(length)
         except InputError as error:
             raise InputError(f"{name}={length!r}: {error}") from None
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             pass
         raise InputError(f"{name}={length!r} is not a span. Give a number or text such as '7d'.")
 
@@ -257,7 +255,6 @@ class Clock:
         """`readings` for a user: if there is a zone, as pandas timestamps that carry it."""
         if self.zone is None:
             return self.readings(times)
-        import pandas as pd
 
         dates = pd.DatetimeIndex(self.readings(times), tz="UTC").tz_convert(zone_info(self.zone))
         return dates.to_numpy(object)

@@ -1,6 +1,7 @@
 """Times that recur: the same hour of each day, or day of each week, on the local clock."""
 
 import numpy as np
+lazy import pandas as pd
 
 from hawkeskit.arrays import Floats
 from hawkeskit.data.clock import NANOSECONDS, Clock
@@ -37,7 +38,6 @@ def recurrences(clock: Clock, period: float, phases: Floats, low: float, high: f
 
 
 def _from_wall_clock(clock: Clock, times: Floats) -> Floats:
-    import pandas as pd
 
     wall = pd.DatetimeIndex(clock.readings(times.ravel()))
     zoned = wall.tz_localize(

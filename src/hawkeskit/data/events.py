@@ -5,10 +5,11 @@ import dataclasses
 from collections.abc import Iterable
 from functools import cached_property
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy import pandas as pd
 
 from hawkeskit.arrays import Array, Floats, Ints, frozen
 from hawkeskit.data.assembly import assemble, columns_from, take
@@ -18,9 +19,6 @@ from hawkeskit.data.labels import Labels, decode, recode
 from hawkeskit.data.observation import Observation
 from hawkeskit.data.zones import zone_info
 from hawkeskit.errors import InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _DERIVED = ("counts", "sequences", "windows", "_history", "duration")
 # Those with a value for each event. A name here is all that a further one needs.
@@ -152,7 +150,7 @@ class Events:
         held = *vars(self).values(), *vars(self.observation).values()
         return sum(getattr(value, "nbytes", 0) for value in held)
 
-    def replaced(self, rows: Array | slice | None = None, **fields: Any) -> "Events":
+    def replaced(self, rows: Array | slice | None = None, **fields: Any) -> Events:
         """A copy with only the given rows and with other fields. Nothing is checked."""
         events = copy.copy(self)
         if rows is not None:
@@ -162,7 +160,7 @@ class Events:
         return events
 
     @classmethod
-    def from_fields(cls, **fields: Any) -> "Events":
+    def from_fields(cls, **fields: Any) -> Events:
         """Events from attributes that are already sorted and consistent. Nothing is checked."""
         events = cls.__new__(cls)
         events._set(**fields)
@@ -171,7 +169,7 @@ class Events:
     @classmethod
     def blank(
         cls, labels: Labels, clock: Clock, start: float, end: float, sequences: Labels = (0,)
-    ) -> "Events":
+    ) -> Events:
         """Sequences with one window and no events."""
         count = len(sequences)
         return cls.from_fields(
@@ -276,18 +274,18 @@ class Events:
             return np.arange(np.searchsorted(self.times, starts[0]))
         return np.flatnonzero(self.times < np.repeat(starts, np.diff(bounds)))
 
-    def relabelled(self, labels: Labels) -> "Events":
+    def relabelled(self, labels: Labels) -> Events:
         """With these labels, which must include those in use."""
         types = recode(self.types, self.labels, labels, "the model's labels")
         return self.replaced(types=types, labels=labels)
 
-    def pooled(self) -> "Events":
+    def pooled(self) -> Events:
         """The same events as one type."""
         if self.n_types == 1:
             return self
         return self.replaced(types=np.zeros(self.times.size, np.int32), labels=(0,))
 
-    def only(self, kept: Array) -> "Events":
+    def only(self, kept: Array) -> Events:
         """The events for which this is true, in the same windows."""
         return self.replaced(kept, bounds=np.append(0, np.cumsum(kept))[self.bounds])
 
@@ -305,7 +303,7 @@ class Events:
             return run, times[times >= self.starts[run]]
         return run, self.clock.read("at", at).ravel()
 
-    def split(self, at: Any = 0.8, *, by: str | None = None) -> tuple["Events", "Events"]:
+    def split(self, at: Any = 0.8, *, by: str | None = None) -> tuple[Events, Events]:
         """Training and test events.
 
         `at` is the share of the events (of the sequences, by sequence) that goes to training
@@ -326,7 +324,7 @@ class Events:
         cut = min(max(round(at * self.n_sequences), 1), self.n_sequences - 1)
         return self.sequence_range(0, cut), self.sequence_range(cut, self.n_sequences)
 
-    def sequence_range(self, low: int, high: int) -> "Events":
+    def sequence_range(self, low: int, high: int) -> Events:
         """The sequences with codes from `low` up to `high`."""
         return self.replaced(
             np.arange(self.bounds[low], self.bounds[high]),
@@ -334,7 +332,7 @@ class Events:
             observation=self.observation.of_sequences(np.arange(low, high)),
         )
 
-    def head(self, count: int) -> "Events":
+    def head(self, count: int) -> Events:
         """The events up to about this many, in windows that end with them."""
         run = int(np.searchsorted(self.bounds, count, "right")) - 1
         first = self.observation.of_sequences(np.arange(run + 1))
@@ -344,7 +342,7 @@ class Events:
             observation=first.cut(-np.inf, self.times[count]),
         )
 
-    def within(self, run: int, start: float, end: float) -> "Events":
+    def within(self, run: int, start: float, end: float) -> Events:
         """One sequence in another window, without the events after it."""
         low, high = self.bounds[run : run + 2]
         count = np.searchsorted(self.times[low:high], end, "right")
@@ -355,7 +353,7 @@ class Events:
             observation=own.moved(np.array([start], np.float64), np.array([end], np.float64)),
         )
 
-    def _split_by_time(self, at: Any, share: bool) -> tuple["Events", "Events"]:
+    def _split_by_time(self, at: Any, share: bool) -> tuple[Events, Events]:
         if share and len(self):
             scored = self.times[self.scored()]
             rank = min(int(at * scored.size + 1e-9), scored.size - 1)
@@ -376,9 +374,8 @@ class Events:
         extras = {"mark": self.marks, "weight": self.weights, "parent": self.parents}
         return columns | {name: values for name, values in extras.items() if values is not None}
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """A pandas data frame with a row for each event, history included."""
-        import pandas as pd
 
         frame = pd.DataFrame(self.columns())
         if self.clock.zone is not None:

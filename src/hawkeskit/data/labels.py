@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from hawkeskit.arrays import Array, Ints
 from hawkeskit.errors import InputError, RowError, listing
@@ -65,7 +66,6 @@ def encode(name: str, values: Any) -> tuple[Ints, Labels]:
     if array.dtype.kind in "iu":
         values, codes = np.unique(array, return_inverse=True)
         return codes.astype(np.int32), tuple(values.tolist())
-    import pandas as pd
 
     # From a list, NumPy would spell NaN beside text as "nan".
     codes, distinct = pd.factorize(np.array(values, object) if isinstance(values, list) else array)

@@ -56,7 +56,7 @@ class Observation:
         gaps = with_daily(self.gaps, self.daily_gaps, self.clock, low, high)
         return gaps[(gaps[:, 1] > low) & (gaps[:, 0] < high)]
 
-    def of_sequences(self, codes: Ints) -> "Observation":
+    def of_sequences(self, codes: Ints) -> Observation:
         return replace(
             self,
             sequence_labels=tuple(self.sequence_labels[code] for code in codes.tolist()),
@@ -65,18 +65,18 @@ class Observation:
             openings=None if self.openings is None else self.openings[codes],
         )
 
-    def moved(self, starts: Floats, ends: Floats) -> "Observation":
+    def moved(self, starts: Floats, ends: Floats) -> Observation:
         """With other windows, and each sequence's beginning as it was."""
         return replace(self, starts=starts, ends=ends, openings=self.first_starts)
 
-    def cut(self, since: float, until: float) -> "Observation":
+    def cut(self, since: float, until: float) -> Observation:
         """With no time before `since` in the first sequence, nor after `until` in the last."""
         starts, ends = self.starts.copy(), self.ends.copy()
         starts[0] = max(starts[0], since)
         ends[-1] = min(ends[-1], max(until, starts[-1]))
         return self.moved(starts, ends)
 
-    def split(self, time: float) -> tuple["Observation", "Observation"]:
+    def split(self, time: float) -> tuple[Observation, Observation]:
         """Before the time, and from it on. A sequence that ends earlier keeps its last instant."""
         cuts = np.clip(time, self.starts, self.ends)
         after = np.where(self.ends < time, np.nextafter(cuts, np.inf), cuts)

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
+lazy import pandas as pd
 
 from hawkeskit.arrays import Array, Ints
 from hawkeskit.errors import InputError, RowError
@@ -22,7 +23,7 @@ def zone_info(zone: str) -> tzinfo:
         if zone[:1] in "+-":
             return datetime.strptime(zone, "%z").tzinfo or UTC
         return UTC if zone == "UTC" else ZoneInfo(zone)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise InputError(f"Unknown time zone {zone!r}. Use a name such as Europe/Paris.") from None
 
 
@@ -70,7 +71,6 @@ def in_zone(times: Array, own: str | None, zone: str | None) -> tuple[Array, str
     local = zone_info(str(zone))
     if times.dtype.kind != "M" or own is not None:
         return times, str(zone)
-    import pandas as pd
 
     wall = pd.DatetimeIndex(times)
     first, second = (

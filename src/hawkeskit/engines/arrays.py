@@ -34,15 +34,15 @@ class PieceArrays:
     _carried: dict[Any, Floats] = field(default_factory=dict, init=False)
 
     @staticmethod
-    def of(events: Events, timeline: Timeline, stream: Stream | None = None) -> "PieceArrays":
+    def of(events: Events, timeline: Timeline, stream: Stream | None = None) -> PieceArrays:
         stream = stream or stream_of(events)
         return PieceArrays(events, stream, timeline, total_weights(stream, events.counts))
 
-    def weighed(self, weights: Floats, sensitivities: Floats) -> "PieceArrays":
+    def weighed(self, weights: Floats, sensitivities: Floats) -> PieceArrays:
         stream = self.stream._replace(weights=weights, sensitivities=sensitivities)
         return PieceArrays.of(self.events, self.timeline, stream)
 
-    def opened(self, opening: Opening | None) -> "PieceArrays":
+    def opened(self, opening: Opening | None) -> PieceArrays:
         return self if opening is self.opening else replace(self, opening=opening)
 
     def carries(self, bank: Bank, edges: Ints) -> Floats:

@@ -7,6 +7,7 @@ from importlib.resources import files
 from typing import Any
 
 import numpy as np
+lazy from plotly.offline import get_plotlyjs
 
 from hawkeskit.errors import InputError
 from hawkeskit.model import Hawkes
@@ -19,7 +20,6 @@ _IMPORT = re.compile(r"^import [^;]*;", re.MULTILINE)
 
 def explore(model: Hawkes | None = None) -> HtmlPage:
     """A page of sliders for a two-type process, or for a model of up to 8 types."""
-    from plotly.offline import get_plotlyjs
 
     def source(name: str) -> str:
         return files(__package__).joinpath(name).read_text(encoding="utf-8")

@@ -32,7 +32,7 @@ function curves(state, { events, end }) {
   mark();
   for (const { time, type } of [...events, { time: end }]) {
     // A fast decay needs short steps just after the jump.
-    for (let gap = Math.min(Math.max(0.5 / state.decay, step / 8), step); run.now + gap < time; ) {
+    for (let gap = Math.min(Math.max(0.5 / state.decay, step / 8), step); run.now + gap < time;) {
       run.advance(run.now + gap);
       mark();
       gap = Math.min(1.5 * gap, step);

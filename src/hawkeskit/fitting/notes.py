@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from hawkeskit.fitting.result import Fit
 
 
-def notes_on(fit: "Fit") -> list[str]:
+def notes_on(fit: Fit) -> list[str]:
     events, process = fit.events, fit.model.process
     notes = [*events.notes, *_tie_notes(fit)]
     if events.guessed:
@@ -28,7 +28,7 @@ def notes_on(fit: "Fit") -> list[str]:
     return notes + (_excitation_notes(fit) if fit.excites else [])
 
 
-def _excitation_notes(fit: "Fit") -> list[str]:
+def _excitation_notes(fit: Fit) -> list[str]:
     process, kernel = fit.model.process, fit.model.kernel
     if not fit.excitation_found:
         unknown = ", and the decay is unidentified" if fit.decay_learned else ""
@@ -44,7 +44,7 @@ def _excitation_notes(fit: "Fit") -> list[str]:
     return []
 
 
-def _tie_notes(fit: "Fit") -> list[str]:
+def _tie_notes(fit: Fit) -> list[str]:
     action, share, tick, reason, unmoved = fit.ties
     tied = f"{100 * share:.3g}% of events share a time with the one before"
     if action == "merge":

@@ -101,7 +101,7 @@ class Recipe:
         if rule == "merge" and self.marks is not None:
             raise InputError("ties='merge' does not combine with marks. Drop one.")
 
-    def after(self, ties: Ties, events: Events) -> "Recipe":
+    def after(self, ties: Ties, events: Events) -> Recipe:
         """For these events, as they were given, once their ties are settled."""
         if ties.action != "spread" or ties.tick is None:
             return self
@@ -192,7 +192,7 @@ def known_values(name: str, given: Any, shape: tuple[int, ...], signed: bool) ->
     """Numbers to hold, with NaN where None or NaN leaves one free. One number stands for all."""
     try:
         values = np.array(given, dtype=np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name} must be numbers, with None for those to fit.") from None
     checked(name, np.where(np.isnan(values), 0.0, values), signed=signed)
     if values.ndim and values.shape != shape and not values.size == math.prod(shape) == max(shape):

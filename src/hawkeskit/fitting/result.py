@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import networkx as nx
+lazy import pandas as pd
 
 from hawkeskit.analysis.check import Check
 from hawkeskit.analysis.scores import Score, score
@@ -36,11 +38,6 @@ from hawkeskit.tables import Table, plain
 from hawkeskit.ties.settle import Ties, settle_ties
 from hawkeskit.work import job, job_threads
 
-if TYPE_CHECKING:
-    import networkx as nx
-    import pandas as pd
-
-
 # What a pickled fit leaves behind, and works out again.
 _REDONE = ("_information", "_covariance")
 
@@ -66,7 +63,7 @@ class Fit:
     ladder: Table | None = None
     threads: int | None = None
 
-    def refit(self, events: Events, initial: Hawkes | None = None) -> "Fit":
+    def refit(self, events: Events, initial: Hawkes | None = None) -> Fit:
         """Fit other events in the same way, with their ties as they are. Values that are held for a
         type or a pair go by its label."""
         if self.recipe.by_type:
@@ -176,7 +173,7 @@ class Fit:
             return self._information.covariance()
 
     @property
-    def covariance(self) -> "pd.DataFrame":
+    def covariance(self) -> pd.DataFrame:
         """Of a dense fit's parameters, labelled by parameter, target and source. Those that are
         held, or are at their bound of zero, have none."""
         if self.model.rank is not None:
@@ -218,7 +215,7 @@ class Fit:
             p_values = np.minimum(p_values * 0.05 / FOUND, 1.0)
         return link_table(errors, p_values, self.recipe.free_links(self.model.n_types), level, fdr)
 
-    def to_networkx(self, fdr: float | None = 0.05) -> "nx.DiGraph[Any]":
+    def to_networkx(self, fdr: float | None = 0.05) -> nx.DiGraph[Any]:
         """The significant links, or with no `fdr` all that are not zero, from source to target."""
         links = self.links(fdr=fdr or 0.05)
         return as_graph(links, self.events, self.model.baseline, fdr is not None)

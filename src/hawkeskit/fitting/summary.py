@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+lazy import pandas as pd
 
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.data.labels import named
@@ -13,8 +14,6 @@ from hawkeskit.model import Hawkes
 from hawkeskit.tables import Page, Table, type_table
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from hawkeskit.fitting.result import Fit
 
 _MATRIX_TYPES = 10
@@ -27,9 +26,8 @@ class Summary(Page):
 
     model: Hawkes = field(kw_only=True)
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """A row for each parameter: its name, its target, source or factor, and its estimate."""
-        import pandas as pd
 
         model, count = self.model, self.model.n_types
         labels, terms = named(model.labels, np.arange(count)), model.process.terms
@@ -70,7 +68,7 @@ def _levels(model: Hawkes) -> tuple[list[str], Floats]:
     return names, weights @ model.process.levels.T
 
 
-def summarise(fit: "Fit") -> Summary:
+def summarise(fit: Fit) -> Summary:
     model, events, linked = fit.model, fit.events, fit.excites
     per = f"per {model.unit or 'unit of time'}"
     runs = f" in {events.n_sequences:,} sequences" if events.n_sequences > 1 else ""

@@ -61,7 +61,7 @@ class Row(NamedTuple):
     count: int  # type: ignore[assignment]
 
     @staticmethod
-    def of(local: Local, b: int, theta: Floats, held: Array, count: int) -> "Row":
+    def of(local: Local, b: int, theta: Floats, held: Array, count: int) -> Row:
         size, gram = theta.size, local.gram[b]
         shape_params = slice(size, size + local.slope.shape[1])
         coupling = gram[:size, shape_params].T.copy()

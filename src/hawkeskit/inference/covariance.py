@@ -2,18 +2,17 @@
 join them."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pandas as pd
+lazy from scipy import sparse
 
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.errors import InputError
 from hawkeskit.inference.blocks import Block, block_of, shape_param_covariance
 from hawkeskit.inference.curvature import Optimum
 from hawkeskit.inference.uncertainty import shape_param_labels
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _MAX_PARAMETERS = 10_000
 
@@ -91,7 +90,6 @@ class Covariance:
 
     def _reported(self) -> tuple[list[tuple[str, Any, Any]], Any]:
         """The parameters as users know them, and their sparse Jacobian in those of the solver."""
-        from scipy import sparse
 
         model, layout = self.optimum.model, self.optimum.layout
         schedule, labels = model.process.schedule, [*model.labels, None]
@@ -112,8 +110,7 @@ class Covariance:
         jacobian = sparse.block_diag([*[row] * model.n_types, sparse.diags(slopes)], "csr")
         return index, jacobian[: len(index)]
 
-    def to_frame(self) -> "pd.DataFrame":
-        import pandas as pd
+    def to_frame(self) -> pd.DataFrame:
 
         matrix = self._matrix()
         rows, jacobian = self._reported()

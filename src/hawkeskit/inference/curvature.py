@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.linalg import eig
 
 from hawkeskit.arrays import Array, Floats
 from hawkeskit.families.choice import family_of
@@ -64,7 +65,6 @@ class Optimum:
 
     @cached_property
     def radius_gradient(self) -> RadiusGradient:
-        from scipy.linalg import eig
 
         process = self.model.process
         values, left, right = eig(process.offspring.matrix, left=True)

@@ -98,7 +98,7 @@ def linear_p_values(optimum: Optimum, found: Gains, cost: Floats, searched: Floa
     doubtful &= edge_p_values(optimum, found.least, searched) * tests > _BEYOND_DOUBT
     gains, promise = found.least.copy(), np.where(doubtful, found.guess - found.least, -1.0)
     work = optimum.problem.source.size * float(optimum.theta.shape[1]) ** 2
-    rounds = min(doubtful.sum(axis=1).max(), max(_ROUNDS, int(_SMALL_WORK / work)))
+    rounds = min(int(doubtful.sum(axis=1).max()), max(_ROUNDS, int(_SMALL_WORK / work)))
     ranked = np.argsort(-promise, axis=1, kind="stable")
     every = np.arange(len(gains))
     for done, sources in enumerate(ranked.T[:rounds]):

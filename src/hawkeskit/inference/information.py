@@ -75,7 +75,7 @@ class _Joined(NamedTuple):
     shift: Floats
 
     @staticmethod
-    def of(targets: list[tuple[Quantities, Floats, Floats]]) -> "_Joined":
+    def of(targets: list[tuple[Quantities, Floats, Floats]]) -> _Joined:
         rows, slopes, curvatures = zip(*targets, strict=True)
         covariance, pinned = shape_param_covariance(np.sum(curvatures, axis=0))
         shift = np.clip(covariance @ np.sum(slopes, axis=0), -0.5, 0.5)

@@ -1,9 +1,10 @@
 """The links of a fit, with tests and false-discovery control."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri, stdtr
+lazy import networkx as nx
 
 from hawkeskit.arrays import Array, Floats, chance
 from hawkeskit.data.events import Events
@@ -11,9 +12,6 @@ from hawkeskit.data.labels import named
 from hawkeskit.inference.uncertainty import Uncertainty
 from hawkeskit.optimise.significance import q_values, tail
 from hawkeskit.tables import Table
-
-if TYPE_CHECKING:
-    import networkx as nx
 
 
 def bootstrap_p_values(errors: Uncertainty, samples: int, searched: float) -> Floats:
@@ -58,10 +56,7 @@ def link_table(
     return Table({name: column[order] for name, column in columns.items()}, title, 25)
 
 
-def as_graph(
-    links: Table, events: Events, baseline: Floats, significant: bool
-) -> "nx.DiGraph[Any]":
-    import networkx as nx
+def as_graph(links: Table, events: Events, baseline: Floats, significant: bool) -> nx.DiGraph[Any]:
 
     graph: nx.DiGraph[Any] = nx.DiGraph()
     for label, count, rate in zip(events.labels, events.counts, baseline, strict=True):

@@ -112,7 +112,7 @@ class Uncertainty:
     # The refits that the errors came from, if any.
     samples: int = 0
 
-    def beside(self, model: Hawkes) -> "Uncertainty":
+    def beside(self, model: Hawkes) -> Uncertainty:
         """These centres and errors, with another model's estimates."""
         changes: dict[str, Any] = {
             name: own and own._replace(estimate=estimate, unpenalised=own.estimate)

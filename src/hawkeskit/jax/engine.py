@@ -47,7 +47,7 @@ def _gradient_pass(
         pasts = []
         rates = columns.baseline(model.levels, part)
         slopes = []
-        leaning = 0.0
+        leaning: Any = 0.0
         for p, decay in enumerate(model.decays):
             for c in range(len(moments)):
                 weight = slots.weight * segment.sensitivities**c if c else slots.weight  # type: ignore[operator]

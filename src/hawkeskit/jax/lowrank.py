@@ -116,7 +116,10 @@ def factor_sums(model: Factors, data: Data) -> tuple[Array, Factors]:
             excited = [excited[b] + diagonal[target[b]] * own[b] for b in lanes]
         rates = [baseline[target[b]] + decay * excited[b] for b in lanes]
         scales = [jnp.where(target[b] < n_types, decay / rates[b], 0.0) for b in lanes]
-        by_block = reduce(jnp.add, map(jnp.log, rates)), reduce(jnp.add, map(mul, scales, excited))
+        by_block = (
+            reduce(jnp.add, map(jnp.log, rates)),
+            reduce(jnp.add, map(mul, scales, excited, strict=True)),
+        )
         scales, (scored, triggered) = optimization_barrier((scales, by_block))
         tails, adjoint = part.across_blocks(part.backward(part.empty, scales)[2], adjoint, True)
         felt, pulls, _ = part.backward(tails, scales)

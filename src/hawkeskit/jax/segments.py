@@ -20,7 +20,7 @@ class Segments(NamedTuple):
     pieces: Array | None
     sensitivities: Array | None
 
-    def in_order(self) -> "Segments":
+    def in_order(self) -> Segments:
         return jax.tree.map(lambda column: column.T.ravel(), self)
 
 
@@ -31,7 +31,7 @@ class Columns(NamedTuple):
     value: Array
 
     @staticmethod
-    def of(timeline: Timeline) -> "Columns":
+    def of(timeline: Timeline) -> Columns:
         return Columns(jnp.asarray(timeline.which), jnp.asarray(timeline.value))
 
     def at(self, pieces: Array | None, shape: tuple[int, ...]) -> tuple[Array, Array]:

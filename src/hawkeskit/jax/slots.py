@@ -38,7 +38,7 @@ class Slots(NamedTuple):
             return delay
         return jnp.where(self.run[later] == self.run[earlier], delay, FAR)
 
-    def in_order(self) -> "Slots":
+    def in_order(self) -> Slots:
         """One segment's arrays, flat and in order of time."""
         return jax.tree.map(lambda column: column.T.ravel(), self)
 

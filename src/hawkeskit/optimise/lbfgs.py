@@ -153,8 +153,8 @@ class Ascent:
         self._values.append(value)
 
     def run(
-        self, passes: int, tolerance: float, report: Callable[["Ascent"], None] | None = None
-    ) -> "Ascent":
+        self, passes: int, tolerance: float, report: Callable[[Ascent], None] | None = None
+    ) -> Ascent:
         """Climb until `passes` have been made in all, `recent_gain` is under `tolerance`, or no
         step can be found."""
         while self.passes < passes and not self._stalled and self.recent_gain >= tolerance:
@@ -163,7 +163,7 @@ class Ascent:
             self.step()
         return self
 
-    def rest(self) -> "Ascent":
+    def rest(self) -> Ascent:
         """Free the memory of past steps while another start runs."""
         self._pairs.clear()
         return self

@@ -124,7 +124,8 @@ class _Climb:
 
     def theta_goes_first(self, outlook: _Outlook) -> bool:
         far = outlook.in_theta >= max(1.0, SETTINGS.far_nats * self.objective.counts.sum())
-        return outlook.stride == 0 or far or (self.lengths.min() < 1 and outlook.hangs_on_theta)
+        shortened = self.lengths.min() < 1
+        return bool(outlook.stride == 0 or far or (shortened and outlook.hangs_on_theta))
 
     def step_theta(self, reuse: bool) -> None:
         self.point = at_fixed_shape(self.objective, self.point, self.learn, self.lengths, reuse)

@@ -68,7 +68,7 @@ class Objective:
         """For these of theta's rows."""
         raise NotImplementedError
 
-    def of_some(self, chosen: Array, held: Floats) -> "Objective":
+    def of_some(self, chosen: Array, held: Floats) -> Objective:
         """With these known values, and no time spent on the events of rows that are not chosen."""
         part = copy(self)
         part.held = held

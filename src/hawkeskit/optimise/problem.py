@@ -76,7 +76,7 @@ class Problem:
         least = min(max(least, 1e-18 * longest), longest / 2)
         return -float(np.log(longest)), -float(np.log(least))
 
-    def without_excitation(self) -> "Problem":
+    def without_excitation(self) -> Problem:
         nothing = np.zeros((1, self.n_types, self.n_types))
         return replace(self, weigher=None, branching=nothing)
 

@@ -21,7 +21,7 @@ class Edges(NamedTuple):
     sources: Ints
     branching: Floats
 
-    def top(self, count: int) -> "Edges":
+    def top(self, count: int) -> Edges:
         """The largest that are not zero, largest first."""
         sizes = np.abs(self.branching)
         best = (
@@ -60,7 +60,7 @@ class Dense:
         """`direct` with all that it triggers in turn: (I - branching)^-1 @ direct."""
         return np.linalg.solve(np.eye(len(direct)) - self.matrix, direct).astype(np.float64)
 
-    def times(self, sources: Floats) -> "Dense":
+    def times(self, sources: Floats) -> Dense:
         """With each source's column multiplied."""
         return Dense("branching", self.matrix * sources, len(self.matrix))
 

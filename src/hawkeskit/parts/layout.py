@@ -35,7 +35,7 @@ class Layout(NamedTuple):
     def block(self, name: BlockName) -> slice:
         return {"levels": self.levels, "branching": self.branching}[name]
 
-    def with_terms(self, n_terms: int) -> "Layout":
+    def with_terms(self, n_terms: int) -> Layout:
         return self._replace(n_terms=n_terms)
 
     def by_term(self, theta: Array) -> Array:

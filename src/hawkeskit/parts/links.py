@@ -35,7 +35,7 @@ class Link:
         """The link's one setting, as the hot loops take it."""
         return next(iter(vars(self).values()), None) or 1.0
 
-    def settled(self, rates: Floats | None) -> "Link":
+    def settled(self, rates: Floats | None) -> Link:
         """This link with its setting filled in, from each type's mean rate if there is data."""
         if None not in vars(self).values():
             return self

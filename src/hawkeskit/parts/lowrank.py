@@ -67,7 +67,7 @@ class LowRank:
         loop = np.eye(self.u.shape[1]) - self._loop_gain(1.0)
         return (direct + self.u @ np.linalg.solve(loop, self.v.T @ (direct / kept))) / kept
 
-    def times(self, sources: Floats) -> "LowRank":
+    def times(self, sources: Floats) -> LowRank:
         return LowRank(self.u, self.v * sources[:, None], self.diagonal * sources, len(self.u))
 
     def entries(self, targets: Ints, sources: Ints) -> Floats:

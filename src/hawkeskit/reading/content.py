@@ -7,6 +7,7 @@ import mmap
 import zipfile
 import zlib
 from collections.abc import Iterator
+from compression import zstd
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ _DAMAGE: Any = (
     zipfile.BadZipFile,
     zlib.error,
     zlib_ng.error,
+    zstd.ZstdError,
 )
 
 
@@ -42,18 +44,12 @@ class Mapped(mmap.mmap):
 Content = bytes | Mapped
 
 
-def _zstd(file: Any) -> Any:
-    import pyarrow as pa
-
-    return pa.CompressedInputStream(file, "zstd")
-
-
 _CODECS: dict[str, Any] = {
     ".gz": gzip_ng.open,  # twice as quick as Python's own
     ".bz2": bz2.open,
     ".xz": lzma.open,
-    ".zst": _zstd,
-    ".zstd": _zstd,
+    ".zst": zstd.open,
+    ".zstd": zstd.open,
 }
 
 

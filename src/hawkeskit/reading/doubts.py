@@ -60,7 +60,7 @@ def _could_be_times(values: Array) -> bool:
     steps = np.diff(values.astype(np.float64))
     counts_rows = values.dtype.kind == "i" and values.size > 9 and bool((steps == 1).all())
     in_order = min((steps > 0).sum(), (steps < 0).sum()) <= steps.size / 10
-    return not counts_rows and (in_order or 2 * np.unique(values).size > values.size)
+    return not counts_rows and bool(in_order or 2 * np.unique(values).size > values.size)
 
 
 def _several_dates(source: Source, columns: Sequence[int]) -> list[int]:

@@ -10,12 +10,15 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+lazy import pandas as pd
+lazy import pyarrow as pa
 
 from hawkeskit.arrays import Array
 from hawkeskit.errors import InputError, unreadable
 from hawkeskit.reading.content import Content
 from hawkeskit.reading.layout import Format, simplified
 from hawkeskit.reading.table import Column, Source
+lazy from hawkeskit.reading.arrow import from_arrow
 
 _SAMPLE_RECORDS = 1000
 
@@ -28,10 +31,6 @@ def _from_values(values: Any) -> Column:
         values = values[:, 0] if values.shape[1:] == (1,) else values
         if values.dtype.kind in "iufb" and values.ndim == 1:
             return Column(pl.Series(values.astype(values.dtype.newbyteorder("="), copy=False)))
-    import pandas as pd
-    import pyarrow as pa
-
-    from hawkeskit.reading.arrow import from_arrow
 
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return from_arrow(values)
@@ -40,7 +39,7 @@ def _from_values(values: Any) -> Column:
         column = column.dt.to_timestamp()
     try:
         return from_arrow(pa.array(column, from_pandas=True))
-    except (pa.ArrowException, OverflowError, pl.exceptions.PolarsError):  # mixed objects
+    except pa.ArrowException, OverflowError, pl.exceptions.PolarsError:  # mixed objects
         return from_arrow(pa.array(column.astype(str), pa.string(), column.isna().to_numpy()))
 
 

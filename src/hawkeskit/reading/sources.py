@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+lazy import pyarrow as pa
 
 from hawkeskit.errors import InputError, unreadable
 from hawkeskit.reading import frames
@@ -26,6 +27,8 @@ from hawkeskit.reading.paths import (
 )
 from hawkeskit.reading.table import Source, stacked
 from hawkeskit.reading.text import as_utf8, from_text
+lazy from hawkeskit.reading.arrow import ParquetReader, from_ipc, from_table
+lazy from hawkeskit.reading.sheets import from_sheet
 
 # The column that holds the name of each row's file.
 FILE = "file"
@@ -68,10 +71,6 @@ def _open(source: Any, form: Format) -> Source:
     if isinstance(source, dict):
         return frames.from_columns(source)
     if hasattr(source, "__arrow_c_stream__"):
-        import pyarrow as pa
-
-        from hawkeskit.reading.arrow import from_table
-
         return from_table(pa.table(source))
     raise InputError(
         f"Cannot read a {type(source).__name__}. Give a path, or a pandas, Polars or Arrow table. "
@@ -119,7 +118,6 @@ def _tables_in(path: Path, form: Format, several: bool) -> Iterator[tuple[Path, 
 
 def _by_pyarrow(path: Path, data: bytes | None) -> Source:
     """With no `data`, it reads the file itself."""
-    from hawkeskit.reading.arrow import ParquetReader, from_ipc
 
     return (
         from_ipc(path, data) if format_of(path) == "Arrow" else ParquetReader(path, data).source()
@@ -131,8 +129,6 @@ def _from_content(path: Path, data: Content, form: Format) -> Source:
     if kind in _BY_PYARROW:
         return _by_pyarrow(path, data[:])
     if kind == "Excel":
-        from hawkeskit.reading.sheets import from_sheet
-
         return from_sheet(data[:], form)
     if kind == "NumPy":
         arrays = frames.numpy_arrays(path, data)

@@ -52,7 +52,7 @@ class Source:
         self.own = len(self.names) if self.own < 0 else self.own
 
     @staticmethod
-    def of(frame: pl.DataFrame) -> "Source":
+    def of(frame: pl.DataFrame) -> Source:
         return Source(frame.columns, [partial(Column, column) for column in frame], frame.height)
 
     def get(self, at: int) -> Column:
@@ -77,7 +77,7 @@ class Source:
             constant = pl.repeat(value, self.size, dtype=pl.String)
             self.add(name, lambda: Column(pl.select(constant).to_series()))
 
-    def _regathered(self, rows: Ints, gather: Callable[[int], pl.Series]) -> "Source":
+    def _regathered(self, rows: Ints, gather: Callable[[int], pl.Series]) -> Source:
         def fetch(at: int) -> Column:
             return self.get(at)._replace(values=gather(at))
 
@@ -89,10 +89,10 @@ class Source:
             vacant=None if self.vacant is None else self.vacant[rows],
         )
 
-    def only(self, rows: Ints) -> "Source":
+    def only(self, rows: Ints) -> Source:
         return self._regathered(rows, lambda at: self.column(at)[rows])
 
-    def exploded(self, time: int) -> tuple["Source", Ints]:
+    def exploded(self, time: int) -> tuple[Source, Ints]:
         """A row for each item of the lists in this column, and the row that each was in."""
         lengths = self.column(time).list.len().fill_null(0).to_numpy().astype(np.int64)
         rows = np.repeat(np.arange(self.size), np.maximum(lengths, 1))

@@ -34,7 +34,7 @@ class Spelling(NamedTuple):
     year: int | None = None
     time_unit: str | None = None
 
-    def of_other_columns(self, shared: bool) -> "Spelling":
+    def of_other_columns(self, shared: bool) -> Spelling:
         """Such as a window's edges, which have the times' format if it is `shared`."""
         return self if shared else Spelling(self.date_order)
 
@@ -93,7 +93,7 @@ def _joined(table: Source, columns: list[int], layouts: Sequence[str] = ()) -> p
         name = "the time" if len(columns) == 1 else repr(table.names[at])
         refuse_first(part.is_null(), part, f"{name} is empty. Fill it in or drop the row.")
     if len(layouts) == len(parts):
-        parts = list(map(formats.zero_padded, parts, layouts))
+        parts = list(map(formats.zero_padded, parts, layouts, strict=True))
     if len(parts) == 1:
         return parts[0]
     day = parts[0].str.replace(r" 00:00:00(\.0*)?$", "")

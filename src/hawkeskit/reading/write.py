@@ -6,6 +6,8 @@ from typing import IO
 
 import numpy as np
 import polars as pl
+lazy import pyarrow as pa
+lazy import pyarrow.parquet as pq
 
 from hawkeskit.arrays import Array
 from hawkeskit.data.clock import Clock
@@ -52,8 +54,6 @@ def _write_parquet(frame: pl.DataFrame, clock: Clock, file: IO[bytes]) -> None:
     if clock.zone is None or clock.zone[0] not in "+-":
         frame.write_parquet(file)
         return
-    import pyarrow as pa
-    import pyarrow.parquet as pq
 
     table = frame.to_arrow()
     fields = [

@@ -129,7 +129,7 @@ class Draws(NamedTuple):
     marks: Floats | None = None
     weights: Floats | None = None
 
-    def only(self, kept: Array) -> "Draws":
+    def only(self, kept: Array) -> Draws:
         """A parent that is left out counts as history."""
         before = np.append(0, np.cumsum(kept))
         sizes = np.diff(before[np.append(0, np.cumsum(self.sizes))])

@@ -107,7 +107,7 @@ class _RebuiltParts:
     tasks: tuple[Any, ...] = ()
     delays: tuple[float, ...] = ()
 
-    def changed(self, change: Change) -> "_RebuiltParts":
+    def changed(self, change: Change) -> _RebuiltParts:
         return replace(self, tasks=tuple(_after(change, self.tasks)))
 
     def map_reduce(self, banks: list[Bank], work: PieceWork, merge: Merge) -> Any:
@@ -126,14 +126,14 @@ class ClusterParts:
     rebuilt: _RebuiltParts = field(default_factory=_RebuiltParts)
 
     @staticmethod
-    def of_frame(client: Any, frame: Any, columns: Sequence[str]) -> "ClusterParts":
+    def of_frame(client: Any, frame: Any, columns: Sequence[str]) -> ClusterParts:
         tables = frame[[name for name in frame.columns if str(name) in columns]].to_delayed()
         return ClusterParts(
             client, tuple(tables), tuple((f"partition {k}", 0) for k in range(len(tables)))
         )
 
     @staticmethod
-    def of_files(client: Any, paths: Sequence[Path], columns: Sequence[str]) -> "ClusterParts":
+    def of_files(client: Any, paths: Sequence[Path], columns: Sequence[str]) -> ClusterParts:
         tables, places = [], []
         for path in paths:
             metadata = ParquetReader(path).metadata
@@ -167,7 +167,7 @@ class ClusterParts:
             ]
         )
 
-    def planned(self, reader: Reader, plans: Sequence[Plan | None]) -> "ClusterParts":
+    def planned(self, reader: Reader, plans: Sequence[Plan | None]) -> ClusterParts:
         tasks = tuple(
             _task(_call, _Whole((_piece, reader, plan, name)), table)
             for plan, table, (name, _) in zip(plans, self.tables, self.places, strict=True)
@@ -176,7 +176,7 @@ class ClusterParts:
         rebuilt = _RebuiltParts(tasks, tuple(plan.delay for plan in plans if plan))
         return replace(self, pieces=tuple(self.client.compute(list(tasks))), rebuilt=rebuilt)
 
-    def changed(self, change: Change) -> "ClusterParts":
+    def changed(self, change: Change) -> ClusterParts:
         pieces = tuple(self.client.compute(_after(change, self.pieces)))
         return replace(self, pieces=pieces, rebuilt=self.rebuilt.changed(change))
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -26,10 +26,9 @@ from hawkeskit.sources.source import Merge
 from hawkeskit.work import announce
 
 BATCH_ROWS = 1 << 20
-Item = TypeVar("Item")
 
 
-def _ahead(items: Iterator[Item]) -> Iterator[Item]:
+def _ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
     """The next item is made on another thread while this one is used."""
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(next, items, None)
@@ -62,7 +61,7 @@ class ParquetParts:
     changes: tuple[Change, ...] = ()
 
     @staticmethod
-    def of(paths: Sequence[Path], columns: Sequence[str]) -> "ParquetParts":
+    def of(paths: Sequence[Path], columns: Sequence[str]) -> ParquetParts:
         return ParquetParts(
             tuple(path.absolute() for path in paths), tuple(columns), tuple(map(stamp_of, paths))
         )
@@ -95,11 +94,11 @@ class ParquetParts:
             found.append((str(path), *take_census(reader, watch, table, quota, str(path), offset)))
         return found
 
-    def planned(self, reader: Reader, plans: Sequence[Plan | None]) -> "ParquetParts":
+    def planned(self, reader: Reader, plans: Sequence[Plan | None]) -> ParquetParts:
         makers = tuple(plan and partial(_piece, reader, plan) for plan in plans)
         return replace(self, makers=makers, delays=tuple(plan.delay for plan in plans if plan))
 
-    def changed(self, change: Change) -> "ParquetParts":
+    def changed(self, change: Change) -> ParquetParts:
         return replace(self, changes=(*self.changes, change))
 
     def _pieces(self) -> Iterator[Piece]:

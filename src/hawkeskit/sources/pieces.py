@@ -1,7 +1,7 @@
 """Stored events as pieces, between which only a state passes."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,9 +14,7 @@ from hawkeskit.loops.recursion import Bank, join, summarise
 from hawkeskit.loops.stream import Stream
 from hawkeskit.sources.source import Merge
 from hawkeskit.work import announce, quietly
-
-if TYPE_CHECKING:  # which would load PyArrow and Polars
-    from hawkeskit.sources.batches import Batch
+lazy from hawkeskit.sources.batches import Batch
 
 
 class Plan(NamedTuple):
@@ -66,12 +64,12 @@ Change = Callable[[Piece], Piece]
 class Parts(Protocol):
     """Where pieces are kept."""
 
-    def changed(self, change: Change) -> "Parts": ...
+    def changed(self, change: Change) -> Parts: ...
 
     def map_reduce(self, banks: list[Bank], work: PieceWork, merge: Merge) -> Any: ...
 
 
-def build_piece(plan: Plan, batch: "Batch") -> Piece:
+def build_piece(plan: Plan, batch: Batch) -> Piece:
     frame = plan.frame
     columns = batch.columns | {"types": recode(batch.types, batch.labels, frame.labels)}
     size = frame.bounds[-1]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property, partial
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -34,9 +34,6 @@ class TargetTask(Protocol):
     def widths(self) -> Ints: ...
 
     def rows(self, rows: slice) -> Self: ...
-
-
-Task = TypeVar("Task", bound=TargetTask)
 
 
 def added(one: Any, other: Any) -> Any:
@@ -96,12 +93,14 @@ class Source:
         """The sum of the work over the pieces, each opened with this bank's state."""
         return self.map_reduce([bank], partial(_opened, work), added)
 
-    def by_target(self, sums: Callable[[Task, PieceArrays], TargetSums], task: Task) -> TargetSums:
+    def by_target[Task: TargetTask](
+        self, sums: Callable[[Task, PieceArrays], TargetSums], task: Task
+    ) -> TargetSums:
         """As `total`, without every target's sums in memory at once."""
         raise NotImplementedError
 
     @property
-    def resident(self) -> "MemorySource":
+    def resident(self) -> MemorySource:
         """For work that picks events, which a streamed fit does on its sample."""
         raise NotImplementedError
 
@@ -137,7 +136,7 @@ class MemorySource(Source):
         return self.piece.totals[0]
 
     @property
-    def resident(self) -> "MemorySource":
+    def resident(self) -> MemorySource:
         return self
 
     def weighed(self, weighting: Weighting) -> Self:
@@ -148,5 +147,7 @@ class MemorySource(Source):
     def map_reduce(self, banks: list[Bank], work: Work, merge: Merge) -> Any:
         return work(self.piece, [None] * len(banks))
 
-    def by_target(self, sums: Callable[[Task, PieceArrays], TargetSums], task: Task) -> TargetSums:
+    def by_target[Task: TargetTask](
+        self, sums: Callable[[Task, PieceArrays], TargetSums], task: Task
+    ) -> TargetSums:
         return sums(task, self.piece)

@@ -120,7 +120,7 @@ class StoredEvents:
         """The longest delay."""
         return float((self.frame.ends - np.fmin(self.firsts, self.frame.starts)).max())
 
-    def relabelled(self, labels: Labels) -> "StoredEvents":
+    def relabelled(self, labels: Labels) -> StoredEvents:
         """With these labels, which must include those in use."""
         places = positions(labels)
         known = np.array([places.get(str(label), 0) for label in self.labels])
@@ -133,7 +133,7 @@ class StoredEvents:
             sample=self.sample.relabelled(labels),
         )
 
-    def weighed(self, weighting: Weighting) -> "StoredEvents":
+    def weighed(self, weighting: Weighting) -> StoredEvents:
         return replace(self, parts=self.parts.changed(partial(_weigh_piece, weighting)))
 
     def state(self, bank: Bank, sequence: int, time: float) -> Floats:

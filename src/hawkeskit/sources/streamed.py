@@ -15,7 +15,15 @@ from hawkeskit.engines.engine import TargetSums
 from hawkeskit.loops.linear.dense import target_batches
 from hawkeskit.loops.recursion import Bank
 from hawkeskit.sources.pieces import Piece
-from hawkeskit.sources.source import MemorySource, Merge, Source, Task, TimelineOf, Weighting, Work
+from hawkeskit.sources.source import (
+    MemorySource,
+    Merge,
+    Source,
+    TargetTask,
+    TimelineOf,
+    Weighting,
+    Work,
+)
 from hawkeskit.sources.stored import StoredEvents
 
 # The Gram entries that are summed in one reading of the source.
@@ -67,7 +75,9 @@ class StreamedSource(Source):
             banks, partial(_on_piece, self._timeline_of, work), merge
         )
 
-    def by_target(self, sums: Callable[[Task, PieceArrays], TargetSums], task: Task) -> TargetSums:
+    def by_target[Task: TargetTask](
+        self, sums: Callable[[Task, PieceArrays], TargetSums], task: Task
+    ) -> TargetSums:
         def sums_of(run: range) -> TargetSums:
             own = task.rows(slice(run.start, run.stop))
             batches, mass = self.total(task.bank, partial(_all_at_once, sums, own))

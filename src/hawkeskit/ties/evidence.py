@@ -31,7 +31,7 @@ class Excess(NamedTuple):
     bend: Floats
     noise: Floats
 
-    def summed(self, owners: Ints, chosen: Array, count: int) -> "Excess":
+    def summed(self, owners: Ints, chosen: Array, count: int) -> Excess:
         return Excess._make(np.bincount(owners, part * chosen, count) for part in self)
 
     def spikes(self, deviations: float) -> Array:

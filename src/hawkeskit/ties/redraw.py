@@ -121,7 +121,7 @@ class _Model(NamedTuple):
     decay: float
 
     @staticmethod
-    def of(found: Solution) -> "_Model":
+    def of(found: Solution) -> _Model:
         decay = float(np.exp(found.shape_params[0]))
         jumps = np.ascontiguousarray(decay * found.theta[:, 1:].T)
         return _Model(np.maximum(found.theta[:, 0], 1e-300), jumps, decay)

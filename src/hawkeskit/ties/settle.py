@@ -13,6 +13,7 @@ from hawkeskit.loops.stream import interval_statistics
 from hawkeskit.ties.redraw import Redrawing, redraw
 from hawkeskit.ties.spreading import Origins, as_stamped, in_time_order, merge, repeated, spread
 from hawkeskit.ties.ticks import find_tick, on_ticks
+lazy from hawkeskit.ties.evidence import judge
 
 TieRule = Literal["auto", "keep", "spread", "merge"]
 
@@ -127,7 +128,6 @@ def _decided(events: Events, tick: float | None, seed: int, tied: int) -> Settle
         return Settled(events, Ties("keep", share, tick, "every row is duplicated"))
     if tick is None:
         return Settled(events, Ties("keep", share, None, _BATCHES))
-    from hawkeskit.ties.evidence import judge  # which loads SciPy's sparse arrays
 
     batched, blurred = judge(events if moves.all() else events.only(moves[events.types]), tick)
     if batched.any() and not (blurred & (shares >= NEGLIGIBLE_SHARE)).any():

@@ -1,7 +1,7 @@
 """How hot loops are compiled, and the arithmetic that they share."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -11,8 +11,6 @@ from numba.extending import intrinsic
 
 from hawkeskit.loops.compiling.cache import cache_for
 from hawkeskit.loops.compiling.vectors import Vector, if_less, power_of_two, size_of
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Below this a state is flushed to zero: subnormal numbers are slow.
 TINY = 1e-290
@@ -24,25 +22,25 @@ _SUMS = {"reassoc", "contract", "nsz"}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """A loop that Python calls: compiled once, cached on disk, and run without the GIL."""
     dispatcher = numba.njit(fastmath=_SUMS, **_OPTIONS)(function)
     dispatcher._cache = cache_for(function)
     return dispatcher
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that only compiled code calls."""
     return numba.njit(fastmath=_SUMS, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A small helper that dissolves into the loop around it. It cannot allocate arrays."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False, **_OPTIONS}
     return numba.njit(fastmath=_SUMS, **options)(function)
 
 
-def _exact_inline(function: Function) -> Function:
+def _exact_inline[Function: Callable[..., Any]](function: Function) -> Function:
     options = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
     return numba.njit(fastmath={"contract"}, **options)(function)
 

@@ -41,12 +41,12 @@ class Columns(NamedTuple):
     width: Ints
 
     @staticmethod
-    def every(targets: int, size: int) -> "Columns":
+    def every(targets: int, size: int) -> Columns:
         chosen = np.empty((targets, size), np.int32)
         chosen[:] = np.arange(size)
         return Columns(chosen, np.full(targets, size))
 
-    def rows(self, rows: slice) -> "Columns":
+    def rows(self, rows: slice) -> Columns:
         return Columns(self.chosen[rows], self.width[rows])
 
 
@@ -69,7 +69,7 @@ class Reading(NamedTuple):
     blend: Floats
     mix: Floats
 
-    def rows(self, rows: slice) -> "Reading":
+    def rows(self, rows: slice) -> Reading:
         return self._replace(
             first=self.first + rows.start, theta=self.theta[rows], weights=self.weights[rows]
         )
@@ -89,7 +89,7 @@ class Sums(NamedTuple):
     gram: Floats
 
     @staticmethod
-    def zeros(targets: int, columns: int, state: tuple[int, ...], size: int) -> "Sums":
+    def zeros(targets: int, columns: int, state: tuple[int, ...], size: int) -> Sums:
         arrays = aligned(targets, *state), np.zeros((targets, size, size))
         return Sums(np.zeros(targets), np.zeros((targets, columns)), *arrays)
 
@@ -245,7 +245,7 @@ class DenseTask(NamedTuple):
         """Of each target's Gram matrix, beside the baseline's levels."""
         return self.columns.width if self.columns else np.zeros(len(self.reading.theta), np.int64)
 
-    def rows(self, rows: slice) -> "DenseTask":
+    def rows(self, rows: slice) -> DenseTask:
         columns = self.columns and self.columns.rows(rows)
         return DenseTask(
             self.bank, self.reading.rows(rows), columns, self.gradient, self.shares[rows]

@@ -44,7 +44,7 @@ class Factors(NamedTuple):
     diagonal: Floats
 
     @staticmethod
-    def of(theta: Floats, columns: int, scales: int) -> "Factors":
+    def of(theta: Floats, columns: int, scales: int) -> Factors:
         rank = (theta.shape[1] - columns - scales) // (scales + 1)
         v = theta[:, columns + rank : -scales].reshape(-1, scales, rank)
         return Factors(

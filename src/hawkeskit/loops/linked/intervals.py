@@ -340,7 +340,7 @@ class LinkTask(NamedTuple):
         """Of each target's Gram matrix."""
         return np.full(self.targets.size, self.theta.shape[1] * self.derivatives)
 
-    def rows(self, rows: slice) -> "LinkTask":
+    def rows(self, rows: slice) -> LinkTask:
         return self._replace(
             scales=self.scales[rows], theta=self.theta[rows], targets=self.targets[rows]
         )

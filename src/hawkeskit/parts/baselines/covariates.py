@@ -13,6 +13,7 @@ from hawkeskit.data.events import Events
 from hawkeskit.data.labels import Labels, positions
 from hawkeskit.errors import InputError, listing
 from hawkeskit.parts.baselines.whole import Layer, Part, changes_within, clock_shift
+lazy from hawkeskit.reading.side_tables import read_covariates
 
 
 class _Table(NamedTuple):
@@ -68,7 +69,7 @@ def _follows_events(rows: _Rows, events: Events, tick: float) -> bool:
 
     own, nearby = hits(0.0), max(hits(-tick), hits(tick))
     missed = 2 * int(watched.sum()) - own - nearby
-    return bool(own - nearby > 3 * np.sqrt((own + nearby) * missed / max(2 * watched.sum(), 1)))
+    return bool(own - nearby > 3 * np.sqrt((own + nearby) * missed / max(2 * keys.size, 1)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,16 +112,15 @@ class Covariates(Part):
     def _read(self) -> _Table:
         if isinstance(self.table, _Table):
             return self.table
-        from hawkeskit.reading.side_tables import read_covariates
 
         return _Table(*read_covariates(self.table, self.time, self.sequence))
 
-    def owned(self) -> "Covariates":
+    def owned(self) -> Covariates:
         table = self.table if isinstance(self.table, _Rows) else self._read()
         settings = {name: deepcopy(getattr(self, name)) for name in ("lags", "effects", "ranges")}
         return replace(self, table=table, **settings)
 
-    def after_spread(self, events: Events, tick: float) -> "Covariates":
+    def after_spread(self, events: Events, tick: float) -> Covariates:
         """Rows that are written when events happen take effect a tick later, lest an event that
         was moved within its tick see its own row."""
         own = self.settled(events.clock, events)
@@ -148,7 +148,7 @@ class Covariates(Part):
             positions(labels or ()),
         )
 
-    def settled(self, clock: Clock, events: Events | None) -> "Covariates":
+    def settled(self, clock: Clock, events: Events | None) -> Covariates:
         rows = self.table if isinstance(self.table, _Rows) else self._rows(clock)
         given = self.lags if np.ndim(self.lags) else [self.lags]
         lags = checked("lags", [clock.span("lags", lag) for lag in given], signed=True)
@@ -171,7 +171,7 @@ class Covariates(Part):
 
     def following(
         self, table: Any, time: str | None, sequence: str | None, clock: Clock
-    ) -> "Covariates":
+    ) -> Covariates:
         """The same effects, on other values."""
         rows = Covariates(table, time, sequence)._rows(clock)
         if missing := [name for name in self.names if name not in rows.names]:

@@ -127,7 +127,7 @@ class Steps(_Shape):
         if self.count is not None:
             _count("The number of steps", self.count)
 
-    def settled(self, clock: Clock, events: Events | None) -> "Steps":
+    def settled(self, clock: Clock, events: Events | None) -> Steps:
         span = _span(self.span, clock, events, unit := self._unit(clock))
         if self.count is None:
             at = np.unique(clock.read("at", self.at, unit)) if np.size(self.at) else np.empty(0)
@@ -180,7 +180,7 @@ class Trend(_Shape):
         super().__post_init__()
         _count("pieces", self.pieces)
 
-    def settled(self, clock: Clock, events: Events | None) -> "Trend":
+    def settled(self, clock: Clock, events: Events | None) -> Trend:
         if (span := _span(self.span, clock, events, self._unit(clock))) is None:
             raise InputError("In a model, Trend needs its span, as in span=(0, 1000).")
         return replace(self, span=span)
@@ -236,7 +236,7 @@ class Periodic(_Shape):
         if self.bins is not None:
             _count("bins", self.bins, least=2)
 
-    def settled(self, clock: Clock, events: Events | None) -> "Periodic":
+    def settled(self, clock: Clock, events: Events | None) -> Periodic:
         if not (trial := str(self.period).lower() == "trial"):
             period = positive("period", clock.span("period", self.period))
         elif events is None:

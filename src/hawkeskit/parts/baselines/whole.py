@@ -74,7 +74,7 @@ class Addable:
     # So that an array plus a part is left to `__radd__`.
     __array_ufunc__ = None
 
-    def __add__(self, other: Any) -> "Baseline":
+    def __add__(self, other: Any) -> Baseline:
         one, two = as_baseline(self), as_baseline(other)
         constants = [c for c in (one.constant, two.constant) if c is not None]
         if len(constants) > 1:
@@ -90,15 +90,15 @@ class Part(Addable):
 
     name: ClassVar[str]
 
-    def owned(self) -> "Part":
+    def owned(self) -> Part:
         """With nothing that its maker could still change."""
         return deepcopy(self)
 
-    def after_spread(self, events: Events, tick: float) -> "Part":
+    def after_spread(self, events: Events, tick: float) -> Part:
         """As it must be once these events have been moved within their ticks."""
         return self
 
-    def settled(self, clock: Clock, events: Events | None) -> "Part":
+    def settled(self, clock: Clock, events: Events | None) -> Part:
         """With its times in this clock, and what was left open taken from the events."""
         raise NotImplementedError
 
@@ -109,7 +109,7 @@ class Part(Addable):
         """Shape (types, columns), or None if they are to be learned."""
         raise NotImplementedError
 
-    def with_levels(self, levels: Floats) -> tuple["Part", Floats]:
+    def with_levels(self, levels: Floats) -> tuple[Part, Floats]:
         """This part at those levels, and the constant that it leaves over."""
         raise NotImplementedError
 
@@ -144,11 +144,11 @@ class Baseline(Addable):
     parts: tuple[Part, ...] = ()
     clock: Clock = field(default_factory=Clock)
 
-    def owned(self) -> "Baseline":
+    def owned(self) -> Baseline:
         parts = tuple(part.owned() for part in self.parts)
         return replace(self, constant=deepcopy(self.constant), parts=parts)
 
-    def settled(self, clock: Clock, events: Events | None = None) -> "Baseline":
+    def settled(self, clock: Clock, events: Events | None = None) -> Baseline:
         if not self.parts:
             return self
         parts = tuple(part.settled(clock, events) for part in self.parts)
@@ -196,7 +196,7 @@ class Baseline(Addable):
             )
         return levels if signed else np.maximum(levels, 0.0)
 
-    def with_levels(self, levels: Floats, costs: Floats) -> "Baseline":
+    def with_levels(self, levels: Floats, costs: Floats) -> Baseline:
         """A column that was never observed takes the mean of its partition."""
         if not self.parts:
             return Baseline(levels[:, 0])

@@ -20,7 +20,7 @@ from hawkeskit.parts.kernels.expansion import Erlang, Expansion, expand_mixture
 
 MAX_STAGES = 48
 # By the name that their files have.
-KERNELS: dict[str, type["Delay"]] = {}
+KERNELS: dict[str, type[Delay]] = {}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,7 +118,7 @@ class Delay:
         named = zip(self.shape_param_names(), np.exp(shape_params).tolist(), strict=True)
         return replace(self, **{name: getattr(self, name) or value for name, value in named})
 
-    def groups(self, n_types: int) -> list[tuple[range, "Delay"]]:
+    def groups(self, n_types: int) -> list[tuple[range, Delay]]:
         """The targets that share their shape parameters, each with the kernel that they have."""
         return [(range(n_types), self)]
 

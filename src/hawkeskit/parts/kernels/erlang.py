@@ -130,7 +130,7 @@ class Exponential(_Decays):
             places[0] = order
         return places
 
-    def at(self, shape_params: Floats) -> "Exponential":
+    def at(self, shape_params: Floats) -> Exponential:
         if self.decay is not None:
             return self
         side = math.isqrt(shape_params.size)

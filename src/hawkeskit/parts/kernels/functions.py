@@ -56,7 +56,7 @@ class Kernel:
         self._require_bounded(self._delays, self._values, bounds)
         # Beyond this, an event's trace is lost in rounding.
         matters = np.flatnonzero(bounds > 1e-20 * bounds[0])
-        self.reach = self._delays[min(matters.max(initial=0) + 1, self._delays.size - 1)]
+        self.reach = self._delays[min(int(matters.max(initial=0)) + 1, self._delays.size - 1)]
 
     def _require_finite_at_zero(self, bounds: Floats) -> None:
         tops = np.abs(self._values) if self._envelope is None else bounds

@@ -95,7 +95,7 @@ class PowerLaw(Delay):
     def shape_param_names(self) -> list[str]:
         return ["offset", "exponent"]
 
-    def settled(self, span: float) -> "PowerLaw":
+    def settled(self, span: float) -> PowerLaw:
         return replace(self, horizon=self.horizon or span)
 
     def guesses(self, delay: float) -> Sequence[Sequence[float]]:

@@ -28,7 +28,7 @@ class Distribution:
     def quantiles(self, levels: Floats, types: Ints) -> Floats:
         raise NotImplementedError
 
-    def fitted(self, marks: Floats) -> "Distribution":
+    def fitted(self, marks: Floats) -> Distribution:
         """With what was not given filled in."""
         return self
 
@@ -123,7 +123,7 @@ class GutenbergRichter(Distribution):
         if self.least is not None and self.largest is not None and self.largest < self.least:
             raise InputError(f"largest is {self.largest:g}, below the least, {self.least:g}.")
 
-    def fitted(self, marks: Floats) -> "GutenbergRichter":
+    def fitted(self, marks: Floats) -> GutenbergRichter:
         least = float(marks.min()) if self.least is None else self.least
         used = marks[marks >= least - 1e-9]
         if self.b is None and not (used > least + 1e-9).any():

@@ -98,7 +98,7 @@ class Marks:
         weights = self.weights(self.marks_of(events), events.types)
         return frozen(weights * (1.0 if events.weights is None else events.weights)), _NONE
 
-    def settled(self, n_types: int) -> "Marks":
+    def settled(self, n_types: int) -> Marks:
         """As a model holds it, with every value filled in."""
         if self.rule != "weight" and self.exponent is None:
             raise InputError(f"A model's marks need an exponent, as in Marks({self.rule!r}, 1.0).")
@@ -188,7 +188,7 @@ class Population(NamedTuple):
     extremes: Floats
 
     @staticmethod
-    def of(marks: Marks, source: Distribution | Events, counts: Floats = _NONE) -> "Population":
+    def of(marks: Marks, source: Distribution | Events, counts: Floats = _NONE) -> Population:
         """Events may each stand for `counts` of them."""
         if isinstance(source, Events):
             values = marks.marks_of(source)

@@ -92,7 +92,7 @@ class Weigher:
         weights = weights if events.weights is None else weights * events.weights
         return frozen(weights), frozen(sensitivities)
 
-    def of(self, events: Events) -> "Weigher":
+    def of(self, events: Events) -> Weigher:
         """The same rule, for other events."""
         return Weigher(self._marks, events)
 
