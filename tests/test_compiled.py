@@ -72,6 +72,13 @@ def test_a_change_in_an_inlined_helper_reaches_its_callers(tmp_path, monkeypatch
     assert len(list(tmp_path.rglob("*.nbc"))) == 1
 
 
+def test_code_that_is_fresh_or_cached_gives_the_same_bits(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    hk.write_events(about(200_000, random_model(2)), path := tmp_path / "events.csv")
+    command = [sys.executable, "-m", "hawkeskit", "fit", path, "--type", "type", "--json"]
+    assert subprocess.check_output(command) == subprocess.check_output(command)
+
+
 def test_arrays_made_here_serve_a_narrower_processor():
     events, bank = about(500, random_model(3)), bank_of(np.array([[0.5, 3.0, 40.0]]), 3, (3,))
     at = np.linspace(1, events.end, 9)

@@ -36,7 +36,7 @@ class Echo(hk.Delay):
 class Alpha(hk.Delay):
     """The synaptic response that peaks after `rise`."""
 
-    name = "alpha"
+    name = "synaptic"
     rise: float | None = None
 
     def components(self, rise):
@@ -114,6 +114,14 @@ def test_a_value_that_is_given_is_held_and_parents_are_found():
     assert fit.model.kernel.odds == 2 and fit.n_parameters == 8
     found = TRUTHS["alpha"].attribute(hk.Events([0.0, 2.0, 2.39, 2.4]), top=1)
     assert found.parents[:, 0].tolist() == [-1, 0, 1, 1]
+
+
+def test_a_kernel_is_not_saved_under_its_parents_name():
+    class Other(Alpha):
+        pass
+
+    with pytest.raises(hk.InputError, match="its own name"):
+        hk.Hawkes(1, 0.5, Other(1.0)).to_dict()
 
 
 def test_shares_must_add_up():

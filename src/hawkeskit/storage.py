@@ -45,6 +45,8 @@ def encode(fields: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `Hawkes` as plain JSON values."""
     if not isinstance(fields["kernel"], Delay) or isinstance(fields["link"], FunctionLink):
         raise InputError("A model that holds Python functions cannot be saved. Keep its code.")
+    if "name" not in vars(type(fields["kernel"])):
+        raise InputError(f"{fields['kernel']!r} cannot be saved until its class has its own name.")
     return {"format": FORMAT} | {name: _plain(value) for name, value in fields.items()}
 
 

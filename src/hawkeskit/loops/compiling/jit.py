@@ -10,6 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from hawkeskit.loops.compiling.cache import cache_for
+from hawkeskit.loops.compiling.linking import PrivateHelpers
 from hawkeskit.loops.compiling.vectors import Vector, if_less, power_of_two, size_of
 
 # Below this a state is flushed to zero: subnormal numbers are slow.
@@ -24,7 +25,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """A loop that Python calls: compiled once, cached on disk, and run without the GIL."""
-    dispatcher = numba.njit(fastmath=_SUMS, **_OPTIONS)(function)
+    dispatcher = numba.njit(fastmath=_SUMS, pipeline_class=PrivateHelpers, **_OPTIONS)(function)
     dispatcher._cache = cache_for(function)
     return dispatcher
 
