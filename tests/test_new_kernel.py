@@ -132,3 +132,33 @@ def test_shares_must_add_up():
 
     with pytest.raises(hk.InputError, match="add up to 1"):
         Half(1.0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TwoPaths(hk.Delay):
+    name = "two paths"
+    fast: float | None = None
+    slow: float | None = None
+
+    def components(self, fast, slow):
+        return [hk.Erlang(0.5, 1, 1 / fast), hk.Erlang(0.5, 3, 1 / slow)]
+
+    def guesses(self, delay):
+        return [(delay / 5, delay / 2)]
+
+    def bounds(self, shortest, longest):
+        return [(shortest, longest)] * 2
+
+
+def test_a_poor_guess_does_not_hide_the_optimum():
+    model = hk.Hawkes(0.3, 0.5, TwoPaths(0.1, 0.6))
+    events = model.simulate(end=20_000, seed=1)
+    assert hk.fit(events, kernel=TwoPaths()).log_likelihood > model.log_likelihood(events)
+
+
+def test_a_kernel_that_is_no_dataclass_is_told_so():
+    class Bare(hk.Delay):
+        rise: float | None = None
+
+    with pytest.raises(hk.InputError, match="@dataclass"):
+        Bare()

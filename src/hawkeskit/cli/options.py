@@ -42,6 +42,7 @@ _READING = {
     "encoding": ("NAME", "the encoding of a text file (default: UTF-8)"),
     "sheet": ("NAME", "the sheet of a workbook (default: the first that shows)"),
     "footer": ("N", "the number of rows below the table"),
+    "comment": ("TEXT", "what lines begin with that are no rows, such as #"),
 }
 
 
@@ -90,6 +91,10 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
         )
     meaning = "each row is one event, however evenly they are spaced"
     group.add_argument("--no-count", dest="count", action="store_false", default=None, help=meaning)
+    meaning = "quotation marks are plain text, as in a log"
+    group.add_argument(
+        "--no-quotes", dest="quotes", action="store_false", default=None, help=meaning
+    )
     meaning = "a gap in observation; with dates, 16:00,09:30 recurs daily"
     group.add_argument("--gap", action="append", type=listed, metavar="FROM,TO", help=meaning)
 
@@ -115,7 +120,11 @@ def _streams(path: str | list[str], arguments: argparse.Namespace) -> bool:
 
 def read(arguments: argparse.Namespace, **overrides: Any) -> Any:
     path = single(arguments.file)
-    given = {name: value for name in _READING if (value := getattr(arguments, name)) is not None}
+    given = {
+        name: value
+        for name in (*_READING, "quotes")
+        if (value := getattr(arguments, name)) is not None
+    }
     if len(tests := given.get("where", [])) > 0:
         given["where"] = tests[0] if len(tests) == 1 else " and ".join(f"({t})" for t in tests)
     if arguments.gap:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hawkeskit.arrays import Floats, Ints
+from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.data.assembly import take, time_order
 from hawkeskit.data.gaps import with_daily
 from hawkeskit.errors import RowError
@@ -26,10 +26,28 @@ def require_counts(counts: Floats) -> Ints:
     return counts.astype(np.int64)
 
 
-def _periods(times: Floats) -> tuple[Floats, float | None]:
+def calendar_months(dates: Array) -> tuple[Array, Array] | None:
+    """If these are all the first days of months, quarters or years, or all the last: the start of
+    each one's period, and every edge between periods."""
+    if dates.dtype.kind != "M":
+        return None
+    for day in (0, 1):
+        shifted = dates + np.timedelta64(day, "D")
+        months = shifted.astype("datetime64[M]")
+        step = int(np.gcd.reduce(np.diff(np.unique(months)).astype(np.int64)))
+        if step and (months == shifted).all():
+            period = np.timedelta64(step, "M")
+            months = months - day * period
+            edges = np.arange(months.min(), months.max() + 2 * period, period)
+            return months.astype(dates.dtype), edges.astype(dates.dtype)
+    return None
+
+
+def _periods(times: Floats, edges: Floats) -> tuple[Floats, float | None]:
     """How long each row lasts, and the one length if all are equal. Rows on no schedule last for
     no time, and their events are tied."""
-    stamps, places = np.unique(times, return_inverse=True)
+    stamps = np.union1d(times, edges)
+    places = np.searchsorted(stamps, times)
     steps = np.diff(stamps)
     near = steps <= _ALIKE * steps.min(initial=np.inf)
     if not steps.size or near.mean() < 0.5:
@@ -41,11 +59,12 @@ def _periods(times: Floats) -> tuple[Floats, float | None]:
     return lengths[places], usual if np.abs(ticks - np.rint(ticks)).max() < _MARGIN / 2 else None
 
 
-def with_counts(fields: dict[str, Any], counts: Ints) -> dict[str, Any]:
+def with_counts(fields: dict[str, Any], counts: Ints, edges: Floats) -> dict[str, Any]:
     """From the attributes of `Events` with one for each row, to those of the rows' events. Each
-    is put at random within its row's period, in the same way each time."""
+    is put at random within its row's period, in the same way each time. Periods also begin at the
+    `edges`."""
     times, bounds = fields["times"], fields["bounds"]
-    lengths, tick = _periods(times)
+    lengths, tick = _periods(times, edges)
     rows = np.repeat(np.arange(times.size), counts)
     columns = take({name: fields[name] for name in ("times", "types", "marks", "weights")}, rows)
     columns["times"] += lengths[rows] * np.random.default_rng(0).uniform(

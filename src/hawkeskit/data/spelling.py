@@ -33,7 +33,8 @@ _ISO_FORMATS = {
     "%Y-%m-%dT%H:%M:%S%.f": None,
     "%Y-%m-%dT%H:%M:%S%.fZ": "UTC",
 }
-
+# Years of two digits are those from 1950 to 2049.
+_PIVOT = 50
 
 UNREADABLE = "cannot read {} as a time like the others. Correct it or drop the row."
 
@@ -43,6 +44,14 @@ def refuse_first(bad: pl.Series, text: pl.Series, problem: str) -> None:
     if bad.any():
         index = bad.arg_true()[0]
         raise RowError(index, problem.replace("{}", repr(text[index])[:80]))
+
+
+def full_years(short: pl.Series, text: pl.Series) -> pl.Series:
+    """Of years with two digits."""
+    if short.is_between(_PIVOT - 10, _PIVOT - 1).any():
+        problem = "the century of {} cannot be told. Write the years with four digits."
+        refuse_first(short.is_between(_PIVOT, _PIVOT + 9), text, problem)
+    return short + 1900 + 100 * (short < _PIVOT).cast(pl.Int32)
 
 
 def to_array(column: pl.Series) -> Array:
@@ -174,7 +183,7 @@ def _nanosecond_of_day(hours: int = 24) -> pl.Expr:
 def _day_number(year: str, month: str, day: str) -> pl.Expr:
     """Days since 1970, or null where the three fields make no date."""
     named = pl.col(month).str.slice(0, 3).replace_strict(_MONTHS, range(1, 13), default=None)
-    short = _number(year) + pl.when(_number(year) < 69).then(2000).otherwise(1900)
+    short = _number(year) + pl.when(_number(year) < _PIVOT).then(2000).otherwise(1900)
     digits = pl.col(year).str.len_chars()
     full = pl.when(digits == 4).then(_number(year)).when(digits == 2).then(short)
     iso = pl.format("{}-{}-{}", full, pl.coalesce(_number(month), named), _number(day))
@@ -217,6 +226,8 @@ def _days(parts: pl.DataFrame, text: pl.Series, date_order: str | None) -> Array
             else "day and month cannot be told apart"
         )
         refuse_first(days != best, text, f"{doubt} in {{}}, and no other row tells. {advice}")
+    if not (parts["a"].str.len_bytes() == 4).any() and not (parts["c"].str.len_bytes() == 4).any():
+        full_years(best.cast(pl.Date).dt.year() % 100, text)
     return best.to_numpy()
 
 

@@ -10,13 +10,30 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+lazy import pandas as pd
 
 from hawkeskit.errors import InputError, unreadable
 from hawkeskit.reading.paths import partitions_of
 from hawkeskit.reading.table import Column, Source
 
 
+def _without_pandas_types(array: Any) -> Any:
+    """Periods as their starts, and intervals as text."""
+    kind = getattr(getattr(array.type, "value_type", array.type), "extension_name", "")
+    if not kind.startswith("pandas.") or pa.types.is_list(array.type):
+        return array
+    if pa.types.is_dictionary(array.type):
+        array = array.combine_chunks() if hasattr(array, "chunks") else array
+        return pa.DictionaryArray.from_arrays(
+            array.indices, _without_pandas_types(array.dictionary)
+        )
+    if kind == "pandas.period":
+        return pa.array(pd.PeriodIndex(array.to_pandas()).to_timestamp())
+    return pa.array(array.to_pandas().astype(str))
+
+
 def from_arrow(array: Any) -> Column:
+    array = _without_pandas_types(array)
     zone = getattr(array.type, "tz", None) or ""
     offset = None
     if zone[:1] in ("+", "-"):

@@ -1,7 +1,7 @@
 """Finding the columns that a user means, and turning them into labels and numbers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -68,6 +68,12 @@ def find_columns(source: Source, names: Sequence[str], role: str) -> list[int]:
     """Several columns, given apart or joined by commas."""
     pieces = [[name] if matches(source, name) else name.split(",") for name in names]
     return [find_column(source, piece, role) for group in pieces for piece in group]
+
+
+def require_single(roles: Mapping[str, Sequence[int]]) -> None:
+    for role in ("mark", "weight", "count"):
+        if len(places := roles.get(role, ())) > 1:
+            raise InputError(f"{role} names {len(places)} columns. Give one.")
 
 
 def as_numbers(source: Source, at: int, role: str) -> Floats:

@@ -63,14 +63,24 @@ def _could_be_times(values: Array) -> bool:
     return not counts_rows and bool(in_order or 2 * np.unique(values).size > values.size)
 
 
-def _several_dates(source: Source, columns: Sequence[int]) -> list[int]:
-    """Those of these columns that together say on which day a row falls, if that changes."""
-    for at in columns:
-        sample = _sample_times(source, at)
-        if sample is not None and sample.dtype.kind == "M" and source.column(at).n_unique() > 1:
-            return [at]
+def date_columns(source: Source, columns: Sequence[int]) -> list[list[int]]:
+    """The groups of these columns that could each say on which day a row falls."""
+    samples = {at: _sample_times(source, at) for at in columns}
+    whole = [[at] for at, times in samples.items() if times is not None and times.dtype.kind == "M"]
     fields = [at for names in _CALENDAR for at in columns if simplified(source.names[at]) in names]
-    return fields if any(source.column(at).n_unique() > 1 for at in fields) else []
+    return [*whole, fields]
+
+
+def _several_dates(source: Source, columns: Sequence[int]) -> list[int]:
+    groups = date_columns(source, columns)
+    return next((g for g in groups if any(source.column(at).n_unique() > 1 for at in g)), [])
+
+
+def several_days(days: Sequence[str], time: str, advice: str = "") -> InputError:
+    return InputError(
+        f"{time!r} holds times of day, and there are several dates in {listing(days)}. "
+        f"Give them all (--time '{','.join([*days, time])}'){advice}, or the dates as sequence."
+    )
 
 
 def require_single_day(source: Source, time: int, times: Array, labelled: Sequence[int]) -> None:
@@ -78,9 +88,7 @@ def require_single_day(source: Source, time: int, times: Array, labelled: Sequen
     they start again in the folder of each date. The `labelled` columns tell rows apart anyway."""
     clock = times.dtype.kind == "m"
     others = range(0 if clock else source.own, len(source.names))
-    days = _several_dates(
-        source, [at for at in others if at != time and source.names[at] != "file"]
-    )
+    days = _several_dates(source, [at for at in others if at != time])
     if not days or set(days) <= set(labelled):
         return
     if not clock:
@@ -93,12 +101,17 @@ def require_single_day(source: Source, time: int, times: Array, labelled: Sequen
         )
         if (spans["low"][1:] >= spans["high"][:-1]).all():
             return
-    names = [source.names[at] for at in (*days, time)]
     unit = "" if clock else " with the time's time_unit (--time-unit)"
-    raise InputError(
-        f"{names[-1]!r} holds times of day, and there are several dates in {listing(names[:-1])}. "
-        f"Give them all (--time '{','.join(names)}'){unit}, or the dates as sequence."
-    )
+    raise several_days([source.names[at] for at in days], source.names[time], unit)
+
+
+def days_beside(source: Source, time: Sequence[int], spelling: Spelling) -> list[int]:
+    """If the first rows hold times of day, the columns that say on which day they fall."""
+    times = _sample_times(source, time[0], spelling) if len(time) == 1 else None
+    if times is None or times.dtype.kind != "m":
+        return []
+    others = [at for at in range(len(source.names)) if at not in time]
+    return list(dict.fromkeys(at for group in date_columns(source, others) for at in group))
 
 
 def require_no_midnight(times: Array) -> None:
@@ -146,6 +159,18 @@ def require_no_packed_clock(times: Ints) -> None:
                 f"time_format (--time-format) as '{layout}', after any column of dates and its "
                 "format; or the numbers' time_unit (--time-unit).",
             )
+
+
+def require_no_packed_periods(times: Ints) -> None:
+    """Months or weeks such as 202012 and 202101 are neighbours."""
+    years, periods = np.divmod(np.unique(times), 100)
+    if 1800 <= years[0] < years[-1] <= 2100 and 1 <= periods.min() <= periods.max() <= 53:
+        raise RowError(
+            0,
+            f"{times[0]} and the other times look like years with months or weeks. Give "
+            "time_format (--time-format) as '%Y%m' or '%G%V', or the numbers' time_unit "
+            "(--time-unit).",
+        )
 
 
 def require_one_epoch(times: Array, first: Any) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from hawkeskit.arrays import Array, Floats
-from hawkeskit.data.spelling import refuse_first, to_dates
+from hawkeskit.arrays import Array, Floats, Ints
+from hawkeskit.data.spelling import full_years, refuse_first, to_dates
 from hawkeskit.data.zones import zone_of
 from hawkeskit.errors import InputError, RowError
 
@@ -61,6 +61,9 @@ def _parsed(text: pl.Series, layout: str) -> pl.Series:
     if _letters(layout) & set("HIkl") and not _letters(layout) & set("MRTr"):
         text = text + " 00"
         layout = f"{layout} %M"
+    if _letters(layout) & set("VUW") and not _letters(layout) & set("aAuwdej"):
+        text = text + (" 7" if "U" in _letters(layout) else " 1")  # the week's first day
+        layout = f"{layout} %u"
     layouts = dict.fromkeys(layout.replace("%f", f"%{digits}f") for digits in (3, 6, 9))
     try:
         layout = min(layouts, key=lambda one: to_dates(text.head(100), one, "us").null_count())
@@ -88,6 +91,8 @@ def by_format(text: pl.Series, layout: str) -> tuple[Array, str | None]:
     refuse_first(dates.is_null(), given, "{} does not follow time_format. Correct one of them.")
     if dated and "Y" in letters and (dates.dt.year() < 100).all():
         raise RowError(0, f"the year in {given[0]!r} has two digits, so write %y in time_format.")
+    if "y" in letters:
+        dates = dates.dt.replace(year=full_years(dates.dt.year() % 100, given))
     values = dates.to_numpy()
     if not dated:
         return values - np.datetime64(0, "s"), None
@@ -99,13 +104,19 @@ def by_format(text: pl.Series, layout: str) -> tuple[Array, str | None]:
     return values, zone_of(values, np.where(west, -1, 1) * (60 * hours + minutes))
 
 
-def in_years(text: pl.Series, year: int, parse: Parser) -> tuple[Array, str | None]:
+def in_years(text: pl.Series, year: int, parse: Parser, files: Ints) -> tuple[Array, str | None]:
     """`year` is the first row's. A log that is in order passes New Year where December meets
-    January. `parse` reads text that begins with a year."""
+    January. `parse` reads text that begins with a year. Further `files` begin at these rows."""
     dates, _ = parse(f"{_ANY_YEAR} " + text)
     days = (dates - dates[0]) / np.timedelta64(1, "D")
     steps = np.diff(days)
     direction = 1 if np.count_nonzero(steps >= 0) >= np.count_nonzero(steps <= 0) else -1
+    if (leaps := files[direction * steps[files - 1] > 180]).size:
+        problem = (
+            "this file begins over half a year after the one before, or else in the year before. "
+            "List the files from the oldest on, or read each with its own year."
+        )
+        raise RowError(int(leaps[0]), problem)
     turns = direction * steps < -180
     if turns.any() and np.count_nonzero(direction * steps < -1) > turns.sum():
         turns[:] = False  # the rows are in no order, so all are of one year

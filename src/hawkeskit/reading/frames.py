@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -21,6 +22,12 @@ from hawkeskit.reading.table import Column, Source
 lazy from hawkeskit.reading.arrow import from_arrow
 
 _SAMPLE_RECORDS = 1000
+# How JSON begins whose rows are not records, by pandas' name for the layout.
+_BY_PANDAS = {
+    "values": rb"\s*\[\s*\[",
+    "split": rb'\s*\{\s*"columns"\s*:\s*\[',
+    "columns": rb'\s*\{\s*"[^"]*"\s*:\s*\{\s*"\d+"\s*:',
+}
 
 
 def _from_values(values: Any) -> Column:
@@ -35,12 +42,13 @@ def _from_values(values: Any) -> Column:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return from_arrow(values)
     column = pd.Series(list(values) if np.ndim(values) > 1 else values)
-    if isinstance(column.dtype, pd.PeriodDtype):
-        column = column.dt.to_timestamp()
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
     try:
         return from_arrow(pa.array(column, from_pandas=True))
     except pa.ArrowException, OverflowError, pl.exceptions.PolarsError:  # mixed objects
-        return from_arrow(pa.array(column.astype(str), pa.string(), column.isna().to_numpy()))
+        texts = column.astype(str).to_numpy(object)
+        return from_arrow(pa.array(texts, pa.string(), column.isna().to_numpy()))
 
 
 def from_columns(columns: Mapping[Any, Any]) -> Source:
@@ -62,13 +70,7 @@ def from_pandas(table: Any) -> Source:
     for level, name in enumerate(index.names):
         values = index.get_level_values(level)
         dated = values.dtype.kind == "M"
-        if (
-            index.nlevels > 1
-            or name is not None
-            or dated
-            or values.dtype.kind in "mf"
-            or hasattr(values, "to_timestamp")
-        ):
+        if index.nlevels > 1 or name is not None or values.dtype.kind not in "iu":
             # Only a lone index of dates or with a name comes first, as pandas shows it.
             at = 0 if index.nlevels == 1 and (name is not None or dated) else len(names)
             unnamed = "index" if index.nlevels == 1 else f"level_{level}"
@@ -111,6 +113,12 @@ def _fault_in(text: str, lines: bool) -> ValueError | None:
     return None
 
 
+def _from_pandas_json(data: Content, orient: str) -> Source:
+    document = json.loads(data[:])
+    frame = pd.DataFrame(**document) if orient == "split" else pd.DataFrame(document)
+    return from_pandas(frame.rename(columns=lambda at: at + 1) if orient == "values" else frame)
+
+
 def from_json(path: Path, data: Content, form: Format) -> Source:
     """One document, or a record on each line."""
     first, _, rest = data[: 1 << 20].lstrip().partition(b"\n")
@@ -118,6 +126,10 @@ def from_json(path: Path, data: Content, form: Format) -> Source:
     lines |= first[:1] != b"[" and path.suffix.lower() in (".jsonl", ".ndjson")
     if not first:
         return Source([], [], 0)
+    for orient, opening in () if lines else _BY_PANDAS.items():
+        if re.match(opening, data[:4096]):
+            with suppress(ValueError, TypeError, RecursionError):  # which is put better below
+                return _from_pandas_json(data, orient)
     # The first records most often show every field and type, and then one pass is enough.
     if lines and not form.later_fields:
         with suppress(pl.exceptions.PolarsError):

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from hawkeskit.errors import InputError
+
 SAMPLE_LINES = 120
 BLANKS = " "
 ONE_COLUMN = "\x1f"
@@ -20,6 +22,7 @@ _LONE_DATE = re.compile(
     r"(?: ?(?:z|utc|[a-z]{2,4}t|[-+][\d:]{4,5}))?(?: \d{4})?)?",
     re.I,
 )
+_LOGGED_TIME = re.compile(r"[^,;|\t]*\d:\d\d:\d\d,\d{3}\]? ")
 
 
 class Layout(NamedTuple):
@@ -88,7 +91,8 @@ def find_layout(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> Layout:
         )
         return Layout(None, first, max(len(row) for row in rows[first:]), filled.index(first))
     names = [name.lstrip("#% ") or name for name in rows[header]]
-    if rows[header][0] in ("#", "%") and len(names) > width:
+    # As in "# time type" and "#Fields: time type".
+    if rows[header][0].startswith(("#", "%")) and len(names) > width and all(rows[header]):
         names = names[1:]
     numbers = [row[0] for row in rows[header + 1 :] if len(row) == width and row[-1]]
     if (
@@ -105,6 +109,11 @@ def find_separator(lines: Sequence[str], wanted: Sequence[str], decimal: str | N
     """The separator that splits the most lines evenly, and that finds a header if any does."""
     filled = [line.strip() for line in lines if line.strip()]
     tail = [line.strip('"') for line in filled[len(filled) // 2 :]]
+    if decimal is None and tail and all(_LOGGED_TIME.match(line) for line in tail):
+        raise InputError(
+            f"The comma in {tail[0][:40]!r} may end a field, or come before milliseconds. Give "
+            "separator (--separator) as ',', or as ' ' with the date and the time as time=[1, 2]."
+        )
     scores: dict[str, int] = {}
     for separator in "\t;|" if decimal == "," else "\t;|,":
         scores |= _score(lines, separator)
@@ -142,5 +151,7 @@ class Format(NamedTuple):
     encoding: str = "utf-8-sig"
     sheet: str | None = None
     footer: int = 0
+    comment: str | None = None
+    quotes: bool = True
     # Whether fields beside the wanted ones will be read, which a sample of records might lack.
     later_fields: bool = False

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -43,7 +44,9 @@ def format_of(path: Path) -> str | None:
     if not path.suffix and path.is_file():
         with path.open("rb") as file:
             return "Parquet" if file.read(4) == b"PAR1" else None
-    return _BY_SUFFIX.get(unpacked(path).suffix.lower())
+    # A rotated log has its number or date after the suffix.
+    name = re.sub(r"(?<=\.log)[-.][-\d]+$", "", unpacked(path).name.lower())
+    return _BY_SUFFIX.get(Path(name).suffix)
 
 
 def partitions_of(path: Path) -> dict[str, str | None]:
@@ -113,6 +116,14 @@ def find_files(source: Any) -> list[Path]:
     # A name that the pattern itself begins with an underscore is meant.
     root = path if path.name[0] in "._" else Path(*path.parts[:fixed])
     return _matching(str(path), root) or [path]
+
+
+def left_out(source: Any, paths: Sequence[Path]) -> list[str]:
+    """The names of a folder's files that are not among these."""
+    if isinstance(source, list | tuple) or not (folder := Path(source).expanduser()).is_dir():
+        return []
+    others = set(_matching(f"{glob.escape(str(folder))}/**", folder)) - set(paths)
+    return sorted(path.name for path in others)
 
 
 def parquet_paths(source: Any) -> list[Path]:

@@ -12,7 +12,7 @@ import polars as pl
 from hawkeskit.arrays import Array, whole
 from hawkeskit.data.assembly import Coded, Columns, assemble
 from hawkeskit.data.clock import unit_name
-from hawkeskit.data.counts import require_counts, with_counts
+from hawkeskit.data.counts import calendar_months, require_counts, with_counts
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import as_labels, recode
 from hawkeskit.errors import InputError, RowError
@@ -21,7 +21,7 @@ from hawkeskit.reading import columns as cols
 from hawkeskit.reading import doubts
 from hawkeskit.reading.layout import Format
 from hawkeskit.reading.rows import Roles, Rows, one_to_an_event, select
-from hawkeskit.reading.selection import names_in, pool_rare
+from hawkeskit.reading.selection import columns_in, names_in, pool_rare
 from hawkeskit.reading.sequences import is_blank
 from hawkeskit.reading.side_tables import read_gap_table
 from hawkeskit.reading.sources import opened
@@ -60,6 +60,8 @@ def read_events(
     encoding: str = "utf-8-sig",
     sheet: str | None = None,
     footer: int = 0,
+    comment: str | None = None,
+    quotes: bool = True,
 ) -> Events:
     """Read events from files or a data frame.
 
@@ -101,6 +103,9 @@ def read_events(
         The encoding of a text file, and the sheet of a workbook (by default the first that shows).
     footer
         The number of rows below the table, not counting empty ones.
+    comment, quotes
+        What lines of text begin with that are no rows, such as "#"; and whether quotation marks
+        enclose fields.
     """
     given = {"time": time, "type": type, "sequence": sequence, "mark": mark, "weight": weight}
     names = {role: listed(one) for role, one in given.items()}
@@ -113,6 +118,8 @@ def read_events(
         _encoding(encoding),
         sheet,
         whole("footer", footer, least=0),
+        comment,
+        bool(quotes),
     )
     form = form._replace(later_fields=any(isinstance(one, str) for one in (where, start, end)))
     spelling = Spelling(
@@ -129,6 +136,8 @@ def read_events(
                 for role in ("mark", "weight", "count")
             )
             copies = None if counts is None else require_counts(counts)
+            if copies is not None:
+                times, stamps = _periods(rows, roles, where, spelling, times)
         types = _types(rows, roles["type"], letter_case, min_count, labels, copies)
         with restated(observed := rows.with_more(rows.empty)):
             runs = (
@@ -152,7 +161,8 @@ def read_events(
         with restated(rows.events):
             fields = assemble(columns, marks=marks, weights=weights, counts=copies, **options)
     if copies is not None:
-        fields = with_counts(fields, fields.pop("counts"))
+        edges = fields["clock"].placed(stamps, own_zone, time_unit) if stamps.size else np.empty(0)
+        fields = with_counts(fields, fields.pop("counts"), edges)
         rows.events.notes += (f"The {copies.size:,} rows stand for {copies.sum():,} events.",)
     return Events.from_fields(**fields, notes=rows.events.notes)
 
@@ -185,6 +195,7 @@ def _roles(
 ) -> Roles:
     """The columns of each role. A window's edge has one only if it names one."""
     roles = {role: cols.find_columns(table, own, role) for role, own in names.items()}
+    cols.require_single(roles)
     for name, edge in edges.items():
         named = isinstance(edge, str) and not edge.isdecimal() and cols.matches(table, edge)
         roles[name] = [cols.find_column(table, edge, "the window")] if named else []
@@ -223,6 +234,8 @@ def _times(
         if (dates := doubts.compact_dates(times, spelling.date_order)) is not times:
             return dates, None
         doubts.require_no_packed_clock(times)
+        if roles["count"]:
+            doubts.require_no_packed_periods(times)
     if not sampled:
         doubts.require_one_epoch(times, times[0])
     if not roles["sequence"]:
@@ -230,6 +243,22 @@ def _times(
         if times.dtype.kind == "m":
             doubts.require_no_midnight(times)
     return times, zone
+
+
+def _periods(
+    rows: Rows, roles: Roles, where: str | None, spelling: Spelling, times: Array
+) -> tuple[Array, Array]:
+    """When each row of counts begins; and other times at which periods do."""
+    stamps = times[:0]
+    if roles["count"][0] in columns_in(rows.whole, where):  # what it leaves out was a period too
+        with suppress(InputError):
+            stamps = read_times(rows.whole, roles["time"], spelling)[0]
+    if (months := calendar_months(np.append(stamps, times))) is None:
+        return times, stamps
+    starts, edges = months
+    if (starts[stamps.size :] != times).any():
+        rows.events.notes += ("Each date is the last day of its period.",)
+    return starts[stamps.size :], edges
 
 
 def _types(

@@ -46,10 +46,12 @@ def _comparable(
         dates, own = parse_times(known.drop_nulls(), date_order=date_order)
     except InputError:
         return text
-    if dates.dtype.kind != "M":
+    if dates.dtype.kind not in "mM":
         return text
-    blank = pl.Series(dates).clear(len(known))
-    found = blank.scatter(known.is_not_null().arg_true(), pl.Series(dates))
+    parsed = pl.Series(dates)
+    if dates.dtype.kind == "m":
+        parsed = parsed.to_physical().cast(pl.Time)
+    found = parsed.clear(len(known)).scatter(known.is_not_null().arg_true(), parsed)
     if own is None or (zone or own) == "UTC":
         return found
     return _local(found.dt.replace_time_zone("UTC"), zone or own)

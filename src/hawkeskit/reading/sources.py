@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 lazy import pyarrow as pa
 
-from hawkeskit.errors import InputError, unreadable
+from hawkeskit.errors import InputError, listing, unreadable
 from hawkeskit.reading import frames
 from hawkeskit.reading.columns import matches
 from hawkeskit.reading.content import Content, contents, read_stream
@@ -23,15 +23,14 @@ from hawkeskit.reading.paths import (
     find_files,
     format_of,
     is_path,
+    left_out,
     partitions_of,
 )
-from hawkeskit.reading.table import Source, stacked
+from hawkeskit.reading.table import FILE, Source, stacked
 from hawkeskit.reading.text import as_utf8, from_text
 lazy from hawkeskit.reading.arrow import ParquetReader, from_ipc, from_table
 lazy from hawkeskit.reading.sheets import from_sheet
 
-# The column that holds the name of each row's file.
-FILE = "file"
 _BY_PYARROW = ("Parquet", "Arrow")
 
 
@@ -53,7 +52,10 @@ def opened(source: Any, form: Format, content: str) -> Iterator[Source]:
 
 def _open(source: Any, form: Format) -> Source:
     if is_path(source):
-        return _from_files(find_files(source), form)
+        table = _from_files(paths := find_files(source), form)
+        if others := left_out(source, paths):
+            table.notes += (f"Left out files of other formats: {listing(others, 5)}.",)
+        return table
     if isinstance(source, io.IOBase):
         data = read_stream(source, "The input")
         if isinstance(data, str):

@@ -12,6 +12,9 @@ import polars as pl
 from hawkeskit.arrays import Array, Ints
 from hawkeskit.errors import InputError, RowError, listing
 
+# The column that holds the name of each row's file.
+FILE = "file"
+
 
 class Column(NamedTuple):
     """Polars has no zones such as +05:30, so dates in one are in UTC, beside their `offset`."""

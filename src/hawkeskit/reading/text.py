@@ -6,6 +6,7 @@ import io
 import re
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -25,7 +26,11 @@ from hawkeskit.reading.layout import (
 from hawkeskit.reading.table import Column, Source
 
 _SAMPLE_BYTES = 1 << 20
-_UNPAIRED = "The quotation marks do not pair up. Put a field that has one in quotes, and double it."
+_PLAIN_QUOTES = "If they mean nothing here, as in a log, give quotes=False (--no-quotes)."
+_UNPAIRED = (
+    "The quotation marks do not pair up. Put a field that has one in quotes, and double it. "
+    + _PLAIN_QUOTES
+)
 
 
 def as_utf8(data: Content, encoding: str) -> Content:
@@ -52,7 +57,7 @@ def _unescaped(data: Content, separator: str) -> Content:
     return re.sub(rb'\\([\\"])', lambda found: found[1] * (1 + (found[1] == b'"')), data)
 
 
-def _cells(data: Content, separator: str, layout: Layout) -> pl.DataFrame:
+def _cells(data: Content, separator: str, layout: Layout, quotes: bool) -> pl.DataFrame:
     # A spare column shows up overlong rows.
     schema = {str(c): pl.String for c in range(layout.width + 1)}
     try:
@@ -61,27 +66,31 @@ def _cells(data: Content, separator: str, layout: Layout) -> pl.DataFrame:
             glob=False,
             has_header=False,
             separator=separator,
+            quote_char='"' if quotes else None,
             skip_lines=layout.first,
             schema=schema,
             missing_columns="insert",
             raise_if_empty=False,
         )
     except pl.exceptions.PolarsError:
-        _count_rows(data, separator, layout)
+        _count_rows(data, separator, layout, quotes)
         raise InputError(_UNPAIRED) from None
     # Polars lets a stray quote join lines, so a field of several lines gets a second opinion.
-    if b'"' in data:
+    if quotes and b'"' in data:
         breaks = np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))
         lines = breaks + (data[-1:] != b"\n") - layout.first
-        if cells.height < lines and _count_rows(data, separator, layout) != cells.height:
+        if cells.height < lines and (
+            _count_rows(data, separator, layout, quotes) != cells.height or separator == BLANKS
+        ):
             raise InputError(_UNPAIRED)
     return cells
 
 
-def _count_rows(data: Content, separator: str, layout: Layout) -> int:
+def _count_rows(data: Content, separator: str, layout: Layout, quotes: bool) -> int:
     """By a strict reader, which names the row that is at fault."""
     body = islice(io.StringIO(str(data, "utf-8")), layout.first, None)
-    reader = csv.reader(body, delimiter=separator, strict=True)
+    quoting: Any = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    reader = csv.reader(body, delimiter=separator, quoting=quoting, strict=True)
     line = layout.first + 1
     count = 0
     limit = csv.field_size_limit(1 << 30)
@@ -94,6 +103,7 @@ def _count_rows(data: Content, separator: str, layout: Layout) -> int:
     except csv.Error:
         raise InputError(
             f'Row {line}: a quotation mark is not closed properly. Inside quotes, write one as "".'
+            f" {_PLAIN_QUOTES}"
         ) from None
     finally:
         csv.field_size_limit(limit)
@@ -111,17 +121,23 @@ def from_text(data: Content, form: Format) -> Source:
     top = data[:_SAMPLE_BYTES].split(b"\n", SAMPLE_LINES)
     top = top[:-1] if len(top) > SAMPLE_LINES or len(data) > _SAMPLE_BYTES else top
     lines = [line.decode().rstrip("\r") for line in top]
+    lines = lines if form.quotes else [line.replace('"', "'") for line in lines]
     separator = form.separator or find_separator(lines, form.wanted, form.decimal)
     separator = {"\\t": "\t", "tab": "\t"}.get(separator, separator)
     if len(separator.encode()) != 1:
         raise InputError(f"separator is {separator!r}. Give one character.")
     layout = find_layout([split_line(line, separator) for line in lines], form.wanted)
+    if form.comment:
+        data, comments = re.subn(b"(?m)^" + re.escape(form.comment.encode()) + b".*", b"", data)
     if separator == BLANKS:
         data = _single_blanks(data)
     elif f'{separator} "'.encode() in data[:_SAMPLE_BYTES]:
         data = re.sub(f'(?<={re.escape(separator)}) +(?=")'.encode(), b"", data)
     decimal = form.decimal or ("," if separator == ";" and _has_decimal_commas(lines) else None)
-    table = from_cells(_cells(_unescaped(data, separator), separator, layout), layout)
+    data = _unescaped(data, separator) if form.quotes else data
+    table = from_cells(_cells(data, separator, layout, form.quotes), layout)
+    if form.comment:
+        table.notes += (f"{comments:,} line(s) begin with {form.comment!r}, and are no events.",)
     table.decimal = decimal
     table.lines = True
     return table

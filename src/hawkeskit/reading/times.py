@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from hawkeskit.arrays import Array, Floats
+from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.data.clock import NANOSECONDS
 from hawkeskit.data.spelling import UNREADABLE, parse_times, refuse_first, to_array
 from hawkeskit.errors import InputError, RowError
 from hawkeskit.reading import formats
 from hawkeskit.reading.columns import as_numbers, require_flat
-from hawkeskit.reading.table import Source
+from hawkeskit.reading.table import FILE, Source
 
 _NANOSECOND_EPOCH = r"^[1-7]\d{9}(?:\.\d{1,9})?$"
 # The seconds in each field of a clock, and its greatest value. Catalogues round up to 60.
@@ -100,6 +100,14 @@ def _joined(table: Source, columns: list[int], layouts: Sequence[str] = ()) -> p
     return pl.select(pl.concat_str(day, *parts[1:], separator=" ")).to_series()
 
 
+def _file_starts(table: Source) -> Ints:
+    """The rows at which a further file begins."""
+    if FILE not in table.names[table.own :]:
+        return np.empty(0, np.int64)
+    names = table.column(table.names.index(FILE))
+    return (names != names.shift()).arg_true().to_numpy().astype(np.int64)
+
+
 def _read(table: Source, columns: list[int], spelling: Spelling) -> tuple[Array, str | None]:
     layout, year = spelling.time_format, spelling.year
     as_written = partial(parse_times, date_order=spelling.date_order, decimal=table.decimal)
@@ -115,10 +123,15 @@ def _read(table: Source, columns: list[int], spelling: Spelling) -> tuple[Array,
         text = _joined(table, columns, layout.split(" "))
         if year is None:
             return formats.by_format(text, layout)
-        return formats.in_years(text, year, partial(formats.by_format, layout=f"%Y {layout}"))
+        return formats.in_years(
+            text, year, partial(formats.by_format, layout=f"%Y {layout}"), _file_starts(table)
+        )
     if year is not None:
         return formats.in_years(
-            _joined(table, columns), year, partial(as_written, date_order="ymd")
+            _joined(table, columns),
+            year,
+            partial(as_written, date_order="ymd"),
+            _file_starts(table),
         )
     if len(columns) > 1:
         return _from_fields(table, columns, spelling) or as_written(_joined(table, columns))
@@ -172,6 +185,11 @@ def _from_fields(
     since_midnight = len(clock) == 1 and numeric[-1] and spelling.time_unit is not None
     fields = [_field(table, at) for at in calendar] if split == 3 and all(numeric[:3]) else []
     year_first = bool(fields) and np.abs(fields[0]).max() > 99
+    if fields and not clock and np.abs(fields).max() < 100 and spelling.date_order is None:
+        raise InputError(
+            "Three columns of two digits could be a date or a time of day. Give date_order "
+            "(--date-order), or time_format (--time-format) as '%H %M %S'."
+        )
     if not (year_first or in_fields or since_midnight):
         return None
     if year_first:

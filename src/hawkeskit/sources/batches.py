@@ -47,7 +47,8 @@ class Batch(NamedTuple):
 
 class Reader(NamedTuple):
     """How to read the columns of each role. The `clock` is found from the `first` time of all, as
-    it was read, and `zoned` says whether that had a zone of its own."""
+    it was read, and `zoned` says whether that had a zone of its own. Times of day must all have the
+    first one's `day`."""
 
     roles: dict[str, list[str]]
     where: str | None
@@ -57,6 +58,7 @@ class Reader(NamedTuple):
     clock: Clock
     first: Any = None
     zoned: bool = False
+    day: tuple[Any, ...] = ()
 
     @property
     def time_unit(self) -> str | None:
@@ -81,6 +83,12 @@ class Reader(NamedTuple):
         except RowError as error:
             raise _placed(error, rows) from None
 
+    def firsts(self, table: Any) -> tuple[Array, str | None, tuple[Any, ...]]:
+        """The times of the rows that are kept, their own zone, and the first one's day."""
+        kept, times, zone, _ = self.raw(table)
+        days = self.columns(kept)["day"] if times.size else []
+        return times, zone, tuple(kept.column(at)[0] for at in days)
+
     @fork_safe
     def __call__(self, table: Any) -> Batch:
         kept, times, own_zone, rows = self.raw(table)
@@ -101,6 +109,9 @@ class Reader(NamedTuple):
 
     def _with_roles(self, batch: Batch, table: Source) -> Batch:
         columns = self.columns(table)
+        for at, first in zip(columns["day"], self.day, strict=True):
+            if (table.column(at) != first).any():
+                raise doubts.several_days([table.names[at]], self.roles["time"][0])
         if columns["type"]:
             types, labels = cols.as_codes(table, columns["type"], "type", self.letter_case)
             batch = batch._replace(types=types, labels=labels)

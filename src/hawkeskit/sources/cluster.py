@@ -9,6 +9,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -59,9 +60,16 @@ def _piece(reader: Reader, plan: Plan, name: str, table: Any) -> Piece:
     return build_piece(plan, batch)
 
 
-def _first_times(reader: _Whole, table: Any) -> tuple[Any, str | None]:
-    _, times, zone, _ = reader.value.raw(table)
-    return times[[0, -1]] if times.size else times, zone
+def _first_times(reader: _Whole, table: Any) -> tuple[Any, ...]:
+    times, *rest = reader.value.firsts(table)
+    return times[[0, -1]] if times.size else times, *rest
+
+
+def first_rows(client: Any, frame: Any) -> Any:
+    """Of a Dask data frame; or, if its first part has none, rows like them."""
+    first = frame.partitions[0].map_partitions(methodcaller("head", 200), meta=frame._meta)
+    rows = client.compute(first).result()
+    return rows if len(rows) else frame._meta_nonempty
 
 
 def _call(task: _Whole, *inputs: Any) -> Any:
@@ -149,9 +157,9 @@ class ClusterParts:
     def _results(self, tasks: Any) -> Any:
         return self.client.gather(self.client.compute(tasks))
 
-    def first_times(self, reader: Reader) -> tuple[Any, str | None] | None:
+    def first_times(self, reader: Reader) -> tuple[Any, ...] | None:
         found = (self._results(_task(_first_times, _Whole(reader), table)) for table in self.tables)
-        return next((pair for pair in found if pair[0].size), None)
+        return next((one for one in found if one[0].size), None)
 
     def censuses(
         self, reader: Reader, watch: Watch, wanted: int

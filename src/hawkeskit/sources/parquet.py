@@ -75,9 +75,9 @@ class ParquetParts:
                 yield path, offset, table
                 offset += len(table)
 
-    def first_times(self, reader: Reader) -> tuple[Any, str | None] | None:
-        found = (reader.raw(table)[1:3] for _, _, table in self._tables())
-        return next((pair for pair in found if pair[0].size), None)
+    def first_times(self, reader: Reader) -> tuple[Any, ...] | None:
+        found = (reader.firsts(table) for _, _, table in self._tables())
+        return next((one for one in found if one[0].size), None)
 
     def censuses(
         self, reader: Reader, watch: Watch, wanted: int

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from importlib import import_module
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from hawkeskit.arrays import Floats
+from hawkeskit.data.assembly import Columns
 from hawkeskit.data.clock import Clock, unit_name
 from hawkeskit.data.events import Events
 from hawkeskit.data.gaps import read_gaps, with_daily
@@ -27,7 +28,7 @@ from hawkeskit.reading.read import Names, listed
 from hawkeskit.reading.selection import columns_in
 from hawkeskit.reading.side_tables import read_gap_table
 from hawkeskit.reading.table import Source
-from hawkeskit.reading.times import Spelling
+from hawkeskit.reading.times import Spelling, read_times
 from hawkeskit.sources.batches import Reader
 from hawkeskit.sources.census import Census, Watch
 from hawkeskit.sources.parquet import ParquetParts
@@ -48,6 +49,7 @@ def scan_events(
     gaps: Any = None,
     sequence: Names = None,
     mark: str | int | None = None,
+    count: Literal[False] | None = None,
     unit: str | None = None,
     time_unit: str | None = None,
     time_format: str | None = None,
@@ -70,16 +72,19 @@ def scan_events(
         A `distributed` client, or a scheduler's address, whose workers are to hold the events.
         For a Dask data frame the default is the current client.
 
-    The other parameters are those of `read_events`, but `start` and `end` cannot be columns.
+    The other parameters are those of `read_events`, but `start` and `end` cannot be columns, and
+    `count` can only be False.
     """
+    if count not in (None, False):
+        raise InputError("Streaming does not combine with count (--count). Use read_events.")
     spelling = Spelling(date_order, time_format, None, unit_name(time_unit))
     given = {"time": time, "type": type, "sequence": sequence, "mark": mark}
     roles = {role: listed(names) for role, names in given.items()}
     reader = Reader(roles, where, spelling, letter_case, zone, Clock())
     window = {"start": start, "end": end}
     if client is None and not hasattr(source, "to_delayed"):
-        return _scan_files(source, None, reader, window, gaps, unit, labels)
-    return _scan(source, client, reader, window, gaps, unit, labels)
+        return _scan_files(source, None, reader, window, gaps, unit, labels, count)
+    return _scan(source, client, reader, window, gaps, unit, labels, count)
 
 
 @fork_safe
@@ -93,6 +98,10 @@ def _with_columns(reader: Reader, head: Source) -> tuple[Reader, list[str]]:
     if not places["time"]:
         taken = [at for group in places.values() for at in group]
         places["time"] = [doubts.guess_time_column(head, taken, reader.spelling)]
+    cols.require_single(places)
+    places["day"] = (
+        [] if places["sequence"] else doubts.days_beside(head, places["time"], reader.spelling)
+    )
     roles = {role: [head.names[at] for at in group] for role, group in places.items()}
     needed = [at for group in (*places.values(), columns_in(head, reader.where)) for at in group]
     own = head.names[: head.own]
@@ -113,9 +122,12 @@ def _scan(
     gaps: Any,
     unit: str | None,
     labels: Iterable[Any] | None,
+    count: Literal[False] | None,
 ) -> StoredEvents:
     head, parts_for = _open(source, client)
     reader, columns = _with_columns(reader, head)
+    if count is None:
+        _require_no_counts(reader, head)
     parts = parts_for(columns)
     where = reader.where
     letter_case = reader.letter_case
@@ -126,7 +138,7 @@ def _scan(
                 raise InputError(
                     "There are no events: the source has no rows, or none meets where."
                 )
-            times, own_zone = firsts
+            times, own_zone, day = firsts
             times, zone = in_zone(times, own_zone, reader.zone)
         except RowError as error:
             raise InputError(f"In the first rows: {error.problem}") from None
@@ -134,7 +146,7 @@ def _scan(
         if isinstance(gaps, str | os.PathLike):
             gaps = read_gap_table(gaps, reader.spelling.date_order, times)
         clock = Clock.suited_to(times[np.isfinite(times)], zone, unit, reader.time_unit)
-        reader = reader._replace(clock=clock, first=times[0], zoned=own_zone is not None)
+        reader = reader._replace(clock=clock, first=times[0], zoned=own_zone is not None, day=day)
         batches = parts.censuses(reader, Watch(window["start"], gaps), SAMPLE_SIZE)
     found = _in_order([(name, census) for name, census, _ in batches if census], reader.clock)
     kinds = _labels([c.labels for c in found], letter_case) if labels is None else as_labels(labels)
@@ -169,7 +181,7 @@ def _open(source: Any, client: Any) -> tuple[Source, Any]:
                 f"There is no Dask scheduler to use: {str(error).splitlines()[0]}"
             ) from None
     if frame:
-        head = from_pandas(source._meta_nonempty)
+        head = from_pandas(cluster.first_rows(client, source))
         return head, lambda columns: cluster.ClusterParts.of_frame(client, source, columns)
     if not (paths := parquet_paths(source)):
         raise InputError(
@@ -189,6 +201,20 @@ def _open(source: Any, client: Any) -> tuple[Source, Any]:
     if client is not None:
         return head, lambda columns: cluster.ClusterParts.of_files(client, paths, columns)
     return head, lambda columns: ParquetParts.of(paths, columns)
+
+
+def _require_no_counts(reader: Reader, head: Source) -> None:
+    places = reader.columns(head)
+    try:
+        times, zone = read_times(head, places["time"], reader.spelling)
+        types, runs = (
+            cols.as_codes(head, places[role], role, "keep") if places[role] else None
+            for role in ("type", "sequence")
+        )
+    except InputError:  # the scan itself names the row, if it meets the condition
+        return
+    columns = Columns(times, zone, types or (np.zeros(times.size, np.int32), (0,)), runs)
+    doubts.require_no_counts(head, columns, [at for group in places.values() for at in group])
 
 
 def _require_plain_times(times: Any, spelling: Spelling) -> None:

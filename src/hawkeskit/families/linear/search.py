@@ -141,6 +141,11 @@ def _from_guesses(problem: Problem, kernel: Delay, rough: bool = False) -> Solut
         rest += [kernel.starts(scale)[-1] for scale in others]
         for own in {own.tobytes(): own for own in rest if (own != first).any()}.values():
             climb_from_start(*start_at(own))
+    reached = -np.inf
+    while lead(fits) > reached + 1:
+        reached = lead(fits)
+        for own in problem.own_shape_params(best_of(fits).shape_params) + kernel.leaps():
+            climb_from_start(*start_at(own))
     return best_of(fits)
 
 

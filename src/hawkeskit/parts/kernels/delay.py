@@ -40,6 +40,10 @@ class Delay:
             KERNELS[cls.name] = cls
 
     def __post_init__(self) -> None:
+        if "__dataclass_fields__" not in vars(type(self)) and type(self).__annotations__:
+            raise InputError(
+                f"Put @dataclass(frozen=True, eq=False, repr=False) above {type(self).__name__}."
+            )
         for name in self.shape_param_names():
             if (value := getattr(self, name)) is not None:
                 self.__dict__[name] = positive(name, value)
@@ -140,6 +144,11 @@ class Delay:
     def is_usual(self, shape_params: Floats) -> bool:
         """Whether an optimum here leaves no reason to try the other guesses on many events."""
         return False
+
+    def leaps(self) -> Floats:
+        """Moves of the shape parameters from one optimum to others that `guesses` may miss."""
+        axes = np.eye(self.shape_params().size)[np.isnan(self.shape_params())] * math.log(10)
+        return np.vstack([axes, -axes])
 
     def require_countable(self, fitting: bool = False) -> None:
         """Refuse values at which the branching would be infinite."""

@@ -109,6 +109,9 @@ class PowerLaw(Delay):
     def is_usual(self, shape_params: Floats) -> bool:
         return bool(0.5 < np.exp(shape_params[1]) < 5)
 
+    def leaps(self) -> Floats:
+        return np.empty((0, 2))
+
     @property
     def memory(self) -> float:
         return math.inf
