@@ -55,6 +55,15 @@ def linked(link, scale=1.0):
     return Network(model, 2000, {"link": link})
 
 
+def inhibited(kernel, fitted, shares=None, marks=None, link="relu"):
+    branching = sparse(8)[:5, :5] / 2
+    branching[0, 0], branching[4, 0], branching[1, 1], branching[2, 4] = -0.1, -0.03, 0.2, 0.3
+    branching = branching if shares is None else np.multiply.outer(shares, branching)
+    model = hk.Hawkes(uneven(5) / 4, branching, kernel, link=link, marks=marks)
+    options = {"kernel": fitted, "link": model.link, "marks": marks and marks.rule}
+    return Network(model, 1200, options)
+
+
 def networks():
     decays = np.geomspace(2, 20, 12)
     sizes = hk.Marks("exp", 0.8, hk.GutenbergRichter(1.0, 0.0, 3.0, 0.1))
@@ -83,6 +92,18 @@ def networks():
         "softplus": linked(hk.Softplus(0.2)),
         "exp link": linked(hk.Exp(1.0), 0.4),
         "sigmoid": linked(hk.Sigmoid(10.0), 4),
+        "ReLU, a decay per target": inhibited(
+            hk.Exponential(decays[:10:2], per="target"), hk.Exponential(per="target")
+        ),
+        "ReLU, a decay per pair": inhibited(
+            hk.Exponential(np.sqrt(np.outer(decays[:10:2], decays[8::-2]))),
+            hk.Exponential(per="pair"),
+        ),
+        "ReLU, power law": inhibited(hk.PowerLaw(0.2, 2.0, 50), hk.PowerLaw(horizon=50)),
+        "ReLU, marks": inhibited(hk.Exponential(5), None, marks=sizes),
+        "softplus, free form": inhibited(
+            hk.FreeForm(4, 12), hk.FreeForm(4), [0.1, 0.3, 0.4, 0.2], link=hk.Softplus(0.2)
+        ),
     }
 
 

@@ -4,7 +4,6 @@ from itertools import pairwise
 
 import numpy as np
 from oracle import link_function
-from scipy.integrate import quad
 from scipy.interpolate import BSpline
 from scipy.special import gammainc
 from scipy.stats import gamma
@@ -117,20 +116,25 @@ class Sequence:
 
     def _under_link(self, rest, a, b):
         link = link_function(self.model.link)
-        decays = np.ravel(self.model.kernel.decay)
         past = self.times <= a
-        traces = (
-            np.exp(-np.outer(decays, a - self.times[past])) * self.weights[past] * decays[:, None]
-        )
-        heights = np.einsum(
-            "pin,pn->ip", self.model.branching_by_term[:, :, self.types[past]], traces
-        )
-        points = np.clip(np.outer(1 / decays, [0.3, 1, 3, 10]).ravel(), 0, b - a)
-        return [
-            quad(lambda s, i=i: link(rest[i] + heights[i] @ np.exp(-decays * s)), 0, b - a,
-                 points=points, limit=400, epsabs=1e-11, epsrel=1e-11, full_output=1)[0]
-            for i in range(rest.size)
-        ]  # fmt: skip
+        # Panels that are short just after the last event, and are halved where a type is in doubt.
+        nodes, weights = np.polynomial.legendre.leggauss(12)
+
+        def panel(low, high):
+            delays = a - self.times[past, None] + low + (high - low) * (nodes + 1) / 2
+            shares = kernel(self.model, delays.ravel(), np.repeat(self.types[past], nodes.size))
+            drives = self.weights[past] @ shares.reshape(rest.size, -1, nodes.size) + rest[:, None]
+            return link(drives) @ weights * (high - low) / 2
+
+        def refined(low, high, whole):
+            middle = low + 0.47 * (high - low)
+            left, right = panel(low, middle), panel(middle, high)
+            if (abs(left + right - whole) < 1e-12 * (1 + abs(whole))).all():
+                return left + right
+            return refined(low, middle, left) + refined(middle, high, right)
+
+        cuts = np.append(0, (b - a) * 4.0 ** np.arange(-5, 1))
+        return sum(refined(*ends, panel(*ends)) for ends in pairwise(cuts))
 
 
 def sequences(model, events):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import hawkeskit as hk
-from hawkeskit.loops.linear.dense import Columns
+from hawkeskit.loops.linear.sums import Columns
 
 
 def random_model(n_types, seed=0, decay=2.0, radius=0.7, **options):
@@ -184,7 +184,7 @@ def cut_everywhere(patch, events, stride):
     """Make every engine cut these events into chunks of a few instants."""
     instants = np.flatnonzero((np.diff(events.times) != 0) | (np.diff(events.sequences) != 0)) + 1
     edges = np.array([0, *instants[::stride], events.times.size])
-    for loop in ("linear.dense", "linked.intervals", "linear.lowrank"):
+    for loop in ("linear.dense", "linked.intervals", "linear.lowrank", "linear.filtered"):
         patch.setattr(f"hawkeskit.loops.{loop}.chunk_edges", lambda *_, **__: edges)
 
 

@@ -20,7 +20,10 @@ from hawkeskit.parts.marks.weigher import Weigher
 from hawkeskit.sources.source import MemorySource
 
 baselines, kernels = st.sampled_from(BASELINES), st.sampled_from(KERNELS)
-shared, rules = st.sampled_from(KERNELS[:2]), st.sampled_from([None, "weight", "exp", "power"])
+shared, rules = (
+    st.sampled_from(KERNELS[:2] + KERNELS[4:]),
+    st.sampled_from([None, "weight", "exp", "power"]),
+)
 links = st.sampled_from(["relu", hk.Softplus(0.3), hk.Exp(3.0), hk.Sigmoid(4.0)])
 linear_parts = st.one_of(
     st.fixed_dictionaries({"kernel": kernels, "baseline": baselines, "marks": rules}),
@@ -77,21 +80,23 @@ def test_residuals_and_causes_equal_the_definition(events, parts):
     assert causes.shares == approx(owed, abs=1e-6)
 
 
-@settings(max_examples=40)
+@settings(max_examples=120)
 @given(
     marked_events(2, 10),
-    shared,
+    kernels,
+    rules,
     st.sampled_from(["constant", "sum", "covariates"]),
     links,
     st.integers(1, 99),
 )
-def test_links_equal_the_definition(events, kernel, baseline, link, seed):
-    model = rich_model(events.n_types, kernel, baseline, link=link, seed=seed)
+def test_links_equal_the_definition(events, kernel, marks, baseline, link, seed):
+    model = rich_model(events.n_types, kernel, baseline, marks, link=link, seed=seed)
     if isinstance(link, hk.Exp):
         model = hk.Hawkes(
             model.process.schedule,
             np.squeeze(model.branching_by_term / 8)[()],
             model.kernel,
+            marks=model.marks,
             link=link,
         )
     with pytest.MonkeyPatch.context() as patch:
@@ -122,22 +127,35 @@ def test_dense_derivatives_equal_differences(events, kernel, baseline, marks):
 
 
 @pytest.mark.parametrize("link", ["relu", hk.Softplus(0.3), hk.Exp(200.0)])
-@pytest.mark.parametrize("baseline", ["constant", "sum"])
-def test_derivatives_under_a_link_equal_differences(link, baseline):
-    model = rich_model(2, "scales", baseline, link=link, seed=3)
-    events = model.simulate(end=40, paths=2, seed=1)
-    objective = LinkObjective(problem_for(model, events), model.kernel, model.link)
-    assert_slopes(
-        objective, model.process.theta(), model.kernel.shape_params(), objective.value, h=2e-5
-    )
+@pytest.mark.parametrize("kernel", KERNELS[1:])
+@pytest.mark.parametrize(("baseline", "marks"), [("constant", None), ("sum", "exp")])
+def test_derivatives_under_a_link_equal_differences(link, kernel, baseline, marks, monkeypatch):
+    monkeypatch.setattr(LinkObjective, "_damp", lambda *_: None)
+    model = rich_model(2, kernel, baseline, marks, link=link, seed=3)
+    tame = rich_model(2, kernel, baseline, marks, link="relu", seed=3)
+    events = tame.simulate(end=40, paths=2, seed=1)
+    problem, (rows, own) = problem_for(model, events, marks), model.kernel.groups(2)[-1]
+    objective = LinkObjective(problem, own, model.link, rows)
+    shape_params = problem.shape_params_of(own, model.marks)
+    theta = model.process.theta()[rows]
+    theta[:, objective.layout.levels] += 0.5  # the marks' reference differs a little
+    assert_slopes(objective, theta, shape_params, objective.value, h=1e-4)
 
 
-@settings(max_examples=40)
-@given(marked_events(), baselines, st.sampled_from([None, "exp"]), st.booleans(), st.integers(1, 9))
-def test_low_rank_derivatives_equal_differences(events, baseline, marks, symmetric, stride):
-    model = rich_model(events.n_types, "scales", baseline, rank=2)
+@settings(max_examples=100)
+@given(
+    marked_events(),
+    shared,
+    baselines,
+    st.sampled_from([None, "exp"]),
+    st.booleans(),
+    st.integers(1, 9),
+)
+def test_low_rank_derivatives_equal_differences(events, kernel, baseline, marks, symmetric, stride):
+    model = rich_model(events.n_types, kernel, baseline, rank=2)
     problem, theta = problem_for(model, events, marks), model.process.factors().joined() + 0.05
-    objective = FactorObjective(problem, Structure(2, symmetric, True), 3)
+    problem.penalty = hk.Ridge(3.0) if stride % 2 else None
+    objective = FactorObjective(problem, Structure(2, symmetric, True), model.kernel)
     objective.views(theta).v[1:] *= not symmetric
     shape_params, rng = (
         problem.shape_params(model.kernel.shape_params(), np.array([0.4])),

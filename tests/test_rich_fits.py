@@ -42,6 +42,9 @@ CASES = [
     *({"kernel": kind, "marks": "exp", "baseline": "sum"} for kind in ("scales", "pair", "power")),
     {"kernel": "scales", "marks": "exp", "baseline": "steps", "rank": 2},
     {"link": "relu", "baseline": "sum"},
+    *({"link": "relu", "kernel": kind} for kind in ("target", "pair", "power", "free")),
+    {"link": "softplus", "kernel": "power", "marks": "exp"},
+    *({"kernel": kind, "marks": "exp", "rank": 2} for kind in ("power", "free")),
 ]
 
 
@@ -284,7 +287,8 @@ PARTS = {
     "marks": {"marks": "exp"},
     "a changing baseline": {"baseline": hk.Steps(2) + hk.Periodic(7, 3)},
     "gaps": {},
-    "held values": {"mask": [[1, 0], [1, 1]]},
+    "held baselines": {"baseline": [0.5, None]},
+    "held branchings": {"mask": [[1, 0], [1, 1]]},
     "an L1 penalty": {"penalty": hk.L1(2)},
     "a ridge penalty": {"penalty": hk.Ridge(2)},
     "a link": {"link": "relu"},
@@ -318,9 +322,7 @@ def test_the_table_of_what_combines(name, setting, combines, tmp_path):
     if not combines:
         with pytest.raises(hk.InputError, match="does not combine") as refusal:
             hk.fit(events, **options)
-        assert name in str(refusal.value).lower().replace("the relu link", "a link").replace(
-            "l1", "L1"
-        )
+        assert name in str(refusal.value).lower().replace("l1", "L1")
         return
     fit = hk.fit(events, **options)
     if options.pop("engine", None):

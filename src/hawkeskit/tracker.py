@@ -9,13 +9,13 @@ import numpy as np
 from hawkeskit import storage
 from hawkeskit.analysis.forecast import Forecast, forecast_from
 from hawkeskit.analysis.intensity import baseline_at, integrated_baseline
-from hawkeskit.analysis.memory import new_memory
 from hawkeskit.arrays import Floats, Ints, checked, positive
 from hawkeskit.data.clock import stated_clock
 from hawkeskit.data.events import Events
 from hawkeskit.data.gaps import NO_GAPS, inside, with_daily
 from hawkeskit.data.labels import as_label, encode, positions, recode
 from hawkeskit.errors import InputError, listing
+from hawkeskit.families.choice import family_of
 from hawkeskit.files import PathLike
 from hawkeskit.model import Hawkes
 from hawkeskit.simulation.future import Future
@@ -51,14 +51,12 @@ class Tracker:
     def __init__(self, model: Hawkes, history: Events | None = None, *, start: Any = None) -> None:
         if not isinstance(model, Hawkes):
             raise InputError(f"Tracker takes a model, not {type(model).__name__}. Give fit.model.")
-        if not model.process.linear:
-            raise InputError(f"A tracker does not combine with the {model.link.name} link.")
         self.model, self._process = model, model.process
         past = None if history is None else model.matched(history)
         if past is not None and (past.n_sequences > 1 or start is not None):
             raise InputError("Give either one sequence as history, or start.")
         self._clock = (model if past is None else past).clock
-        self._memory = new_memory(model.process, -np.inf)
+        self._memory = family_of(model.process).memory(model.process)
         self._sequence: Any = 0 if past is None else past.sequence_labels[0]
         self._opening: float | None = None if past is None else float(past.first_starts[0])
         self._gaps = (NO_GAPS, NO_GAPS)

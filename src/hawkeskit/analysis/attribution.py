@@ -15,8 +15,8 @@ from hawkeskit.data.events import Events
 from hawkeskit.data.labels import named
 from hawkeskit.engines.arrays import stream_of
 from hawkeskit.errors import InputError
-from hawkeskit.loops.compiling.vectors import padded
-from hawkeskit.loops.linear.parents import Weights, likeliest_parents
+from hawkeskit.families.choice import family_of
+from hawkeskit.loops.linear.parents import likeliest_parents
 from hawkeskit.loops.linear.peaks import humps_of, parents_near_peaks, sources_of
 from hawkeskit.memory import require_memory
 from hawkeskit.optimise.objective import Objective
@@ -119,18 +119,6 @@ class Attribution:
         return self._page()._repr_html_()
 
 
-def _weights(process: Process) -> Weights:
-    if not process.low_rank:
-        pairs = np.stack([process.terms[p].matrix for p in process.delay.component_terms()], axis=1)
-        pairs = np.pad(pairs, ((0, 0), (0, 0), (0, padded(len(pairs)) - len(pairs))))
-        return Weights(np.ascontiguousarray(pairs), np.empty((0, 0)), np.empty((0, 0, 0)))
-    _, u, v, diagonal = process.factors()
-    second, first = np.sort(np.concatenate([0 * v[:1], v]), axis=0)[-2:]
-    own, others = (np.einsum("ir,ipr->ip", u, w) for w in (v, np.where(v == first, second, first)))
-    bounds = own + diagonal, others
-    return Weights(*(np.array(part, order="C") for part in (np.stack(bounds, axis=2), u, v)))
-
-
 def _by_stage(process: Process) -> Floats:
     """The branching in the Erlang density of each number of stages: (targets, sources, stages)."""
     heights, orders, rates, _ = process.delay.closed_form()
@@ -145,11 +133,7 @@ def _by_stage(process: Process) -> Floats:
 
 
 def attribute(process: Process, events: Events, top: int) -> Attribution:
-    if not process.linear:
-        raise InputError(
-            "Under a link, and with inhibition above all, an event has no parent: effects do not "
-            "add up. Attribution needs a linear model."
-        )
+    weights = family_of(process).parent_weights(process)
     if whole("top", top) > 100:
         raise InputError(f"top is {top}. At most 100 parents are listed.")
     require_memory(16 * top * len(events), "The lists of parents", "Lower top.")
@@ -166,7 +150,6 @@ def attribute(process: Process, events: Events, top: int) -> Attribution:
             parents_near_peaks(stream, humps, sources, index[part], parents[part], scores[part])
 
     else:
-        weights = _weights(process)
 
         def search(part: slice) -> None:
             low, high = index[part.start], index[part.stop - 1] + 1

@@ -14,13 +14,13 @@ from hawkeskit.data.events import Events
 from hawkeskit.data.labels import named
 from hawkeskit.engines.arrays import PieceArrays
 from hawkeskit.errors import InputError
-from hawkeskit.families.linked.family import trace_of
-from hawkeskit.loops.linked.intervals import link_bank
+from hawkeskit.families.choice import family_of
 from hawkeskit.memory import require_memory
 from hawkeskit.parts.marks.distributions import GutenbergRichter
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.future import Future, future_of
 from hawkeskit.simulation.methods import Seed, as_events, seed_number
+from hawkeskit.simulation.request import whole_state
 from hawkeskit.simulation.routes import owed_by, owed_within
 from hawkeskit.tables import Page, Table, cell, plain, type_table
 from hawkeskit.work import job
@@ -143,12 +143,14 @@ def forecast(
 
 
 def _calm_under_link(process: Process, future: Future) -> float:
-    bank = link_bank(process.decays, process.n_types)
-    state, past = bank.states(), future.past.state(bank, future.since, process.n_types)
-    state[:, : past[0].size] = past.reshape(len(past), -1)
+    span, family = future.past.span(future.since, future.frame.end), family_of(process)
+    openings = [
+        (future.since, whole_state(future.past, bank, future.since, process.n_types))
+        for bank in family.banks(process, span)
+    ]
     quiet = future.frame.only(np.zeros(future.frame.times.size, bool))
-    piece = PieceArrays.of(quiet, process.schedule.timeline(quiet)).opened((future.since, state))
-    return float(trace_of(process, piece).totals.sum())
+    piece = PieceArrays.of(quiet, process.schedule.timeline(quiet))
+    return float(family.at_events(process, span, piece, openings).totals.sum())
 
 
 def _calm(process: Process, future: Future) -> float:

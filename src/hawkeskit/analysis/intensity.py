@@ -13,6 +13,7 @@ from hawkeskit.families.choice import family_of
 from hawkeskit.families.linked.family import trace_of
 from hawkeskit.loops.linear.rows import since_last
 from hawkeskit.loops.recursion import Bank, bank_of, states_at
+from hawkeskit.loops.stream import longest_delay
 from hawkeskit.memory import require_memory
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.parts.process import Process
@@ -121,7 +122,9 @@ def _between(process: Process, events: Events, grid: Floats) -> Floats:
     timeline, sums = process.schedule.timeline(events, grid), np.zeros((grid.size, process.n_types))
     stretch = np.searchsorted(grid, timeline.begins, "right") - 1
     if not process.linear:
-        np.add.at(sums, stretch, trace_of(process, PieceArrays.of(events, timeline), True).by_piece)
+        piece = PieceArrays.of(process.weighed(events), timeline)
+        trace = trace_of(process, longest_delay(piece.stream), piece, by_piece=True)
+        np.add.at(sums, stretch, trace.by_piece)
         return sums[:-1]
     costs = np.zeros((grid.size, timeline.columns))
     np.add.at(costs, (stretch[:, None], timeline.which), timeline.value * timeline.lengths[:, None])

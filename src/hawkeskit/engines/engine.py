@@ -8,8 +8,10 @@ import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.engines.arrays import PieceArrays
-from hawkeskit.loops.linear.dense import DenseTask, Sums, dense_sums
+from hawkeskit.loops.linear.dense import DenseTask, dense_sums
+from hawkeskit.loops.linear.filtered import FilterTask, filter_sums
 from hawkeskit.loops.linear.lowrank import FactorSums, FactorTask, factor_sums
+from hawkeskit.loops.linear.sums import Sums
 from hawkeskit.loops.linked.intervals import LinkTask, link_sums
 
 
@@ -39,6 +41,11 @@ class Engine:
     def factors(self, task: FactorTask, piece: PieceArrays) -> tuple[FactorSums, Floats]:
         """Also the mass."""
         sums = factor_sums(piece.stream, piece.timeline, task, piece.opening)
+        return sums, piece.exposure(task.bank)
+
+    def filters(self, task: FilterTask, piece: PieceArrays) -> tuple[FactorSums, Floats]:
+        """As `factors`, under any kernel."""
+        sums = filter_sums(piece.stream, piece.timeline, task, piece.opening)
         return sums, piece.exposure(task.bank)
 
     def linked(self, task: LinkTask, piece: PieceArrays) -> TargetSums:

@@ -10,6 +10,8 @@ from hawkeskit.arrays import Floats, Ints
 from hawkeskit.data.labels import Labels
 from hawkeskit.engines.arrays import PieceArrays
 from hawkeskit.errors import InputError
+from hawkeskit.families.memory import Memory
+from hawkeskit.loops.linear.parents import Weights
 from hawkeskit.loops.recursion import Bank, Opening
 from hawkeskit.memory import memory_bytes
 from hawkeskit.optimise.newton import Solution
@@ -86,6 +88,17 @@ class Family:
     ) -> AtEvents:
         raise NotImplementedError
 
+    def memory(self, process: Process) -> Memory:
+        """For a tracker that has seen nothing."""
+        raise InputError(f"A tracker does not combine with the {self.link.name} link.")
+
+    def parent_weights(self, process: Process) -> Weights:
+        """For attribution."""
+        raise InputError(
+            "Under a link, and with inhibition above all, an event has no parent: effects do not "
+            "add up. Attribution needs a linear model."
+        )
+
     # Fitting
 
     def require_room(self, kernel: Delay, n_types: int) -> None:
@@ -120,6 +133,10 @@ class Family:
             return problem.source.poisson_value()
         return self.without_excitation(replace(problem, levels=None)).value
 
+    def paid(self, problem: Problem, theta: Floats, layout: Layout) -> float:
+        """The penalty."""
+        return float(np.sum(problem.paid(theta)))
+
     def excitation(self, theta: Floats, layout: Layout) -> dict[str, Any]:
         """As arguments of `Hawkes`."""
         by_term = layout.by_term(theta)
@@ -130,7 +147,7 @@ class Family:
         held = problem.held(layout.n_terms)
         free = np.ones(theta.shape, bool) if held is None else np.isnan(held)
         if problem.penalty and problem.penalty.selects and problem.penalty.strength:
-            free &= theta > 0
+            free &= theta != 0
         return int(np.count_nonzero(free[:, layout.branching]))
 
     # Judging a fit

@@ -87,12 +87,11 @@ class Recipe:
             RANK: self.structure is not None,
             LINK: self.link.signed,
             JAX: self.engine == "jax",
-            "marks": self.marks is not None,
-            "held values": self.branching is not None or self.holds_baseline,
+            "held branchings": self.branching is not None,
         }
         features = {name for name, given in present.items() if given}
         features |= {part.feature for part in (self.kernel, self.penalty) if part is not None}
-        require_combination(features, self.link.name)
+        require_combination(features)
         self.kernel.require_countable(fitting=True)
         self.family.require_room(self.kernel, n_types)
         self.kernel.groups(n_types)

@@ -147,7 +147,10 @@ class Fit:
     def standard_errors(self) -> Uncertainty:
         """From the observed information; for a low-rank model, from a bootstrap of 30 refits."""
         if self.model.rank is not None:
-            return self.bootstrap(30, seed=0)
+            if not (self.penalty and self.penalty.strength):
+                return self.bootstrap(30, seed=0)
+            free = fit_by(replace(self.recipe, penalty=None), self.events, self.ties, self.model)
+            return free.standard_errors.beside(self.model)
         with job(self.threads):
             errors = self._information.uncertainty
             return errors if errors.model is self.model else errors.beside(self.model)

@@ -90,7 +90,7 @@ def solve(recipe: Recipe, problem: Problem, initial: Hawkes | None = None) -> So
             "has none. Let the baseline be fitted, or give a later start so that it is history."
         )
     model = model_at(recipe, problem, found.theta, found.shape_params)
-    unpenalised = float(found.value + np.sum(problem.paid(found.theta)))
+    unpenalised = float(found.value + family.paid(problem, found.theta, model.process.layout))
     return Solved(model, found, unpenalised, _n_parameters(recipe, problem, found.theta))
 
 

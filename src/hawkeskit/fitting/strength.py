@@ -24,6 +24,6 @@ def choose_strength(recipe: Recipe, events: Events, penalty: Penalty) -> Penalty
         trial = replace(recipe, penalty=type(penalty)(float(f"{strength:.3g}")))
         model = solve(trial, trial.problem(train), model).model
         trials.append((score(model.process, train, test).log_likelihood, trial.penalty or penalty))
-        if trials[-1][0] < max(value for value, _ in trials) - 20 or not model.branching.any():
+        if trials[-1][0] < max(value for value, _ in trials) - 20 or not model.excitation.largest():
             break
     return max(trials[::-1], key=lambda trial: trial[0])[1]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 lazy from scipy.linalg import eig
@@ -11,9 +11,8 @@ lazy from scipy.linalg import eig
 from hawkeskit.arrays import Array, Floats
 from hawkeskit.families.choice import family_of
 from hawkeskit.inference.blocks import Row
-from hawkeskit.loops.linear.dense import Columns
+from hawkeskit.loops.linear.sums import Columns
 from hawkeskit.model import Hawkes
-from hawkeskit.optimise.objective import Objective
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.layout import Layout
@@ -76,7 +75,7 @@ class Optimum:
         by_decay = (gradient * slopes * self.model.branching_by_term).sum(axis=(1, 2))
         return RadiusGradient(gradient * masses, by_decay, float(lead))
 
-    def groups(self) -> Iterator[tuple[slice, Delay, Objective, Floats]]:
+    def groups(self) -> Iterator[tuple[slice, Delay, Any, Floats]]:
         """The targets that share a kernel, with that kernel, their objective and their shape
         parameters."""
         process = self.model.process

@@ -122,26 +122,30 @@ def linked_tests(optimum: Optimum, found: Gains, searched: Floats) -> tuple[Floa
     Near a rate of zero the curvature can be far too great, as under ReLU, or far too small, so it
     is set beside what Poisson events would have.
     """
-    process, source = optimum.model.process, optimum.problem.source
+    process, problem = optimum.model.process, optimum.problem
+    source = problem.weighed(problem.shape_params_of(process.delay, process.marks)).source
     rates = np.maximum(source.counts, 0.5) / source.duration
-    decays = np.array(process.decays)
     drives = process.link.inverse(rates)
     slopes = (process.link(drives + 1e-6 * rates) - rates) / (1e-6 * rates)
-    free = np.where(optimum.held, 0.0, optimum.theta)[:, optimum.problem.layout.branching]
-    effects = free.reshape(rates.size, decays.size, -1) * (slopes / rates)[:, None, None]
+    free = np.where(optimum.held, 0.0, optimum.theta)[:, problem.layout.branching]
+    effects = free.reshape(rates.size, optimum.terms, -1) * (slopes / rates)[:, None, None]
     meetings = np.outer(rates, source.total_weights)
-    products = overlaps(process.delay.mixture(source.span))
-    usual = meetings * np.einsum("ipj,pq,iqj->ij", effects, products, effects) / 2
-    gentle = np.einsum("ipj,p->ij", np.abs(effects), decays) < _GENTLE
-    least = np.minimum(np.minimum(usual, found.least), meetings / decays.max())
-    doubtful = ~gentle & (np.maximum(usual, found.least) > 1.2) & (least < 30)
-    gains = found.least.copy()
-    targets, sources = np.nonzero(doubtful)
-    if targets.size:
-        announce("Testing links")
-        known = optimum.problem, process.link, optimum.theta, np.log(decays)
-        gains[doubtful] = found.value[targets] - linked_without_sources(*known, targets, sources)
-    # Where few events meet, a silence can be fitted in its length as well as in its depth.
-    few = ~gentle & (meetings / decays.max() < _MANY_MEETINGS)
+    gains, few = found.least.copy(), np.zeros(meetings.shape, bool)
+    for rows, kernel, objective, shape_params in optimum.groups():
+        sharpness = kernel.sharpness(kernel.shape_params(), source.span)
+        mixture, own = kernel.mixture(source.span), effects[rows]
+        products = np.dstack([overlaps(mixture, j) for j in range(len(mixture.rates))])
+        usual = meetings[rows] * np.einsum("ipj,pqj,iqj->ij", own, products, own) / 2
+        gentle = (np.abs(own) * sharpness).sum(axis=1) < _GENTLE
+        close = meetings[rows] / sharpness.max(axis=0)
+        least = np.minimum(np.minimum(usual, gains[rows]), close)
+        doubtful = ~gentle & (np.maximum(usual, gains[rows]) > 1.2) & (least < 30)
+        if doubtful.any():
+            announce("Testing links")
+            targets, sources = np.nonzero(doubtful)
+            known = objective, optimum.theta[rows], shape_params, targets, sources
+            gains[rows][doubtful] = found.value[rows][targets] - linked_without_sources(*known)
+        # Where few events meet, a silence can be fitted in its length as well as in its depth.
+        few[rows] = ~gentle & (close < _MANY_MEETINGS)
     plain, wary = (edge_p_values(optimum, gains, searched, more) for more in (0, 1))
     return gains, np.where(few, wary, plain)

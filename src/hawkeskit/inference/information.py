@@ -309,8 +309,8 @@ class Information:
         _, by_decay, lead = self._anchor.radius_gradient
         centre = process.spectral_radius
         total = response[:, at].sum(axis=0)
-        if not self._linear and total.size:
-            total = total + by_decay
+        if process.shared_scales and self._own_shape_params:
+            total[: by_decay.size] += by_decay
         error = np.sqrt(variance[:, at].sum() + total @ joined.covariance @ total)
         if not (4 * error < min(lead, centre) or process.n_types == 1) or centre == np.inf:
             return None

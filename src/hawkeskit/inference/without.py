@@ -3,11 +3,11 @@
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints
-from hawkeskit.families.linked.search import link_objective, poisson_under
+from hawkeskit.families.linked.objective import LinkObjective
+from hawkeskit.families.linked.search import poisson_under
 from hawkeskit.optimise.newton import maximise
 from hawkeskit.optimise.objective import Objective
 from hawkeskit.optimise.problem import Problem
-from hawkeskit.parts.links import Link
 
 # In nats, for each target.
 _TOLERANCE = 0.03
@@ -52,21 +52,20 @@ def linear_without_sources(
 
 
 def linked_without_sources(
-    problem: Problem, link: Link, theta: Floats, shape_params: Floats, targets: Ints, sources: Ints
+    whole: LinkObjective, theta: Floats, shape_params: Floats, rows: Ints, sources: Ints
 ) -> Floats:
-    """The value of each of these targets without its source. A target may come several times."""
-    dropped = _of_sources(problem, theta[targets], sources)
-    start = np.where(dropped, 0.0, theta[targets])
-    plain = poisson_under(problem, link, shape_params.size)[targets]
+    """The value of each of these rows without its source. A row may come several times."""
+    problem, link = whole.problem, whole.link
+    dropped = _of_sources(problem, theta[rows], sources)
+    start = np.where(dropped, 0.0, theta[rows])
+    plain = poisson_under(problem, link, whole.kernel.n_terms)[whole.rows[rows]]
     for floor in _FLOORS if link.clips else (0.0,):
-        objective = link_objective(problem, link, shape_params, 0, floor).only(targets)
+        objective = whole.eased(shape_params, 0, floor).only(rows)
         objective.held = _known(objective, start, dropped)
         # Without the inhibition that held it in check, a drive may run away.
-        values = [
-            objective.values(objective.feasible(rows), shape_params) for rows in (start, plain)
-        ]
+        values = [objective.values(objective.feasible(own), shape_params) for own in (start, plain)]
         start = np.where((values[0] >= values[1])[:, None], start, plain)
-        enough = _TOLERANCE * np.sqrt(targets.size)
+        enough = _TOLERANCE * np.sqrt(rows.size)
         found = maximise(objective, start, shape_params, None, enough, max_passes=_MOST_PASSES)
         start = found.theta
     assert found.by_target is not None

@@ -16,10 +16,12 @@ from hawkeskit.engines.engine import Engine, TargetSums
 from hawkeskit.families.lowrank.objective import Structure
 from hawkeskit.jax.dense import Past
 from hawkeskit.jax.factor_engine import FactorEngine
+from hawkeskit.jax.mixture_engine import MixtureEngine
 from hawkeskit.jax.resident import DeviceEvents
 from hawkeskit.jax.segments import Columns, Segments
 from hawkeskit.jax.tiles import tile
-from hawkeskit.loops.linear.dense import DenseTask, Sums
+from hawkeskit.loops.linear.dense import DenseTask
+from hawkeskit.loops.linear.sums import Sums
 from hawkeskit.parts.kernels.delay import Delay
 
 
@@ -262,4 +264,6 @@ class DenseEngine(Engine):
 
 
 def engine_for(piece: PieceArrays, structure: Structure | None, kernel: Delay) -> Engine:
+    if not kernel.shared_scales:
+        return MixtureEngine()
     return DenseEngine(piece, kernel) if structure is None else FactorEngine(piece, structure)

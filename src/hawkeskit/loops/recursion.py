@@ -32,7 +32,7 @@ from hawkeskit.work import in_order
 Opening = tuple[float, Floats]
 
 MAX_MOMENTS = 64
-_RECIPROCALS = 1 / np.arange(1.0, MAX_MOMENTS + 1)
+RECIPROCALS = 1 / np.arange(1.0, MAX_MOMENTS + 1)
 # Past this many e-foldings, and two more for each stage, a kernel's mass is spent to rounding.
 SPENT = 45.0
 
@@ -93,7 +93,7 @@ def age(bank: Bank, state: Floats, delay: float) -> None:
                         m = moments - 1 - done
                         level = load(state, row)
                         for k in stride(1, m + 1, 1):
-                            level = load(state, row + k * size) + level * (x * _RECIPROCALS[m - k])
+                            level = load(state, row + k * size) + level * (x * RECIPROCALS[m - k])
                         level = level * factor
                         store(state, row + m * size, flushed(level))
                 row += moments * size
@@ -124,7 +124,7 @@ def add_weight(
             term = trace
             add_to(state, row, term)
             for m in stride(0, moments - 1 if delay > 0 else 0, 1):
-                term = term * (x * _RECIPROCALS[m])
+                term = term * (x * RECIPROCALS[m])
                 add_to(state, row + (m + 1) * size, term)
             row += moments * size
             trace = trace * sensitivity

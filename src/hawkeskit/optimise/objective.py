@@ -7,7 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints
-from hawkeskit.loops.linear.dense import EVERY_EVENT, Columns, DenseTask, Sums
+from hawkeskit.loops.linear.dense import EVERY_EVENT, DenseTask
+from hawkeskit.loops.linear.sums import Columns, Sums
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.kernels.jacobian import Jacobian

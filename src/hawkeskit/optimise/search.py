@@ -1,4 +1,10 @@
-"""What searches over time scales are made of: a grid, its peaks, and climbs from those."""
+"""The search over time scales: a grid, a profile on it, and a race between climbs from its peaks.
+
+Each family and kernel says only how to score a point of the grid, and how to start and climb there.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Self
 
 import numpy as np
 
@@ -7,10 +13,13 @@ from hawkeskit.optimise.lbfgs import Ascent, Slopes
 from hawkeskit.optimise.newton import Solution, maximise
 from hawkeskit.optimise.objective import Objective
 from hawkeskit.optimise.problem import Problem
+from hawkeskit.optimise.settings import SETTINGS, Peaks
 from hawkeskit.work import announce
 
 # Up to this many events, searches are thorough and every climb is on all of them.
 FEW = 150_000
+# Theta and the shape parameters.
+Start = tuple[Floats, Floats]
 
 
 def log_grid(limits: tuple[float, float], ratio: float) -> Floats:
@@ -37,8 +46,62 @@ def best_of(fits: list[Solution]) -> Solution:
     return max(fits, key=lambda fit: fit.value)._replace(passes=sum(fit.passes for fit in fits))
 
 
-def lead(fits: list[Solution]) -> float:
-    return max((fit.value for fit in fits), default=-np.inf)
+def profile_on(grid: Floats, gain_at: Callable[[int], float], middle: float = -np.inf) -> Floats:
+    """The gain at each point, taken in order of their distance from the `middle`."""
+    gains = np.zeros(grid.size)
+    for done, g in enumerate(np.argsort(abs(grid - max(middle, grid[0])), kind="stable")):
+        announce(f"Searching {grid.size} time scales", done / grid.size)
+        gains[g] = gain_at(g)
+    return gains
+
+
+def likely_peaks(
+    gains: Floats, rule: Peaks = SETTINGS.usual_peaks, assured: float | None = None
+) -> list[int]:
+    """`assured` is what the highest gain is sure to be, if noise may have flattered it."""
+    best = gains.max() if assured is None else assured
+    return peaks_above(gains, rule.share * best - rule.slack)[: rule.most]
+
+
+class Race:
+    """Climbs from several starts. `climb` takes theta, the shape parameters, and the value of the
+    leader, short of which it may give up."""
+
+    def __init__(self, climb: Callable[[Floats, Floats, float], Solution]) -> None:
+        self._climb = climb
+        self.fits: list[Solution] = []
+
+    @property
+    def lead(self) -> float:
+        return max((fit.value for fit in self.fits), default=-np.inf)
+
+    @property
+    def best(self) -> Solution:
+        return best_of(self.fits)
+
+    def run(self, starts: Iterable[Start]) -> Self:
+        for theta, shape_params in starts:
+            self.fits.append(self._climb(theta, shape_params, self.lead))
+        return self
+
+    def leap(self, leaps: Floats, theta: Floats) -> Self:
+        """Start from `theta` at each of these moves of the leader's first shape parameters, for as
+        long as that gains."""
+        reached = -np.inf
+        while self.lead > reached + SETTINGS.leap_nats:
+            reached, own = self.lead, self.best.shape_params
+            moves = np.pad(leaps, ((0, 0), (0, own.size - leaps.shape[1])))
+            self.run((theta, own + move) for move in moves)
+        return self
+
+
+def newton_race(objective: Objective, limits: Floats, tolerance: float | None = None) -> Race:
+    def climb_within(theta: Floats, shape_params: Floats, rival: float) -> Solution:
+        inside = np.fmin(np.fmax(shape_params, limits[0]), limits[1])
+        enough = tolerance or objective.problem.tolerance
+        return maximise(objective, theta, inside, limits, enough, rival)
+
+    return Race(climb_within)
 
 
 def first_order_start(
@@ -81,14 +144,13 @@ def rough_climb(
     return found._replace(theta=np.maximum(found.theta, faint), passes=0, converged=False)
 
 
-def climb(
-    objective: Objective,
-    theta: Floats,
-    shape_params: Floats,
-    limits: Floats,
-    rival: float = -np.inf,
-) -> Solution:
-    """From a start that may be far off: on a sample first, if there are many events."""
-    if objective.problem.source.size > FEW:
-        theta, shape_params, *_ = rough_climb(objective, theta, shape_params, limits)
-    return maximise(objective, theta, shape_params, limits, objective.problem.tolerance, rival)
+def sampled_race(objective: Objective, limits: Floats) -> Race:
+    """For starts that may be far off: each is climbed on a sample first, if there are many
+    events."""
+
+    def climb(theta: Floats, shape_params: Floats, rival: float) -> Solution:
+        if objective.problem.source.size > FEW:
+            theta, shape_params, *_ = rough_climb(objective, theta, shape_params, limits)
+        return maximise(objective, theta, shape_params, limits, objective.problem.tolerance, rival)
+
+    return Race(climb)

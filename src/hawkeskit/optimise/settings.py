@@ -1,9 +1,30 @@
-"""The numbers that steer a Newton climb, each with its reason."""
+"""The numbers that steer a search over time scales and a Newton climb, each with its reason."""
 
 from typing import NamedTuple
 
 
+class Peaks(NamedTuple):
+    """Which peaks of a profile are worth a climb: the highest, and those that pass this `share` of
+    its gain less `slack` nats, up to `most` in all."""
+
+    share: float
+    slack: float
+    most: int
+
+
 class Settings(NamedTuple):
+    # A coarse grid, or a sample of the events, can understate a peak by about 40%.
+    usual_peaks: Peaks = Peaks(0.6, 0.02, 3)
+    # Where noise makes many peaks, the events are few and climbs cost little.
+    noisy_peaks: Peaks = Peaks(0.6, 0.02, 16)
+    # A further scale gains far more once the others have made room for it.
+    added_peaks: Peaks = Peaks(0.2, 0.0, 3)
+    # A profile of whole fits on a fine grid errs by no more than a few nats.
+    exact_peaks: Peaks = Peaks(1.0, 3.0, 3)
+    # A few passes at rank one say little, and each start of a low-rank fit is dear.
+    factor_peaks: Peaks = Peaks(0.5, 0.0, 2)
+    # A leap to another optimum must gain this many nats to earn a further round of them.
+    leap_nats: float = 1.0
     # Climbs take 3 to 30 passes, so one that takes this many is lost.
     max_passes: int = 200
     # In the log of a shape parameter: over a factor of two the profile is far from quadratic.
@@ -51,6 +72,8 @@ class Settings(NamedTuple):
     straggler_ratio: int = 4
     straggler_tolerance: float = 0.05
     straggler_passes: int = 30
+    # Under L1 and a link, signs settle in two or three rounds.
+    sign_changes: int = 12
     # A row this wide is worth a thread of its own.
     wide_row: int = 150
 

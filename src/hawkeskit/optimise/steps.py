@@ -7,7 +7,7 @@ import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.loops.compiling.jit import compiled
-from hawkeskit.loops.linear.dense import Columns
+from hawkeskit.loops.linear.sums import Columns
 from hawkeskit.optimise.objective import Local, Objective
 from hawkeskit.optimise.quadratic import ALL_COLUMNS, bounded_step, choose_columns
 from hawkeskit.optimise.settings import SETTINGS

@@ -1,34 +1,24 @@
-"""Which parts combine. Any other combination is refused by name."""
+"""Which parts do not combine, each with its reason. All others do."""
 
 from hawkeskit.errors import InputError
 
 RANK, LINK, JAX, STREAMED = "a rank", "a link", "engine='jax'", "streaming"
 
-# Dense linear models take every part. Each of these settings takes only the parts listed.
-TAKES = {
-    RANK: {"shared scales", "marks", "a changing baseline", "gaps", JAX},
-    LINK: {"shared scales", "a changing baseline", "gaps", "held values", "a ridge penalty"},
-    JAX: {
-        "shared scales",
-        "marks",
-        "a changing baseline",
-        "gaps",
-        "held values",
-        "a ridge penalty",
-        "an L1 penalty",
-        RANK,
-    },
+_OWN_DECAYS = "targets that differ in their decays cannot share the state of a few factors"
+_SINGLE_EDGES = "factors have no parameter for a single edge"
+_REASONS = {
+    (RANK, LINK): "each type's intensity is integrated alone, so factors would save nothing",
+    (RANK, "a decay per target"): _OWN_DECAYS,
+    (RANK, "a decay per pair"): _OWN_DECAYS,
+    (RANK, "held branchings"): _SINGLE_EDGES,
+    (RANK, "an L1 penalty"): _SINGLE_EDGES,
+    (JAX, LINK): "the number of points in the integral depends on the parameters",
+    (JAX, STREAMED): "a pass would spend its time in reading and copying. Use read_events",
 }
 
 
-def require_combination(features: set[str], link: str) -> None:
-    """`link` is the link's name, for the message."""
-    if {STREAMED, JAX} <= features:
-        raise InputError(f"Streaming does not combine with {JAX}. Use read_events.")
-    for setting in (LINK, RANK, JAX):
-        if setting in features and (
-            others := sorted(features - TAKES[setting] - {setting, STREAMED})
-        ):
-            name = f"The {link} link" if setting == LINK else setting[0].upper() + setting[1:]
-            name = setting if setting == JAX else name
-            raise InputError(f"{name} does not combine with {others[0]}. Drop one.")
+def require_combination(features: set[str]) -> None:
+    for (one, other), reason in _REASONS.items():
+        if {one, other} <= features:
+            name = one if one == JAX else one.capitalize()
+            raise InputError(f"{name} does not combine with {other}: {reason}.")

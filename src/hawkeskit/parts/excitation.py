@@ -32,6 +32,15 @@ class Edges(NamedTuple):
         return Edges(self.targets[best], self.sources[best], self.branching[best])
 
 
+class Offspring(NamedTuple):
+    """Source j has `amounts[j, k]` children by route k, whose types are in proportion to row
+    `rows[j, k]` of `types`, or are j if that is negative. `rows` may have one row for all."""
+
+    amounts: Floats
+    rows: Ints
+    types: Floats
+
+
 class Dense:
     """A branching matrix held whole: row = target, column = source."""
 
@@ -63,6 +72,10 @@ class Dense:
     def times(self, sources: Floats) -> Dense:
         """With each source's column multiplied."""
         return Dense("branching", self.matrix * sources, len(self.matrix))
+
+    def offspring(self) -> Offspring:
+        count = len(self.matrix)
+        return Offspring(self.matrix.sum(axis=0)[:, None], np.arange(count)[:, None], self.matrix.T)
 
     def entries(self, targets: Ints, sources: Ints) -> Floats:
         return self.matrix[targets, sources]

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from hawkeskit.arrays import Floats, Ints, checked, frozen
 from hawkeskit.errors import InputError
 from hawkeskit.memory import memory_bytes
-from hawkeskit.parts.excitation import Edges, radius
+from hawkeskit.parts.excitation import Edges, Offspring, radius
 
 # The strongest links are sought among this many of the strongest targets and sources.
 _CANDIDATES = 4096
@@ -69,6 +69,10 @@ class LowRank:
 
     def times(self, sources: Floats) -> LowRank:
         return LowRank(self.u, self.v * sources[:, None], self.diagonal * sources, len(self.u))
+
+    def offspring(self) -> Offspring:
+        amounts = np.column_stack([self.v * self.u.sum(axis=0), self.diagonal])
+        return Offspring(amounts, np.append(np.arange(self.u.shape[1]), -1)[None], self.u.T)
 
     def entries(self, targets: Ints, sources: Ints) -> Floats:
         own = self.diagonal[targets] * (targets == sources)

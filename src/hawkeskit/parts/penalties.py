@@ -24,7 +24,8 @@ class Penalty:
             object.__setattr__(self, "strength", float(checked("strength", [self.strength]).max()))
 
     def function(self, entries: Floats) -> tuple[Floats, Floats | float, Floats | float]:
-        """Its value, slope and curvature at each entry."""
+        """Its value, slope and curvature at each entry. One that `selects` has a corner at zero,
+        and its slope is asked for only above that."""
         raise NotImplementedError
 
     def strengths(self, events_each: float) -> Floats:
@@ -43,7 +44,7 @@ class Penalty:
 
 @dataclass(frozen=True)
 class L1(Penalty):
-    """`strength * sum(branching)`, which sets weak links to exactly zero.
+    """`strength * sum(abs(branching))`, which sets weak links to exactly zero.
 
     With no strength, a fit chooses it by held-out likelihood.
     """
@@ -52,7 +53,7 @@ class L1(Penalty):
     selects = True
 
     def function(self, entries: Floats) -> tuple[Floats, float, float]:
-        return entries, 1.0, 0.0
+        return np.abs(entries), 1.0, 0.0
 
     def strengths(self, events_each: float) -> Floats:
         # A link's score has a spread of about the root of its source's count.

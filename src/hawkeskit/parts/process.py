@@ -13,6 +13,7 @@ from hawkeskit.arrays import Floats, Ints, checked, frozen
 from hawkeskit.data.clock import Clock
 from hawkeskit.data.events import Events
 from hawkeskit.errors import InputError
+from hawkeskit.loops.compiling.vectors import padded
 from hawkeskit.loops.linear.lowrank import Factors
 from hawkeskit.loops.linked.positive import positive_masses
 from hawkeskit.parts.baselines.whole import Baseline, as_baseline
@@ -149,10 +150,11 @@ class Process:
         masses, slopes = np.zeros(branching.shape), np.zeros(branching.shape)
         if self.linear or len(branching) == 1:
             return masses + (branching >= 0), slopes
-        order = np.argsort(self.decays)
-        flat = (array.reshape(order.size, -1) for array in (branching[order], masses, slopes))
-        positive_masses(np.array(self.decays)[order], *flat)
-        return masses[np.argsort(order)], slopes[np.argsort(order)]
+        rates, maps, *_ = self.delay.mixture(0.0)
+        _, orders, lanes = (places.copy() for places in np.nonzero(maps[0]))
+        flat = (array.reshape(orders.size, -1) for array in (branching, masses, slopes))
+        positive_masses(np.resize(rates, padded(rates.size)), orders, lanes, *flat)
+        return masses, slopes
 
     @cached_property
     def offspring(self) -> Dense | LowRank:
@@ -333,8 +335,8 @@ def build_process(
         raise InputError(
             f"kernel is {kernel!r}. Give one with a decay, as Exponential(2.0), or all its values."
         )
-    if (custom or signed) and u is not None:
-        raise InputError("Low-rank factors take only the linear link and an exponential kernel.")
+    if custom and u is not None:
+        raise InputError("Low-rank factors take no kernel that is a function.")
     several = not custom and not (kernel.shared_scales and kernel.n_terms == 1)
     if (custom or isinstance(settled, FunctionLink)) and (
         rule or weights is not None or schedule.parts or several
@@ -344,9 +346,8 @@ def build_process(
             "changing baseline or more than one decay. Drop one."
         )
     if not custom:
-        present = {RANK: u is not None, LINK: signed, "marks": rule is not None}
-        features = {name for name, given in present.items() if given}
-        require_combination(features | {kernel.feature}, settled.name)
+        present = {RANK: u is not None, LINK: signed, kernel.feature: True}
+        require_combination({name for name, given in present.items() if given})
         kernel.groups(count)
         kernel.require_countable()
     if jump is not None and not isinstance(kernel, Exponential):

@@ -215,15 +215,11 @@ def _found(
 
 def _weigh(rng: np.random.Generator, request: Request, family: _Family, rows: slice) -> Floats:
     """Draw these events' marks and own weights. Returns what each then weighs in all."""
-    kinds = family.types[rows]
-    weights = np.ones(kinds.size)
+    marks, own, weights = request.draw_weights(rng, family.types[rows])
     if request.marks:
-        rule, distribution = request.marks
-        family.marks[rows] = distribution.quantiles(rng.random(kinds.size), kinds)
-        weights *= rule.weights(family.marks[rows], kinds)
+        family.marks[rows] = marks
     if request.weights:
-        family.weights[rows] = request.weights.quantiles(rng.random(kinds.size), kinds)
-        weights *= family.weights[rows]
+        family.weights[rows] = own
     return weights
 
 

@@ -29,6 +29,13 @@ class Past(Protocol):
         """The state just after the start, shape (rows, sources, rates)."""
 
 
+def whole_state(past: Past, bank: Bank, start: float, n_types: int) -> Floats:
+    """In the bank's own shape."""
+    state, own = bank.states(), past.state(bank, start, n_types)
+    state[:, : own[0].size] = own.reshape(len(own), -1)
+    return state
+
+
 class History(NamedTuple):
     """Events up to and including the start, in time order."""
 
@@ -114,6 +121,18 @@ class Request(NamedTuple):
     weights: Distribution | None
     # Times at which no event can come, in pairs.
     gaps: Floats
+
+    def draw_weights(self, rng: np.random.Generator, types: Ints) -> Floats:
+        """Rows of these events' marks, their own weights, and what each then weighs in all."""
+        drawn = np.ones((3, types.size))
+        if self.marks:
+            rule, distribution = self.marks
+            drawn[0] = distribution.quantiles(rng.random(types.size), types)
+            drawn[2] = rule.weights(drawn[0], types)
+        if self.weights:
+            drawn[1] = self.weights.quantiles(rng.random(types.size), types)
+            drawn[2] *= drawn[1]
+        return drawn
 
 
 class Draws(NamedTuple):

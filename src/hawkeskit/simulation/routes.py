@@ -70,12 +70,6 @@ class Channels(NamedTuple):
 
 def channels_of(process: Process, span: float) -> Channels:
     count, kernel = process.n_types, process.delay
-    if process.low_rank:
-        _, u, v, own = process.factors()
-        amounts = np.dstack([v * u.sum(axis=0), own]).reshape(count, -1)
-        lanes, rows = np.divmod(np.arange(amounts.shape[1]), u.shape[1] + 1)
-        rows[rows == u.shape[1]] = -1
-        return Channels(amounts, np.array([process.decays]), lanes, 1 + 0 * lanes, rows[None], u.T)
     if len(kernel.groups(count)) > 1:
         kinds = np.arange(count)
         rates = kernel.closed_form().rates[0].T
@@ -83,10 +77,17 @@ def channels_of(process: Process, span: float) -> Channels:
         return Channels(amounts, rates, kinds, 1 + 0 * kinds, kinds[None], np.eye(count))
     rates, maps, *_ = kernel.groups(count)[0][1].mixture(span)
     terms, orders, lanes = np.nonzero(maps[0])
-    types = np.vstack([term.matrix.T for term in process.terms])
-    rows = terms * count + np.arange(count)[:, None]
-    amounts = types.sum(axis=1)[rows] * maps[0, terms, orders, lanes]
-    return Channels(amounts, rates, lanes, orders + 1, rows, types)
+    by_term = [term.offspring() for term in process.terms]
+    size, routes = len(by_term[0].types), by_term[0].rows.shape[1]
+    amounts = np.hstack(
+        [
+            by_term[p].amounts * share
+            for p, share in zip(terms, maps[0, terms, orders, lanes], strict=True)
+        ]
+    )
+    rows = np.hstack([by_term[p].rows + p * size * (by_term[p].rows >= 0) for p in terms])
+    types = np.vstack([own.types for own in by_term])
+    return Channels(amounts, rates, lanes.repeat(routes), orders.repeat(routes) + 1, rows, types)
 
 
 def plan_routes(process: Process, past: Past, start: float, end: float) -> tuple[Routes, Legacy]:

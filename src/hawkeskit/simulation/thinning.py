@@ -1,8 +1,8 @@
-"""Thinning for exponential kernels under a link, at O(types) an event for each scale.
+"""Thinning under a link, at O(types) an event for each part of the kernel.
 
-Between events each scale's share of a drive moves straight towards zero, so the baseline plus the
-positive shares bounds the drive until the baseline's next change. Where large shares cancel, that
-bound is far too high, and one that holds for only a short while takes its place.
+The baseline plus the peaks of the positive parts of the excitation bounds a drive until the
+baseline's next change. Where large parts cancel, that bound is far too high, and one that holds for
+only a short while takes its place.
 """
 
 from typing import NamedTuple
@@ -10,19 +10,25 @@ from typing import NamedTuple
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints, grown
-from hawkeskit.loops.compiling.jit import compiled, fade, flushed, helper, inline
-from hawkeskit.loops.linked.links import RELU, Decays, evaluate
-from hawkeskit.loops.recursion import bank_of
+from hawkeskit.loops.compiling.jit import compiled, helper, inline
+from hawkeskit.loops.linked.links import RELU, evaluate
 from hawkeskit.loops.stream import is_shut
 from hawkeskit.loops.timeline import Timeline, baseline_in, piece_at
-from hawkeskit.parts.marks.distributions import Distribution
 from hawkeskit.parts.process import Process
-from hawkeskit.simulation.alias import Alias, alias_tables, draw
+from hawkeskit.simulation.drives import (
+    Mixtures,
+    Scales,
+    drives_of,
+    excitation,
+    jump,
+    most_within,
+    move_on,
+)
 from hawkeskit.simulation.field import field_keys, new_cursors, next_point
 from hawkeskit.simulation.request import Draws, Request
 from hawkeskit.work import announce
 
-_DONE, _PAUSED, _RUNAWAY = range(3)
+_DONE, _PAUSED, _EMPTIED, _RUNAWAY = range(4)
 _BETWEEN_INTERRUPTS = 1 << 24
 _AHEAD = 256
 # After this many refusals in a row, bounds are kept tight.
@@ -30,26 +36,25 @@ _PATIENCE = 256
 
 
 class _Model(NamedTuple):
-    """`jumps[j, p, i]` is what a type-j event adds to `heights[p, i]`. The row after the last
-    type is empty, so that a refused candidate needs no branch. `baseline` is that of the moment.
-    No event comes in the gaps whose edges are `shut`."""
+    """`baseline` is that of the moment. No event comes in the gaps whose edges are `shut`."""
 
     link: int
     scale: float
-    decays: Decays
     levels: Floats
-    jumps: Floats
     baseline: Floats
-    heights: Floats
+    drives: Scales | Mixtures
+    excites: bool
     end: float
     shut: Floats
 
 
 class _Weights(NamedTuple):
-    """A row for each type, of the weights that it draws from; and those drawn. Or all are empty."""
+    """Type j's next event has the mark and weights `queues[:, j, used[j]]`, as
+    `Request.draw_weights` gives them, and those of event n are put in `drawn[n]`. Or all are
+    empty."""
 
-    values: Floats
-    chances: Alias
+    queues: Floats
+    used: Ints
     drawn: Floats
 
 
@@ -59,18 +64,20 @@ def _linked(model: _Model, drive: float) -> float:
 
 
 @inline
-def _rate(model: _Model, i: int, bound: bool) -> float:
-    drive = model.baseline[i]
-    for p in range(len(model.decays)):
-        drive += max(model.heights[p, i], 0.0) if bound else model.heights[p, i]
-    return _linked(model, drive)
+def _rate(model: _Model, i: int) -> float:
+    return _linked(model, model.baseline[i] + excitation(model.drives, i))
+
+
+@inline
+def _most(model: _Model, i: int, span: float) -> float:
+    return _linked(model, model.baseline[i] + most_within(model.drives, i, span))
 
 
 @inline
 def _bound(model: _Model) -> float:
     total = 0.0
     for i in range(model.baseline.size):
-        total += _rate(model, i, True)
+        total += _most(model, i, np.inf)
     return total
 
 
@@ -80,35 +87,15 @@ def _tighten(model: _Model, span: float, bounds: Floats) -> tuple[float, float]:
     and how long they hold."""
     rate = 0.0
     for i in range(bounds.size):
-        rate += _rate(model, i, False)
+        rate += _rate(model, i)
     while True:
         total = 0.0
         for i in range(bounds.size):
-            drive = model.baseline[i]
-            for p in range(len(model.decays)):
-                height = model.heights[p, i]
-                drive += height if height > 0 else height * fade(model.decays[p] * span)
-            bounds[i] = _linked(model, drive)
+            bounds[i] = _most(model, i, span)
             total += bounds[i]
         if total * span <= 2 or not total > 4 * rate or span == 0:
             return total, span
         span /= 4
-
-
-@inline
-def _pass(model: _Model, delay: float) -> None:
-    for p in range(len(model.decays)):
-        factor = fade(model.decays[p] * delay)
-        for i in range(model.baseline.size):
-            model.heights[p, i] *= factor
-
-
-@inline
-def _jump(model: _Model, kind: int, weight: float) -> None:
-    for p in range(len(model.decays)):
-        for i in range(model.baseline.size):
-            jump = weight * model.jumps[np.uint32(kind), p, i]
-            model.heights[p, i] = flushed(model.heights[p, i] + jump)
 
 
 @inline
@@ -134,8 +121,6 @@ def _ogata(
 ) -> tuple[int, tuple[int, int, float]]:
     """Fresh candidates at the total bound. `place` is the path, count and time to go on from."""
     (path, count, now), n_types = place, model.baseline.size
-    # With only inhibition the bound stays put, so it need not be worked out again.
-    excites = model.jumps.max() > 0
     piece, edge = _enter(timeline, model, 0, now)
     bound = _bound(model)
     waits = np.empty(_AHEAD)
@@ -161,7 +146,7 @@ def _ogata(
             used = 0
         wait, level, used = waits[used] / bound, levels[used] * bound, used + 1
         if not now + wait <= until:
-            _pass(model, until - now)
+            move_on(model.drives, until - now)
             now = until
             if until < edge:
                 continue
@@ -171,31 +156,35 @@ def _ogata(
                 piece = 0
                 if path == sizes.size:
                     return _DONE, (path, count, now)
-                for p in range(len(opening)):
-                    for i in range(n_types):
-                        model.heights[p, i] = opening[p, i]
+                for k in range(opening.size):
+                    model.drives.heights.flat[k] = opening.flat[k]
             piece, edge = _enter(timeline, model, piece, now)
             bound = _bound(model)
             continue
-        _pass(model, wait)
+        move_on(model.drives, wait)
         now = now + wait
         kind = 0
         for i in range(n_types):
-            level -= _rate(model, i, False)
+            level -= _rate(model, i)
             kind += level >= 0
         if model.shut.size and is_shut(model.shut, now):
             kind = n_types
         refused = (refused + 1) * (kind == n_types)
         weight = 1.0
-        if weights.drawn.size and kind < n_types:
-            weight = weights.values[kind, draw(weights.chances, kind, rng.random())]
-            weights.drawn[count] = weight
-        _jump(model, kind, weight)
-        if excites:
+        weighed = weights.drawn.size > 0 and kind < n_types
+        if weighed:
+            for row in range(2):
+                weights.drawn[count, row] = weights.queues[row, kind, weights.used[kind]]
+            weight = weights.queues[2, kind, weights.used[kind]]
+            weights.used[kind] += 1
+        jump(model.drives, kind, weight)
+        if model.excites:  # with only inhibition the bound stays put
             bound = _bound(model)
         times[count], types[count] = now, kind
         count += kind < n_types
         sizes[path] += kind < n_types
+        if weighed and weights.used[kind] == weights.queues.shape[2]:
+            return _EMPTIED, (path, count, now)
     return _PAUSED, (path, count, now)
 
 
@@ -223,41 +212,40 @@ def _on_field(
             return _RUNAWAY, count, now
         if time > until == model.end:
             return _DONE, count, now
-        _pass(model, min(time, until) - now)
+        move_on(model.drives, min(time, until) - now)
         now = min(time, until)
         if time > until:
             piece, edge = _enter(timeline, model, piece, now)
-        elif height < _rate(model, kind, False) and not is_shut(model.shut, now):
-            _jump(model, kind, 1.0)
+        elif height < _rate(model, kind) and not is_shut(model.shut, now):
+            jump(model.drives, kind, 1.0)
             times[count], types[count] = now, kind
             count += 1
     return _PAUSED, count, now
 
 
-def _weights_to_draw(distribution: Distribution | None, n_types: int, room: int) -> _Weights:
-    if distribution is None:
-        return _Weights(np.empty((0, 0)), alias_tables(np.empty((0, 0))), np.empty(0))
-    values, chances, types = distribution.atoms()
-    owners = np.zeros(values.size, np.int32) if types is None else types
-    places = np.arange(values.size) - np.searchsorted(owners, owners)
-    tables = np.zeros((2, owners[-1] + 1, places.max() + 1))
-    tables[:, owners, places] = values, chances
-    by_type = np.ascontiguousarray(np.broadcast_to(tables, (2, n_types, tables.shape[2]))).copy()
-    return _Weights(by_type[0], alias_tables(by_type[1]), np.empty(room))
+def _refill(rng: np.random.Generator, request: Request, weights: _Weights) -> None:
+    types, places = np.nonzero(np.arange(weights.queues.shape[2]) < weights.used[:, None])
+    if types.size:
+        weights.queues[:, types, places] = request.draw_weights(rng, types)
+        weights.used[:] = 0
 
 
 def simulate_thinning(request: Request, process: Process, on_field: bool) -> Draws:
     start = request.start
     end = request.end
     n_types = process.n_types
-    decays = process.decays
-    jumps = np.zeros((n_types + 1, len(decays), n_types))
-    for p, term in enumerate(process.terms):
-        jumps[:-1, p] = decays[p] * term.matrix.T
-    state = request.history.state(bank_of(np.array([decays]), n_types), start, n_types)[0]
-    opening = np.ascontiguousarray(np.einsum("jp,jpi->pi", state, jumps[:-1]))
-    link, arrays = process.link, (process.levels, jumps, np.empty(n_types), opening.copy())
-    model = _Model(link.code, link.size, decays, *arrays, end, request.gaps.flatten())
+    drives = drives_of(process, request.history, start, end)
+    opening, link = drives.heights.copy(), process.link
+    baseline = process.levels, np.empty(n_types)
+    model = _Model(
+        link.code,
+        link.size,
+        *baseline,
+        drives,
+        bool(drives.jumps.max() > 0),
+        end,
+        request.gaps.flatten(),
+    )
     timeline = request.timeline
     rng, sizes = np.random.default_rng(request.seed), np.zeros(request.paths, np.int64)
     times, types = np.empty(1024), np.empty(1024, np.int32)
@@ -266,7 +254,13 @@ def simulate_thinning(request: Request, process: Process, on_field: bool) -> Dra
     count = 0
     now = start
     cursors = new_cursors(n_types * on_field)
-    weights = _weights_to_draw(request.weights, n_types, times.size)
+    weighed = bool(request.marks or request.weights)
+    queued = max(256, 16_384 // n_types) * weighed
+    weights = _Weights(
+        np.empty((3, n_types, queued)),
+        np.full(n_types, queued),
+        np.empty((times.size * weighed, 2)),
+    )
     candidates, done = 0, 0.0
     while path < request.paths:
         earlier = count, done
@@ -274,15 +268,16 @@ def simulate_thinning(request: Request, process: Process, on_field: bool) -> Dra
             room = count * min(1.2 / max(done, 1e-9), 128 if count < 1e5 else 4) + count
             room = int(min(room, request.budget.limit + 1))
             times, types = grown(times, count, room), grown(types, count, room)
-            if request.weights:
-                weights = weights._replace(drawn=grown(weights.drawn, count, room))
+            if weighed:
+                weights = weights._replace(drawn=np.pad(weights.drawn, ((0, room - count), (0, 0))))
+        _refill(rng, request, weights)
         if on_field:
             keys = field_keys(request.seed, path, n_types)
             before = count
             status, count, now = _on_field(keys, cursors, timeline, model, times, types, count, now)
             sizes[path] += count - before
             if status == _DONE:
-                path, now, model.heights[:], cursors[:] = path + 1, start, opening, -np.inf
+                path, now, drives.heights[:], cursors[:] = path + 1, start, opening, -np.inf
         else:
             place = path, count, now
             status, (path, count, now) = _ogata(
@@ -300,5 +295,6 @@ def simulate_thinning(request: Request, process: Process, on_field: bool) -> Dra
             steady = not (process.schedule.parts and process.surely_stable)
             request.budget.expect(ahead / (2 if steady else 1000))
         announce(f"Simulating: {count:,} events", done)
-    drawn = weights.drawn[:count] if request.weights else None
-    return Draws(times[:count], types[:count], sizes, weights=drawn)
+    marks = weights.drawn[:count, 0].copy() if request.marks else None
+    own = weights.drawn[:count, 1].copy() if request.weights else None
+    return Draws(times[:count], types[:count], sizes, None, marks, own)

@@ -11,7 +11,9 @@ from hawkeskit.families.family import AtEvents, Earlier, Family
 from hawkeskit.families.linear.one_scale import fit_baseline
 from hawkeskit.families.linear.scales import fit_scales
 from hawkeskit.families.linear.search import climb_from, fit_linear, learns_scales
-from hawkeskit.loops.compiling.vectors import aligned
+from hawkeskit.families.memory import DenseMemory, Memory
+from hawkeskit.loops.compiling.vectors import aligned, padded
+from hawkeskit.loops.linear.parents import Weights
 from hawkeskit.loops.linear.rows import add_baselines, dense_rows
 from hawkeskit.loops.recursion import Opening
 from hawkeskit.optimise.newton import Solution
@@ -51,6 +53,14 @@ class DenseLinear(Family):
         weights[:, :1] = heights
         weights[:, 1:] = np.cumsum(heights[:, :, ::-1], axis=2)[:, :, ::-1] / bank.lanes[0]
         dense_rows(piece.stream, bank, work, since, rows.start, weights, out)
+
+    def memory(self, process: Process) -> Memory:
+        return DenseMemory(process, -np.inf)
+
+    def parent_weights(self, process: Process) -> Weights:
+        pairs = np.stack([process.terms[p].matrix for p in process.delay.component_terms()], axis=1)
+        pairs = np.pad(pairs, ((0, 0), (0, 0), (0, padded(len(pairs)) - len(pairs))))
+        return Weights(np.ascontiguousarray(pairs), np.empty((0, 0)), np.empty((0, 0, 0)))
 
     def search(self, problem: Problem, kernel: Delay) -> Solution:
         return fit_linear(problem, kernel)

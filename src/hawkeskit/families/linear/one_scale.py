@@ -8,13 +8,17 @@ from hawkeskit.optimise.objective import Objective
 from hawkeskit.optimise.problem import MARKS_LIMIT, Problem
 from hawkeskit.optimise.search import (
     FEW,
+    Race,
+    Start,
     best_of,
-    climb,
     first_order_start,
-    lead,
-    peaks_above,
+    likely_peaks,
+    newton_race,
+    profile_on,
+    sampled_race,
     search_grid,
 )
+from hawkeskit.optimise.settings import SETTINGS
 from hawkeskit.optimise.significance import FOUND, excitation_p_value
 from hawkeskit.optimise.survey import Profile, plan_sample, survey
 from hawkeskit.parts.kernels.erlang import Exponential
@@ -50,17 +54,20 @@ def _exact_profile(problem: Problem, grid: Floats, shape_params: Floats) -> Prof
     """
     objective = Objective(problem, Exponential())
     counts = problem.source.counts
-    fits = []
+    fits = list[Solution]()
     null = fit_baseline(problem)
     crowded = np.log(float(counts[counts > 0].min()) ** 2 / problem.source.duration / 10)
-    for g, at in enumerate(grid):
-        announce(f"Searching {grid.size} time scales", g / grid.size)
-        start = (
-            0.999 * null.theta + 0.001 * problem.poisson(),
-            problem.shape_params([at], shape_params),
+    theta = 0.999 * null.theta + 0.001 * problem.poisson()
+
+    def gain_at(g: int) -> float:
+        own, passes = (
+            problem.shape_params(grid[[g]], shape_params),
+            1 if grid[g] < crowded else None,
         )
-        fits.append(maximise(objective, *start, None, 0.3, max_passes=1 if at < crowded else None))
-    gain = np.array([fit.value + fit.gain_left for fit in fits]) - null.value
+        fits.append(maximise(objective, theta, own, None, 0.3, max_passes=passes))
+        return fits[-1].value + fits[-1].gain_left - null.value
+
+    gain = profile_on(grid, gain_at)
     by_target = np.array([fit.by_target for fit in fits]).T
     by_target -= by_target.min(axis=1, keepdims=True)
     return Profile(gain, gain, [fit.theta for fit in fits], np.arange(counts.size), by_target)
@@ -103,22 +110,21 @@ def start_between(profile: Profile, before: Floats, grid: Floats, g: int) -> tup
 
 
 def _climb_peaks(
-    problem: Problem, kernel: Exponential, grid: Floats, shape_params: Floats, fits: list[Solution]
+    race: Race, problem: Problem, kernel: Exponential, grid: Floats, shape_params: Floats
 ) -> Profile:
-    """Add to `fits` the one-scale fit from each likely peak, with the marks' shape parameter from
-    `shape_params`."""
+    """Run from each likely peak, with the marks' exponent as in `shape_params`."""
     objective, before = Objective(problem, kernel), problem.poisson(0)
     limits = problem.limits(kernel, *problem.decay_range)
     profile = linear_profile(problem, grid, before, problem.shape_params(_NO_SCALES, shape_params))
-    for g in peaks_above(profile.gain, 0.6 * profile.assured.max() - 0.02):
+
+    def start(g: int) -> Start:
         theta, log_decay = start_between(profile, before, grid, g)
-        start = theta, problem.shape_params([log_decay], shape_params)
+        own = problem.shape_params([log_decay], shape_params)
         if profile.fitted.size < 0.5 * np.count_nonzero(objective.counts):
-            start = first_order_start(objective, start[1], limits)
-        if problem.learns_marks:
-            fits.append(climb(objective, *start, limits, lead(fits)))
-        else:
-            fits.append(maximise(objective, *start, limits, problem.tolerance, lead(fits)))
+            return first_order_start(objective, own, limits)
+        return theta, own
+
+    race.run(map(start, likely_peaks(profile.gain, SETTINGS.noisy_peaks, profile.assured.max())))
     return profile
 
 
@@ -126,36 +132,36 @@ def fit_one_scale(problem: Problem, kernel: Exponential) -> tuple[Solution, Prof
     """The maximum over baselines, branching and the shape parameters, with the survey that led to
     it."""
     grid = search_grid(problem) if kernel.decay is None else kernel.shape_params()
-    fits = list[Solution]()
     slow, fast = problem.decay_range
-    profile = _climb_peaks(problem, kernel, grid, problem.shape_params([0.0]), fits)
+    objective, limits = Objective(problem, kernel), problem.limits(kernel, slow, fast)
+    race = (sampled_race if problem.learns_marks else newton_race)(objective, limits)
+    profile = _climb_peaks(race, problem, kernel, grid, problem.shape_params([0.0]))
     if (
         problem.learns_marks
         and kernel.decay is None
-        and abs(problem.mark_param(best_of(fits).shape_params)) > 0.3
+        and abs(problem.mark_param(race.best.shape_params)) > 0.3
     ):
-        profile = _climb_peaks(problem, kernel, grid, best_of(fits).shape_params, fits)
+        profile = _climb_peaks(race, problem, kernel, grid, race.best.shape_params)
     if problem.learns_marks and problem.source.size * problem.n_types <= _EVERY_EXPONENT:
         # Where a few large or small marks do the exciting, they do so at a time scale of their own.
         for exponent in MARKS_LIMIT * np.array([-1.0, -0.4, -0.15, 0.15, 0.4, 1.0]):
-            _climb_peaks(problem, kernel, grid, np.array([exponent]), fits)
+            _climb_peaks(race, problem, kernel, grid, np.array([exponent]))
     if kernel.decay is not None:
-        return best_of(fits), profile
+        return race.best, profile
     gains = np.sort(profile.gain)
-    best = best_of(fits)
+    best = race.best
     if gains[-1] > 1e-4 and gains[-1] - gains[-2] < 0.2 and gains[-1] - gains[-3:][0] < 2:
         # A flat top can hold several small peaks within one step of the grid.
         near = best.shape_params[0] + (grid[1] - grid[0]) * np.linspace(-2, 2, 16)
-        _climb_peaks(problem, kernel, np.unique(np.clip(near, slow, fast)), best.shape_params, fits)
-        best = best_of(fits)
+        _climb_peaks(race, problem, kernel, np.unique(np.clip(near, slow, fast)), best.shape_params)
+        best = race.best
     if best.shape_params[0] < slow + 1e-9:
         gain = best.value - fit_baseline(problem).value
         entries = int(profile.fitted.size) ** 2
         # Memory longer than the window is followed only when there is excitation to explain.
         if excitation_p_value(gain, entries, fast - slow, False) < FOUND:
             limits = problem.limits(kernel, slow + _SLOWEST, fast)
-            objective = Objective(problem, kernel)
-            fits.append(
+            race.fits.append(
                 maximise(objective, best.theta, best.shape_params, limits, problem.tolerance)
             )
-    return best_of(fits[::-1]), profile
+    return best_of(race.fits[::-1]), profile

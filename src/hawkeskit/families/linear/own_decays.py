@@ -10,14 +10,14 @@ from hawkeskit.optimise.objective import Objective
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.optimise.search import (
     FEW,
-    best_of,
-    lead,
+    Race,
+    likely_peaks,
     log_grid,
-    peaks_above,
     rough_climb,
     search_grid,
 )
 from hawkeskit.optimise.survey import Profile
+from hawkeskit.optimise.targets import ByTarget
 from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.kernels.erlang import Exponential
 from hawkeskit.work import announce
@@ -52,50 +52,46 @@ def _nearest_exponentials(problem: Problem, shape_params: Floats) -> tuple[Float
     )
 
 
-def _climb_row(objective: Objective, theta: Floats, shape_params: Floats, rival: float) -> Solution:
+def _row_race(objective: Objective) -> Race:
     problem = objective.problem
-    limits = problem.limits_around(objective.kernel, shape_params, False)
-    enough = problem.tolerance / problem.n_types
-    return maximise(objective, theta[None], shape_params, limits, enough, rival)
+
+    def climb(theta: Floats, shape_params: Floats, rival: float) -> Solution:
+        limits = problem.limits_around(objective.kernel, shape_params, False)
+        enough = problem.tolerance / problem.n_types
+        return maximise(objective, theta, shape_params, limits, enough, rival)
+
+    return Race(climb)
 
 
-def _with_moves(problem: Problem, kernel: Delay, targets: range, best: Solution) -> Solution:
+def linear_targets(problem: Problem, kernel: Delay) -> ByTarget[Objective]:
+    groups = kernel.groups(problem.n_types)
+    return ByTarget(problem, [Objective(problem, own, rows) for rows, own in groups], _row_race)
+
+
+def _with_moves(objective: Objective, best: Solution) -> Solution:
     """One target's fit, with its pairs moved to other time scales for as long as that gains."""
-    announce("Trying other time scales for each pair", targets.start / problem.n_types)
-    objective, few = Objective(problem, kernel, targets), problem.n_types <= FEW_TYPES
-    faint = 0.01 * problem.poisson()[targets.start]
+    problem, target = objective.problem, objective.targets.start
+    announce("Trying other time scales for each pair", target / problem.n_types)
+    few = problem.n_types <= FEW_TYPES
+    faint = 0.01 * problem.poisson()[target]
     for _ in range(3 * problem.n_types if few else 2):
-        moves, fits = pair_moves(problem, targets.start, best.theta[0], best.shape_params), [best]
+        moves, race = (
+            pair_moves(problem, target, best.theta[0], best.shape_params),
+            _row_race(objective),
+        )
+        race.fits.append(best)
         # With many types the moves hardly interact, and are made together.
         for together in [[move] for move in moves] if few else [moves] * bool(moves):
-            theta, shape_params = best.theta[0] + faint, best.shape_params.copy()
+            theta, shape_params = best.theta + faint, best.shape_params.copy()
             for _, source, log_decay, branching in together:
-                theta[problem.layout.places[0, source]], shape_params[source] = branching, log_decay
-            fits.append(_climb_row(objective, theta, shape_params, best.value))
-            if fits[-1].value > best.value + _WORTH_A_MOVE:
+                theta[0, problem.layout.places[0, source]] = branching
+                shape_params[source] = log_decay
+            if race.run([(theta, shape_params)]).lead > best.value + _WORTH_A_MOVE:
                 break
         else:
             return best
-        best = best_of(fits)
+        best = race.best
     return best
-
-
-def climb_rows(
-    problem: Problem, kernel: Delay, starts: list[list[tuple[Floats, Floats]]], marks: Floats
-) -> list[Solution]:
-    """Each target's best climb from its own starts, with the marks' shape parameter as in
-    `marks`."""
-    rows = []
-    for (targets, own), mine in zip(kernel.groups(problem.n_types), starts, strict=True):
-        announce("Fitting each target", targets.start / problem.n_types)
-        objective = Objective(problem, own, targets)
-        fits = list[Solution]()
-        for theta, log_decays in mine:
-            fits.append(
-                _climb_row(objective, theta, problem.shape_params(log_decays, marks), lead(fits))
-            )
-        rows.append(best_of(fits))
-    return rows
 
 
 def _own_peaks(
@@ -107,7 +103,7 @@ def _own_peaks(
     if i not in profile.fitted:
         return []
     gains = profile.by_target[row]
-    peaks = peaks_above(gains, 0.6 * gains.max())[:3]
+    peaks = likely_peaks(gains)
     return [
         (start_at(profile, problem.poisson(0), g)[i], grid[[g]])
         for g in peaks
@@ -115,89 +111,26 @@ def _own_peaks(
     ]
 
 
-def _joined(problem: Problem, rows: list[Solution]) -> Solution:
-    shape_params = np.concatenate([problem.own_shape_params(row.shape_params) for row in rows])
-    return Solution(
-        np.vstack([row.theta for row in rows]),
-        problem.shape_params(shape_params, rows[0].shape_params),
-        sum(row.value for row in rows),
-        sum(row.gain_left for row in rows),
-        all(row.converged for row in rows),
-        max(row.passes for row in rows),
-    )
-
-
 def fit_own_decays(problem: Problem, kernel: Delay) -> Solution:
-    """Targets are independent here, but for the marks' shape parameter."""
-    count = problem.n_types
-    known = kernel.shape_params()
-    if not np.isnan(known).any():
-        given = zip(problem.diffuse(), known.reshape(count, -1), strict=True)
-        return settle_marks(
-            problem,
-            kernel,
-            climb_rows(problem, kernel, [[s] for s in given], problem.shape_params([])),
-        )
+    """Targets are independent here, but for the marks' exponent."""
+    count, targets = problem.n_types, linear_targets(problem, kernel)
+    if not np.isnan(known := kernel.shape_params()).any():
+        return targets.resumed(problem.diffuse(), problem.shape_params(known))
     one, profile = fit_one_scale(problem, Exponential())
+    shared = one.shape_params[:1]
     starts = [
-        [
-            (one.theta[i], one.shape_params[:1]),
-            *_own_peaks(problem, profile, i, one.shape_params[0]),
-        ]
-        for i in range(count)
+        [(one.theta[i], shared), *_own_peaks(problem, profile, i, shared[0])] for i in range(count)
     ]
-    by_target = Exponential(per="target")
-    rows = settle_marks(
-        problem, by_target, climb_rows(problem, by_target, starts, one.shape_params)
-    )
-    if kernel == by_target:
+    by_target = linear_targets(problem, Exponential(per="target"))
+    rows = by_target.settled(by_target.climbed(starts, one.shape_params))
+    if kernel.per == "target":
         return rows
     theta, log_decays = _nearest_exponentials(
-        problem, problem.shape_params(one.shape_params[:1], rows.shape_params)
+        problem, problem.shape_params(shared, rows.shape_params)
     )
     starts = [
         [(theta[i], log_decays[i]), (rows.theta[i], np.full(count, rows.shape_params[i]))]
         for i in range(count)
     ]
-    climbed = climb_rows(problem, kernel, starts, rows.shape_params)
-    groups = zip(kernel.groups(count), climbed, strict=True)
-    moved = [_with_moves(problem, own, targets, row) for (targets, own), row in groups]
-    return settle_marks(problem, kernel, moved)
-
-
-def settle_marks(problem: Problem, kernel: Delay, rows: list[Solution]) -> Solution:
-    """Secant steps in the marks' shape parameter, with every target refitted at each."""
-    best = _joined(problem, rows)
-    curvature = 0.0
-    reach = 0.7
-    if not problem.learns_marks:
-        return best
-
-    def slope_at(rows: list[Solution]) -> float:
-        groups = zip(kernel.groups(problem.n_types), rows, strict=True)
-        learn = np.arange(rows[0].shape_params.size) == rows[0].shape_params.size - 1
-        return sum(
-            Objective(problem, own, targets).first_order(*row[:2], learn).slope.item()
-            for (targets, own), row in groups
-        )
-
-    slope = slope_at(rows)
-    low, high = problem.limits(Exponential(), 0, 0)[:, -1]
-    for _ in range(30):
-        usual = curvature or 0.1 * problem.source.size
-        shift = np.clip(
-            np.clip(slope / usual, -reach, reach),
-            low - problem.mark_param(best.shape_params),
-            high - problem.mark_param(best.shape_params),
-        )
-        if curvature and shift * slope / 2 < problem.tolerance:
-            return best
-        starts = [[(row.theta[0], row.shape_params[:-1])] for row in rows]
-        trial = climb_rows(problem, kernel, starts, best.shape_params[-1:] + shift)
-        after, found = slope_at(trial), _joined(problem, trial)
-        curvature = max((slope - after) / (shift or 1.0), usual / 30)
-        if found.value >= best.value:
-            rows, best, slope = trial, found, after
-        else:
-            reach = abs(shift) / 2
-    return best._replace(converged=False)
+    climbed = targets.climbed(starts, rows.shape_params)
+    return targets.settled(list(map(_with_moves, targets.objectives, climbed, strict=True)))

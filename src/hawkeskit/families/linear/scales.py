@@ -9,13 +9,13 @@ from hawkeskit.optimise.problem import Problem
 from hawkeskit.optimise.search import (
     FEW,
     best_of,
-    climb,
     first_order_start,
-    lead,
-    peaks_above,
+    likely_peaks,
     rough_climb,
+    sampled_race,
     search_grid,
 )
+from hawkeskit.optimise.settings import SETTINGS
 from hawkeskit.parts.kernels.erlang import Exponential
 
 
@@ -29,29 +29,28 @@ def _with_scale(
     """Fits with one more scale than this one, leaving out any near the log decay `avoid`."""
     own, grid = problem.own_shape_params(fit.shape_params), search_grid(problem, 2.5)
     kernel = Exponential(scales=own.size + 1)
-    fits = list[Solution]()
     objective = Objective(problem, kernel)
     limits = problem.limits_around(kernel, fit.shape_params)
     profile, few = linear_profile(problem, grid, fit.theta, fit.shape_params), _thorough(problem)
     # With many types even noise gains clearly. With few, a scale may gain next to nothing.
     doubtful = profile.assured.max() <= 0 and problem.n_types <= 4
     rough &= not (few or doubtful)
-    for g in peaks_above(profile.gain, (0.2 if few else 0.6) * profile.gain.max())[
-        : 3 if few else 2
-    ]:
+    race = sampled_race(objective, limits)
+    for g in likely_peaks(profile.gain, SETTINGS.added_peaks if few else SETTINGS.usual_peaks):
         theta, log_decay = start_between(profile, fit.theta, grid, g)
-        start = theta, problem.shape_params([*own, log_decay], fit.shape_params), limits
+        start = theta, problem.shape_params([*own, log_decay], fit.shape_params)
         if rough:
-            fits.append(rough_climb(objective, *start))
+            race.fits.append(rough_climb(objective, *start, limits))
         elif abs(log_decay - avoid) > 1:
-            fits.append(climb(objective, *start, lead(fits)))
+            race.run([start])
+    fits = race.fits
     if rough or avoid < np.inf:
         return fits
     if doubtful and not fit.converged:
         fewer = Exponential(scales=own.size)
         ranges = problem.limits_around(fewer, fit.shape_params)
         fit = maximise(Objective(problem, fewer), *fit[:2], ranges, problem.tolerance)
-    if fit.converged and lead(fits) < fit.value:
+    if fit.converged and race.lead < fit.value:
         theta = problem.layout.with_new_term(fit.theta)
         shape_params = problem.shape_params(
             [*problem.own_shape_params(fit.shape_params), grid[profile.gain.argmax()]],
@@ -83,9 +82,8 @@ def fit_scales(problem: Problem, kernel: Exponential, fewer: Solution | None = N
         objective, limits = Objective(problem, kernel), problem.limits(kernel, 0.0, 0.0)
         start = problem.diffuse(count), problem.shape_params(kernel.shape_params())
         wide = count * problem.n_types > 150
-        return climb(
-            objective, *(first_order_start(objective, start[1], limits) if wide else start), limits
-        )
+        start = first_order_start(objective, start[1], limits) if wide else start
+        return sampled_race(objective, limits).run([start]).best
     fit = fewer or fit_one_scale(problem, Exponential())[0]
     for scales in range(problem.own_shape_params(fit.shape_params).size + 1, count + 1):
         fits = [fit._replace(value=-np.inf), *_with_scale(problem, fit, scales < count)]

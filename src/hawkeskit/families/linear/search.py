@@ -9,7 +9,7 @@ import numpy as np
 from hawkeskit.arrays import Floats
 from hawkeskit.engines.engine import NUMBA
 from hawkeskit.families.linear.one_scale import fit_one_scale
-from hawkeskit.families.linear.own_decays import climb_rows, fit_own_decays, settle_marks
+from hawkeskit.families.linear.own_decays import fit_own_decays, linear_targets
 from hawkeskit.families.linear.scales import fit_scales, slowest_first
 from hawkeskit.optimise.newton import Solution, maximise
 from hawkeskit.optimise.objective import Objective
@@ -17,18 +17,19 @@ from hawkeskit.optimise.problem import Problem
 from hawkeskit.optimise.search import (
     FEW,
     best_of,
-    lead,
+    likely_peaks,
     log_grid,
-    peaks_above,
+    newton_race,
+    profile_on,
     rough_climb,
     search_grid,
 )
+from hawkeskit.optimise.settings import SETTINGS
 from hawkeskit.optimise.survey import plan_sample, survey
 from hawkeskit.parts.baselines.whole import Baseline
 from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.kernels.erlang import Exponential, FreeForm
 from hawkeskit.sources.source import MemorySource
-from hawkeskit.work import announce
 
 _NOISY = 2000
 
@@ -40,7 +41,7 @@ def fit_linear(problem: Problem, kernel: Delay) -> Solution:
         # Noise makes many optima here, so the models nested in this one are starts too.
         for simpler in _simpler(problem):
             theta, shape_params, value, *_ = fit_linear(simpler, kernel)
-            if value > lead(fits):
+            if value > best_of(fits).value:
                 levels = theta[:, simpler.layout.levels]
                 levels = (
                     levels if simpler.layout.n_levels > 1 else problem.schedule.flat(levels[:, 0])
@@ -70,12 +71,7 @@ def learns_scales(kernel: Delay) -> bool:
 def climb_from(problem: Problem, kernel: Delay, theta: Floats, shape_params: Floats) -> Solution:
     """To the nearest optimum."""
     if kernel.per:
-        rows = zip(
-            theta, problem.own_shape_params(shape_params).reshape(len(theta), -1), strict=True
-        )
-        return settle_marks(
-            problem, kernel, climb_rows(problem, kernel, [[row] for row in rows], shape_params)
-        )
+        return linear_targets(problem, kernel).resumed(theta, shape_params)
     limits = problem.limits_around(kernel, shape_params)
     found = maximise(Objective(problem, kernel), theta, shape_params, limits, problem.tolerance)
     return slowest_first(problem, found) if learns_scales(kernel) else found
@@ -97,7 +93,7 @@ def _likely_scales(problem: Problem) -> list[float]:
     sample = plan_sample(counts, width, 2.0) or plan_sample(counts, width, 1.0)
     assert sample is not None
     gain = survey(problem, np.exp(grid), sample, problem.poisson(0), problem.shape_params([])).gain
-    return [grid[g] for g in peaks_above(gain, 0.5 * gain.max())[:2]]
+    return [grid[g] for g in likely_peaks(gain)]
 
 
 def _from_the_first_events(problem: Problem, kernel: Delay) -> tuple[Floats, Floats] | None:
@@ -120,33 +116,21 @@ def _from_the_first_events(problem: Problem, kernel: Delay) -> tuple[Floats, Flo
 
 def _from_guesses(problem: Problem, kernel: Delay, rough: bool = False) -> Solution:
     """Climbs from the kernel's own guesses at the time scales that the events show."""
-    objective = Objective(problem, kernel)
-    fits = list[Solution]()
-    tolerance = 0.5 * problem.n_types if rough else problem.tolerance
     limits = problem.limits(kernel, *kernel.limits(*problem.decay_range))
-
-    def climb_from_start(theta: Floats, shape_params: Floats) -> None:
-        inside = np.fmin(np.fmax(shape_params, limits[0]), limits[1])
-        fits.append(maximise(objective, theta, inside, limits, tolerance, lead(fits)))
-
-    def start_at(own: Floats) -> tuple[Floats, Floats]:
-        return problem.diffuse(kernel.n_terms), problem.shape_params(own)
-
+    race = newton_race(Objective(problem, kernel), limits, 0.5 * problem.n_types * rough)
+    theta = problem.diffuse(kernel.n_terms)
     likeliest, *others = _likely_scales(problem)
     first, *rest = kernel.starts(likeliest)
-    climb_from_start(*_from_the_first_events(problem, kernel) or start_at(first))
+    race.run([_from_the_first_events(problem, kernel) or (theta, problem.shape_params(first))])
     # Other optima are likely only with few events, several time scales or unusual values.
-    usual = fits[0].converged and kernel.is_usual(problem.own_shape_params(fits[0].shape_params))
+    usual = race.best.converged and kernel.is_usual(
+        problem.own_shape_params(race.best.shape_params)
+    )
     if problem.source.size < _NOISY or others or not usual:
         rest += [kernel.starts(scale)[-1] for scale in others]
-        for own in {own.tobytes(): own for own in rest if (own != first).any()}.values():
-            climb_from_start(*start_at(own))
-    reached = -np.inf
-    while lead(fits) > reached + 1:
-        reached = lead(fits)
-        for own in problem.own_shape_params(best_of(fits).shape_params) + kernel.leaps():
-            climb_from_start(*start_at(own))
-    return best_of(fits)
+        distinct = {own.tobytes(): own for own in rest if (own != first).any()}
+        race.run((theta, problem.shape_params(own)) for own in distinct.values())
+    return race.leap(kernel.leaps(), theta).best
 
 
 @_search.register
@@ -161,21 +145,20 @@ def _search_free_form(kernel: FreeForm, problem: Problem) -> Solution:
         )
     trials = list[Solution]()
     held = np.full(limits.shape, np.nan)
-    for g, log_decay in enumerate(grid):
-        announce(f"Searching {grid.size} time scales", g / grid.size)
-        theta = problem.diffuse(terms) * 0.1 + 0.9 * (
-            trials[-1].theta if trials else problem.diffuse(terms)
-        )
-        start = theta, problem.shape_params([log_decay], one.shape_params)
+    diffuse = problem.diffuse(terms)
+
+    def gain_at(g: int) -> float:
+        theta = 0.1 * diffuse + 0.9 * (trials[-1].theta if trials else diffuse)
+        start = theta, problem.shape_params(grid[[g]], one.shape_params)
         few = problem.source.size <= FEW
         trials.append(
             maximise(objective, *start, None, 0.1) if few else rough_climb(objective, *start, held)
         )
-    values = np.array([trial.value for trial in trials])
-    fits = list[Solution]()
-    for g in peaks_above(values - values.max() + 3, 0.0)[:3]:
-        fits.append(maximise(objective, *trials[g][:2], limits, problem.tolerance, lead(fits)))
-    if lead(fits) < one.value:
-        theta = problem.layout.with_new_term(one.theta, terms - 1)
-        fits.append(maximise(objective, theta, one.shape_params, limits, problem.tolerance))
-    return best_of(fits)._replace(passes=sum(fit.passes for fit in (one, *trials, *fits)))
+        return trials[-1].value
+
+    values = profile_on(grid, gain_at)
+    peaks = likely_peaks(values - values.min(), SETTINGS.exact_peaks)
+    race = newton_race(objective, limits).run(trials[g][:2] for g in peaks)
+    if race.lead < one.value:
+        race.run([(problem.layout.with_new_term(one.theta, terms - 1), one.shape_params)])
+    return race.best._replace(passes=sum(fit.passes for fit in (one, *trials, *race.fits)))

@@ -12,9 +12,10 @@ from hawkeskit.arrays import Floats, Ints
 from hawkeskit.loops.compiling.jit import HORIZON, compiled, helper, inline
 from hawkeskit.loops.compiling.vectors import WIDTH
 from hawkeskit.loops.gram import in_vectors, on_cache_line
-from hawkeskit.loops.linear.dense import Columns, Reading, Sums, chunk_sums
+from hawkeskit.loops.linear.dense import chunk_sums
 from hawkeskit.loops.linear.grid import grid_rows
 from hawkeskit.loops.linear.single import single_sums
+from hawkeskit.loops.linear.sums import Columns, Reading, Sums
 from hawkeskit.loops.recursion import SPENT, Bank, summarise
 from hawkeskit.loops.stream import Stream, first_from, interval_statistics
 from hawkeskit.loops.timeline import Timeline

@@ -1,38 +1,59 @@
 """The family whose drive, of any sign, passes through a link."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from hawkeskit.arrays import Floats
 from hawkeskit.data.labels import Labels, named
 from hawkeskit.engines.arrays import PieceArrays
 from hawkeskit.errors import listing
 from hawkeskit.families.family import AtEvents, Earlier, Family, too_many
-from hawkeskit.families.linked.objective import LinkObjective
+from hawkeskit.families.linked.objective import LinkObjective, link_task, lowest_values
 from hawkeskit.families.linked.search import (
     climb_linked,
     fit_linked,
     fit_linked_baseline,
-    lowest_values,
 )
-from hawkeskit.loops.linked.intervals import LinkTask, Trace, link_bank, link_trace
+from hawkeskit.loops.linked.intervals import LinkTask, link_trace
+from hawkeskit.loops.linked.trace import Trace
 from hawkeskit.loops.recursion import Bank, Opening
 from hawkeskit.optimise.newton import Solution
 from hawkeskit.optimise.objective import Objective
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.parts.kernels.delay import Delay
-from hawkeskit.parts.kernels.erlang import Exponential
 from hawkeskit.parts.process import Process
 
 _MAX_TYPES = 1000
 
 
-def trace_of(process: Process, piece: PieceArrays, by_piece: bool = False) -> Trace:
-    link, count = process.named_link, process.n_types
-    model = link.code, np.full(count, link.size), process.decays, process.theta(), np.arange(count)
-    task = LinkTask(*model, link_bank(process.decays, count))
-    return link_trace(piece.stream, piece.timeline, task, piece.opening, by_piece)
+def _tasks(process: Process, span: float) -> Iterator[LinkTask]:
+    link, groups = process.named_link, process.delay.groups(process.n_types)
+    for (targets, own), (rows, jacobian) in zip(groups, process.jacobians(span), strict=True):
+        decays = tuple(own.values().tolist()) if own.shared_scales else None
+        scales = np.full(len(targets), link.size)
+        yield link_task(link, scales, process.theta(rows), np.array(targets), decays, jacobian)
+
+
+def trace_of(
+    process: Process,
+    span: float,
+    piece: PieceArrays,
+    openings: Sequence[Opening | None] = (),
+    by_piece: bool = False,
+) -> Trace:
+    size, count = piece.stream.times.size, process.n_types
+    pieces = np.zeros((piece.timeline.begins.size * by_piece, count))
+    trace = Trace(np.zeros(size), np.zeros(size), np.zeros(count), pieces)
+    for k, task in enumerate(_tasks(process, span)):
+        link_trace(piece.stream, piece.timeline, task, openings[k] if openings else None, trace)
+    return trace
+
+
+def _sharpness(process: Process, span: float) -> Iterator[tuple[range, Floats]]:
+    for targets, own in process.delay.groups(process.n_types):
+        yield targets, own.sharpness(own.shape_params(), span)
 
 
 def _spare_freedom(problem: Problem, decay: float, terms: int) -> float:
@@ -48,15 +69,15 @@ def _spare_freedom(problem: Problem, decay: float, terms: int) -> float:
 @dataclass(frozen=True)
 class Linked(Family):
     def objective(self, problem: Problem, kernel: Delay, targets: range) -> Objective:
-        return LinkObjective(problem, kernel, self.link)
+        return LinkObjective(problem, kernel, self.link, targets)
 
     def banks(self, process: Process, span: float) -> list[Bank]:
-        return [link_bank(process.decays, process.n_types)]
+        return [task.bank for task in _tasks(process, span)]
 
     def at_events(
         self, process: Process, span: float, piece: PieceArrays, openings: Sequence[Opening | None]
     ) -> AtEvents:
-        trace = trace_of(process, piece.opened(openings[0] if openings else None))
+        trace = trace_of(process, span, piece, openings)
         scored = piece.events.scored()
         return AtEvents(trace.rates[scored], trace.reached[scored], np.empty(0), trace.totals)
 
@@ -66,12 +87,10 @@ class Linked(Family):
         super().require_room(kernel, n_types)
 
     def search(self, problem: Problem, kernel: Delay) -> Solution:
-        assert isinstance(kernel, Exponential)
-        return fit_linked(problem, self.link, kernel)
+        return fit_linked(kernel, problem, self.link)
 
     def resume(self, problem: Problem, kernel: Delay, earlier: Earlier) -> Solution:
-        learn = bool(np.isnan(kernel.shape_params()).any())
-        return climb_linked(problem, self.link, (earlier.theta(), earlier.shape_params), learn)
+        return climb_linked(problem, self.link, kernel, (earlier.theta(), earlier.shape_params))
 
     def without_excitation(self, problem: Problem) -> Solution:
         return fit_linked_baseline(problem, self.link)
@@ -80,11 +99,14 @@ class Linked(Family):
         self, problem: Problem, process: Process, n_parameters: int, n_shape_params: int
     ) -> tuple[int, bool]:
         entries, _ = super().freedom(problem, process, n_parameters, n_shape_params)
-        spare = _spare_freedom(problem, max(process.decays), len(process.decays))
+        sharpest = max(own.max() for _, own in _sharpness(process, problem.source.span))
+        spare = _spare_freedom(problem, sharpest, len(process.terms))
         return entries + round(spare), True
 
     def notes(self, process: Process, labels: Labels, rate: float) -> list[str]:
-        lowest = lowest_values(rate, self.link, process.layout, np.array(process.decays))
+        lowest = np.empty(process.theta().shape)
+        for targets, own in _sharpness(process, 1 / rate):
+            lowest[targets] = lowest_values(rate, self.link, process.layout, own)
         extreme = np.flatnonzero((process.theta() < 0.2 * lowest).any(axis=1))
         if not extreme.size:
             return []

@@ -7,12 +7,46 @@ from typing import Self
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints
-from hawkeskit.loops.linear.dense import Columns, Sums
-from hawkeskit.loops.linked.intervals import LinkTask, link_bank
+from hawkeskit.loops.linear.sums import Columns, Sums
+from hawkeskit.loops.linked.intervals import LinkTask
+from hawkeskit.loops.linked.links import Decays
+from hawkeskit.loops.linked.mixture import Mixture
+from hawkeskit.loops.linked.scales import Scales
+from hawkeskit.loops.recursion import bank_of
 from hawkeskit.optimise.objective import Local, Objective
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.parts.kernels.delay import Delay
+from hawkeskit.parts.kernels.jacobian import Jacobian
+from hawkeskit.parts.layout import Layout
 from hawkeskit.parts.links import Link
+
+
+def lowest_values(rate: float, link: Link, layout: Layout, sharpness: Floats) -> Floats:
+    """The most negative entries of a row of theta, far beyond any real effect at this total rate.
+
+    With few events the likelihood can rise for ever as inhibition grows, so there must be one.
+    """
+    return -100 * max(rate, link.size, sharpness.max()) * layout.row(1.0, 1 / sharpness)
+
+
+def link_task(
+    link: Link,
+    scales: Floats,
+    theta: Floats,
+    targets: Ints,
+    decays: Decays | None,
+    jacobian: Jacobian,
+) -> LinkTask:
+    """Row b of theta is that of type `targets[b]`. Shared `decays`, if the kernel has those and
+    nothing else is learned, take a quicker loop."""
+    n_types = jacobian.n_types
+    if decays is not None:
+        bank = bank_of(np.array([decays]), n_types, (3,))
+        return LinkTask(Scales(link.code, scales, decays, theta, targets), bank, n_types)
+    reading = jacobian.reading(theta, 0, True)
+    columns = Columns.every(len(theta), reading.places.size)
+    model = Mixture(link.code, scales, targets, jacobian.bank, jacobian.distinct, reading, columns)
+    return LinkTask(model, jacobian.bank, n_types)
 
 
 class LinkObjective(Objective):
@@ -23,32 +57,44 @@ class LinkObjective(Objective):
     rows: Ints
 
     def __init__(
-        self, problem: Problem, kernel: Delay, link: Link, sample: int = 0, floor: float = 0.0
+        self, problem: Problem, kernel: Delay, link: Link, targets: range | None = None
     ) -> None:
-        """With `sample`, about that many events are scored, in stretches.
+        super().__init__(problem, kernel, targets)
+        self.rows = np.array(self.targets)
+        self.lowest = self.lowest - np.inf
+        self.link = link
+        self._sample = 0
+        self._rates = np.maximum(self.counts, 1) / (problem.source.duration or 1.0)
+        self._scales = np.full(self.rows.size, link.size)
+        self._lead_in = 0.0
+        self.corner_widths = np.zeros(self.rows.size)
+
+    def eased(self, shape_params: Floats, sample: int = 0, floor: float = 0.0) -> Self:
+        """For a climb from these shape parameters. With `sample`, about that many events are
+        scored, in stretches.
 
         ReLU's logarithm is softened below `floor` times the least intensity to expect at an
         event, which is about the mean rate over the root of the count. Before a sequence's
         first event the drive is the baseline alone, which gives the likelihood a corner where that
         is zero. Newton's steps jam on it, so it is rounded off over the same width.
         """
-        super().__init__(problem, kernel)
-        source = problem.source
-        counts = np.maximum(self.counts, 1)
-        self.rows = np.arange(problem.n_types)
-        self.lowest = self.lowest - np.inf
-        self._link = link
-        self._sample = sample
-        self._rates = counts / (source.duration or 1.0)
-        self._scales = np.full(counts.size, link.size)
-        if link.clips:
-            share = min(sample / max(source.size, 1) or 1.0, 1.0)
-            self._scales = self._rates * np.minimum(floor / np.sqrt(counts * share), 0.3)
-        rounds = link.clips and floor > 0 and not sample and self.layout.n_levels == 1
-        self._lead_in = source.lead_in if rounds else 0.0
-        self.corner_widths = self._scales * (self._lead_in > 0)
+        eased, source = copy(self), self.problem.source
+        rate = source.size / source.duration
+        eased.lowest = lowest_values(rate, self.link, self.layout, self._sharpness(shape_params))
+        eased._sample = sample
+        if self.link.clips:
+            counts = np.maximum(self.counts, 1) * min(sample / max(source.size, 1) or 1.0, 1.0)
+            eased._scales = self._rates * np.minimum(floor / np.sqrt(counts), 0.3)
+        rounds = self.link.clips and floor > 0 and not sample and self.layout.n_levels == 1
+        eased._lead_in = source.lead_in if rounds else 0.0
+        eased.corner_widths = eased._scales * (eased._lead_in > 0)
         if self.held is not None:
-            self.corner_widths[~np.isnan(self.held[:, 0])] = 0.0
+            eased.corner_widths[~np.isnan(self.held[:, 0])] = 0.0
+        return eased
+
+    def _sharpness(self, shape_params: Floats) -> Floats:
+        own = self.problem.own_shape_params(shape_params)
+        return self.kernel.sharpness(own, self.problem.source.span)
 
     def slack(self, theta: Floats) -> float:
         """The most that rounding takes off, in the rows that are on their corner."""
@@ -63,6 +109,14 @@ class LinkObjective(Objective):
         local.gradient[rows, 0] += self._lead_in * ((level > 0) - (level + width) / (2 * width))
         local.gram[rows, 0, 0] += self._lead_in / (2 * width)
 
+    def _damp(self, local: Local, theta: Floats, units: Floats) -> None:
+        """Where the link is straight nothing curves the likelihood, so limit each step to about
+        what would reach the next bend. An entry of 1 moves the drive by its `units`."""
+        size = self.layout.size
+        reach = self._rates[local.rows, None] / units + np.abs(theta[local.rows])
+        diagonal = np.einsum("baa->ba", local.gram[:, :size, :size])
+        np.maximum(diagonal, np.abs(local.gradient) / (2 * reach), out=diagonal)
+
     def only(self, rows: Ints) -> Self:
         part = copy(self)
         for name in ("rows", "counts", "corner_widths", "_rates", "_scales"):
@@ -71,33 +125,33 @@ class LinkObjective(Objective):
         return part
 
     def _sums(
-        self, theta: Floats, shape_params: Floats, derivatives: bool
-    ) -> Iterable[tuple[range, Sums]]:
-        decays = tuple(np.exp(shape_params).tolist())
-        model = self._link.code, self._scales, decays, theta, self.rows
-        task = LinkTask(*model, link_bank(decays, self.problem.n_types), derivatives, self._sample)
-        return self.problem.source.by_target(self.problem.engine.linked, task).batches
+        self, theta: Floats, shape_params: Floats, learn: Array | None, derivatives: bool
+    ) -> tuple[Iterable[tuple[range, Sums]], Jacobian]:
+        source, jacobian = self._at(shape_params, learn)
+        decays = None
+        if self.kernel.shared_scales and len(jacobian.bank.moments) == 1:
+            decays = tuple(np.exp(self.problem.own_shape_params(shape_params)).tolist())
+        task = link_task(self.link, self._scales, theta, self.rows, decays, jacobian)
+        task = task._replace(derivatives=derivatives, sample=self._sample)
+        return source.by_target(self.problem.engine.linked, task).batches, jacobian
 
     def __call__(
         self, theta: Floats, shape_params: Floats, columns: Columns | None, learn: Array | None
     ) -> Iterator[Local]:
-        _, jacobian = self._at(shape_params, learn)
-        size, units = self.layout.size, self.layout.row(1.0, np.exp(shape_params)[:, None])
-        nothing = np.zeros((3, self.problem.n_types, shape_params.size)), np.zeros(size)
-        for batch, sums in self._sums(theta, shape_params, True):
+        batches, jacobian = self._sums(theta, shape_params, learn, True)
+        units = self.layout.row(1.0, self._sharpness(shape_params))
+        mass = np.zeros((sum(jacobian.bank.moments), self.problem.n_types, jacobian.bank.n_rates))
+        nothing = mass, np.zeros(self.layout.size)
+        for batch, sums in batches:
             with np.errstate(invalid="ignore", over="ignore"):  # at an impossible point
                 local = self._local(batch, sums, theta, columns, jacobian, *nothing)
                 self._round_corners(local, theta)
-                # Where the link is straight nothing curves the likelihood, so limit each step
-                # to about what would reach the next bend.
-                reach = self._rates[batch, None] / units + np.abs(theta[batch])
-                diagonal = np.einsum("baa->ba", local.gram[:, :size, :size])
-                np.maximum(diagonal, np.abs(local.gradient) / (2 * reach), out=diagonal)
+                self._damp(local, theta, units)
             yield local
 
     def values(self, theta: Floats, shape_params: Floats) -> Floats:
         """Of each row."""
-        batches = self._sums(theta, shape_params, False)
+        batches, _ = self._sums(theta, shape_params, None, False)
         return np.concatenate([sums.logs for _, sums in batches])
 
     def value(self, theta: Floats, shape_params: Floats) -> float:

@@ -2,52 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import singledispatch
 
 import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.families.linear.one_scale import linear_profile, start_at
 from hawkeskit.families.linear.scales import fit_scales, slowest_first
+from hawkeskit.families.linear.search import fit_linear
+from hawkeskit.families.linked.climb import BEYOND, linked_race, linked_targets, sample_size
 from hawkeskit.families.linked.objective import LinkObjective
 from hawkeskit.families.linked.targets import target_samples
-from hawkeskit.optimise.newton import Solution, maximise
+from hawkeskit.optimise.newton import Solution
+from hawkeskit.optimise.orthants import maximise_signed
 from hawkeskit.optimise.problem import Problem
-from hawkeskit.optimise.search import best_of, lead, log_grid, peaks_above
+from hawkeskit.optimise.search import Start, likely_peaks, log_grid, profile_on
+from hawkeskit.optimise.settings import SETTINGS
+from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.kernels.erlang import Exponential
-from hawkeskit.parts.layout import Layout
 from hawkeskit.parts.links import Link
-from hawkeskit.work import announce
-
-Start = tuple[Floats, Floats]
 
 # Up to this many events, the search over decays is fine and each point is fitted closely.
 _FEW = 20_000
-# Inhibition can gain from a decay well above one over the least interval: it then makes a dead
-# time.
-_BEYOND = np.log(10)
-_LAST_FLOORS = 0.2, 1e-2, 1e-4, 1e-7, 1e-10
-
-
-def lowest_values(rate: float, link: Link, layout: Layout, decays: Floats) -> Floats:
-    """The most negative entries of a row of theta, far beyond any real effect at this total rate.
-
-    With few events the likelihood can rise for ever as inhibition grows, so there must be one.
-    """
-    rate = max(rate, link.size, decays.max())
-    return -100 * rate * layout.with_terms(decays.size).row(1.0, 1 / decays[:, None])
-
-
-def _lowest(problem: Problem, link: Link, shape_params: Floats) -> Floats:
-    rate = problem.source.size / problem.source.duration
-    return lowest_values(rate, link, problem.layout, np.exp(shape_params))
-
-
-def link_objective(
-    problem: Problem, link: Link, shape_params: Floats, sample: int = 0, floor: float = 0.0
-) -> LinkObjective:
-    objective = LinkObjective(problem, Exponential(scales=shape_params.size), link, sample, floor)
-    objective.lowest = _lowest(problem, link, shape_params)
-    return objective
+# Up to this many types, each pair's decay is tried at other time scales.
+_FEW_TYPES = 6
 
 
 def poisson_under(problem: Problem, link: Link, terms: int = 1) -> Floats:
@@ -74,138 +52,165 @@ def _few(problem: Problem) -> bool:
     return problem.source.size <= _FEW and problem.n_types <= 20
 
 
-def _sample_size(problem: Problem) -> int:
-    return max(16_000, 20 * problem.n_types**2, 1000 * problem.layout.n_levels)
+def _grid(problem: Problem, fine: bool) -> Floats:
+    slow, fast = problem.decay_range
+    return log_grid((slow, fast + BEYOND), 2 if fine else 4)
 
 
-def _profile(
-    problem: Problem, link: Link, starts: list[Start], before: Floats, rows: Ints
-) -> Floats:
-    """What these targets gain from each start's last scale."""
-    few = _few(problem)
-    grid = np.array([shape_params[-1] for _, shape_params in starts])
-    whole = link_objective(problem, link, starts[0][1], _sample_size(problem), 1.0)
-    objective, null = whole.only(rows), whole.only(rows)
+def _linear(problem: Problem) -> Problem:
+    """With as much of what is known as a linear model can hold."""
+    known = None if problem.branching is None else np.maximum(problem.branching, 0.0)
+    return replace(problem, levels=None, branching=known)
+
+
+def _roughly(objective: LinkObjective, start: Start, tolerance: float) -> Solution:
+    """On a sample, at fixed shape parameters. A start that fails or crawls, as a hard dead time
+    does, only scores low."""
+    problem = objective.problem
+    sample = objective.eased(start[1], sample_size(problem), 1.0)
+    found = maximise_signed(sample, *start, None, tolerance, max_passes=25 if _few(problem) else 8)
+    return found._replace(value=found.value + min(found.gain_left, tolerance))
+
+
+def _profile(objective: LinkObjective, grid: Floats, starts: list[Start], before: Floats) -> Floats:
+    """What the objective's targets gain from each start's last scale, which is on the grid."""
+    problem, rows = objective.problem, objective.rows
+    kept = problem.own_shape_params(starts[0][1])[:-1]
     # Without the new scale, and with the rest fitted to the sample as they will be with it.
     without = problem.layout.with_new_term(before[rows])
-    null.held = np.full(without.shape, np.nan) if null.held is None else null.held
+    null = objective.eased(starts[0][1], sample_size(problem), 1.0)
+    null.held = np.full(without.shape, np.nan) if null.held is None else null.held.copy()
     null.held[:, -problem.n_types :] = 0.0
-    nothing = maximise(null, without, starts[0][1], None, 0.05, max_passes=10).value
-    gains, middle = np.zeros(grid.size), np.log(problem.source.size / problem.source.duration)
-    # From the middle outwards, since the rest need less care once a high peak is known.
-    for done, g in enumerate(np.argsort(abs(grid - middle))):
-        announce(f"Searching {grid.size} time scales for inhibition", done / grid.size)
+    nothing = maximise_signed(null, without, starts[0][1], None, 0.05, max_passes=10).value
+    best = 0.0
+
+    def gain_at(g: int) -> float:
+        nonlocal best
+        if abs(kept - grid[g]).min(initial=1) <= 0.3:
+            return 0.0
         theta, shape_params = starts[g]
-        # A point that fails or crawls, as a hard dead time does, only scores low.
-        objective.lowest = _lowest(problem, link, shape_params)
-        rough, passes = (0.05 if few else 0.5) + 0.02 * gains.max(), 25 if few else 8
-        if abs(shape_params[:-1] - shape_params[-1]).min(initial=1) > 0.3:
-            found = maximise(objective, theta[rows], shape_params, None, rough, max_passes=passes)
-            gains[g] = max(found.value - nothing + min(found.gain_left, rough), 0.0)
-    return gains
+        tolerance = (0.05 if _few(problem) else 0.5) + 0.02 * best
+        gain = max(_roughly(objective, (theta[rows], shape_params), tolerance).value - nothing, 0.0)
+        best = max(best, gain)
+        return gain
+
+    # From the middle outwards, since the rest need less care once a high peak is known.
+    return profile_on(grid, gain_at, np.log(problem.source.size / problem.source.duration))
 
 
 def _promising(
-    problem: Problem, link: Link, grid: Floats, before: Start, start: Callable[[int], Floats]
+    problem: Problem,
+    link: Link,
+    before: Start,
+    start: Callable[[Floats], list[Floats]],
+    target: int | None = None,
 ) -> list[Start]:
-    """Starts at the peaks of the profile of a sample, each decay joining the scales `before`."""
-    kept = before[1]
-    starts = [(start(g), np.append(kept, log_decay)) for g, log_decay in enumerate(grid)]
-    gains = sum(
-        (
-            weight * _profile(problem, link, starts, before[0], rows)
-            for rows, weight in target_samples(problem, grid)
-        ),
-        np.zeros(grid.size),
+    """Starts at the peaks of the profile of a sample, or of one target, each decay joining the
+    scales `before`. `start` gives theta at each point of a grid."""
+    kept = problem.own_shape_params(before[1])
+    fine = _few(problem) and not kept.size
+    grid = _grid(problem, fine and target is None)
+    starts = [
+        (theta, problem.shape_params([*kept, log_decay], before[1]))
+        for theta, log_decay in zip(start(grid), grid, strict=True)
+    ]
+    objective = LinkObjective(problem, Exponential(scales=kept.size + 1), link)
+    samples: list[tuple[Ints, float]] = (
+        target_samples(problem, grid) if target is None else [(np.array([target]), 1.0)]
     )
-    peaks = peaks_above(gains, 0.6 * gains.max() - 0.02)
-    return [starts[g] for g in peaks[: 6 if _few(problem) and not kept.size else 3]]
-
-
-def climb_linked(
-    problem: Problem, link: Link, start: Start, learn: bool, rival: float = -np.inf
-) -> Solution:
-    """Through growing samples and, for ReLU, falling floors, to the exact likelihood."""
-    passes = 0
-    near = start
-    count = problem.source.size
-    slow, fast = problem.decay_range
-    ranges = np.minimum(slow, start[1]), np.maximum(fast + _BEYOND, start[1])
-    limits = np.array(ranges) if learn else None
-
-    def objective(sample: int = 0, floor: float = 0.0) -> LinkObjective:
-        return link_objective(problem, link, start[1], sample, floor)
-
-    for size in (count // 64, count // 8) if problem.source.samples_cheaply else ():
-        # A sample says little about a type that it hardly holds, or about times that it skips.
-        if size >= _sample_size(problem) / 2 and problem.layout.n_levels == 1:
-            rough = maximise(objective(size, 3.0), *near, limits, 1.0, max_passes=15)
-            seen = problem.source.counts * size / count >= 30 * start[0].shape[1]
-            near = np.where(seen[:, None], rough.theta, start[0]), rough.shape_params
-    exact = objective()
-    tolerance = problem.tolerance
-    floors = (20.0, 3e-4 * count), (2.0, 10.0), *((f, tolerance) for f in _LAST_FLOORS)
-    widths = np.zeros(problem.n_types)
-    for floor, enough in floors if link.clips else ():
-        softened = objective(0, floor)
-        theta = near[0].copy()
-        # A baseline on the rounded corner keeps its place there as the corner narrows.
-        inside = abs(theta[:, 0]) < widths
-        theta[inside, 0] *= softened.corner_widths[inside] / widths[inside]
-        soft = maximise(softened, theta, near[1], limits, enough, rival)
-        near = soft[:2]
-        passes = passes + soft.passes
-        widths = softened.corner_widths
-        if floor not in _LAST_FLOORS:
-            continue
-        check = maximise(exact, *near, limits, tolerance, max_passes=1)
-        slack = softened.slack(soft.theta)
-        # The softened maximum, with what the rounding takes off, bounds the exact one.
-        if check.value > soft.value + slack - tolerance or soft.value + slack < rival:
-            return soft._replace(value=check.value, passes=passes)
-        if check.value > soft.value - 1 and not slack:
-            break
-    found = maximise(exact, *near, limits, tolerance, rival)
-    if found.value == -np.inf:
-        found = maximise(exact, *start, limits, tolerance, rival)
-    return found._replace(passes=passes + found.passes)
+    gains = np.zeros(grid.size)
+    for rows, weight in samples:
+        gains += weight * _profile(objective.only(rows), grid, starts, before[0])
+    rule = SETTINGS.noisy_peaks if fine else SETTINGS.usual_peaks
+    return [starts[g] for g in likely_peaks(gains, rule)]
 
 
 def fit_linked_baseline(problem: Problem, link: Link) -> Solution:
     """The maximum with no excitation."""
     null = problem.without_excitation()
-    return climb_linked(
-        null, link, (poisson_under(null, link), np.array([null.decay_range[1]])), False
-    )
+    kernel = Exponential(np.exp(null.decay_range[1]))
+    start = poisson_under(null, link), kernel.shape_params()
+    return linked_race(LinkObjective(null, kernel, link)).run([start]).best
 
 
-def fit_linked(problem: Problem, link: Link, kernel: Exponential) -> Solution:
-    """The maximum over signed baselines and branching and, unless they are given, the decays."""
-    known = None if problem.branching is None else np.maximum(problem.branching, 0.0)
-    plain = replace(problem, levels=None, branching=known)
-    scales = kernel.n_terms
+def climb_linked(problem: Problem, link: Link, kernel: Delay, start: Start) -> Solution:
+    """To the nearest optimum."""
+    if kernel.per:
+        return linked_targets(problem, link, kernel).resumed(*start)
+    return linked_race(LinkObjective(problem, kernel, link)).run([start]).best
+
+
+@singledispatch
+def fit_linked(kernel: Delay, problem: Problem, link: Link) -> Solution:
+    """The maximum over signed baselines and branching, and whatever else is not given."""
+    objective, linear = LinkObjective(problem, kernel, link), fit_linear(_linear(problem), kernel)
+    race = linked_race(objective).run([(_start(problem, link, linear.theta), linear.shape_params)])
+    if not np.isnan(kernel.shape_params()).any():
+        return race.best
+    one = fit_linked(Exponential(), problem, link)
+    theta = poisson_under(problem, link, kernel.n_terms)
+    guesses = [
+        _roughly(objective, (theta, problem.shape_params(own, one.shape_params)), 0.5)
+        for own in kernel.starts(one.shape_params[0])
+    ]
+    values = np.array([guess.value for guess in guesses])
+    peaks = likely_peaks(values - values.min(), SETTINGS.exact_peaks)
+    race.run(guesses[g][:2] for g in peaks)
+    if race.lead < one.value and 0 not in peaks:  # the first guess is the most like that fit
+        race.run([guesses[0][:2]])
+    return race.leap(kernel.leaps(), theta).best
+
+
+@fit_linked.register
+def _fit_decays(kernel: Exponential, problem: Problem, link: Link) -> Solution:
+    return (_fit_own_decays if kernel.per else _fit_scales)(problem, link, kernel)
+
+
+def _no_scales(problem: Problem, link: Link) -> Start:
+    return poisson_under(problem, link, 0), problem.shape_params([])
+
+
+def _fit_scales(problem: Problem, link: Link, kernel: Exponential) -> Solution:
+    plain, scales = _linear(problem), kernel.n_terms
     linear = fit_scales(plain, kernel)
-    slow, fast = problem.decay_range
     starts = [(_start(problem, link, linear.theta), linear.shape_params)]
-    fits = list[Solution]()
-    grid = log_grid((slow, fast + _BEYOND), 2 if _few(problem) and scales == 1 else 4)
-    if kernel.decay is None and scales == 1:
+
+    def from_linear(grid: Floats) -> list[Floats]:
         before = plain.poisson(0)
-        none = np.empty(0)
-        profile = linear_profile(plain, grid, before, none)
+        profile = linear_profile(plain, grid, before, problem.shape_params([]))
+        return [_start(problem, link, start_at(profile, before, g)) for g in range(grid.size)]
 
-        def from_linear(g: int) -> Floats:
-            return _start(problem, link, start_at(profile, before, g))
-
-        others = _promising(
-            problem, link, grid, (poisson_under(problem, link, 0), none), from_linear
-        )
+    if kernel.decay is None and scales == 1:
+        others = _promising(problem, link, _no_scales(problem, link), from_linear)
         apart = np.log(1.5 if _few(problem) else 3)
-        starts += [start for start in others if abs(start[1] - linear.shape_params) > apart]
+        starts += [start for start in others if abs(start[1] - linear.shape_params).max() > apart]
     elif kernel.decay is None:
-        fewer = fit_linked(problem, link, Exponential(scales=scales - 1))
+        fewer = _fit_scales(problem, link, Exponential(scales=scales - 1))
         theta = problem.layout.with_new_term(fewer.theta)
-        starts = [*_promising(problem, link, grid, fewer[:2], lambda _: theta.copy()), *starts]
-    for start in starts:
-        fits.append(climb_linked(problem, link, start, kernel.decay is None, lead(fits)))
-    return best_of(fits) if kernel.decay is not None else slowest_first(problem, best_of(fits))
+        starts = [*_promising(problem, link, fewer[:2], lambda grid: [theta] * grid.size), *starts]
+    best = linked_race(LinkObjective(problem, kernel, link)).run(starts).best
+    return best if kernel.decay is not None else slowest_first(problem, best)
+
+
+def _fit_own_decays(problem: Problem, link: Link, kernel: Exponential) -> Solution:
+    count, targets = problem.n_types, linked_targets(problem, link, kernel)
+    linear = fit_linear(_linear(problem), kernel)
+    theta = _start(problem, link, linear.theta)
+    if kernel.decay is not None:
+        return targets.resumed(theta, linear.shape_params)
+    simpler = Exponential(per="target" if kernel.per == "pair" else None)
+    nested = fit_linked(simpler, problem, link)
+    own = problem.own_shape_params(linear.shape_params).reshape(count, -1)
+    shared = np.broadcast_to(problem.own_shape_params(nested.shape_params)[:, None], own.shape)
+    starts = [[(nested.theta[i], shared[i]), (theta[i], own[i])] for i in range(count)]
+    plain = poisson_under(problem, link)
+    for i in range(count if kernel.per == "target" else 0):
+        before = _no_scales(problem, link)
+        peaks = _promising(problem, link, before, lambda grid: [plain] * grid.size, i)
+        starts[i] += [(plain[i], at[:1]) for _, at in peaks if abs(at[0] - shared[i, 0]) > 0.7]
+    rows = targets.climbed(starts, nested.shape_params)
+    for i in range(count if kernel.per == "pair" and count <= _FEW_TYPES else 0):
+        race = targets.race(objective := targets.objectives[i])
+        race.fits.append(rows[i])
+        rows[i] = race.leap(objective.kernel.leaps(), plain[[i]]).best
+    return targets.settled(rows)

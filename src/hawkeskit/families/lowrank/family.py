@@ -10,9 +10,13 @@ from hawkeskit.data.labels import Labels
 from hawkeskit.engines.arrays import PieceArrays
 from hawkeskit.families.family import Earlier
 from hawkeskit.families.linear.family import DenseLinear
-from hawkeskit.families.lowrank.objective import FactorObjective, Structure
+from hawkeskit.families.lowrank.objective import FactorObjective, Structure, ridge
 from hawkeskit.families.lowrank.search import fit_factors, fit_factors_baseline, resumable
+from hawkeskit.families.memory import FactorMemory, FilterMemory, Memory
+from hawkeskit.loops.linear.filtered import by_source, filter_rows
+from hawkeskit.loops.linear.filters import filters_of
 from hawkeskit.loops.linear.lowrank import Factors
+from hawkeskit.loops.linear.parents import Weights
 from hawkeskit.loops.linear.rows import factor_rows
 from hawkeskit.optimise.newton import Solution
 from hawkeskit.optimise.problem import Problem
@@ -35,7 +39,7 @@ class LowRankLinear(DenseLinear):
         return self.structure.rank
 
     def log_likelihood(self, process: Process, problem: Problem) -> float:
-        objective = FactorObjective(problem, self.structure, len(process.terms))
+        objective = FactorObjective(problem, self.structure, process.delay)
         with np.errstate(invalid="ignore"):  # an impossible event has no gradient
             return float(objective(process.factors().joined(), process.delay.shape_params()).value)
 
@@ -44,32 +48,57 @@ class LowRankLinear(DenseLinear):
     ) -> None:
         bank = jacobian.bank
         since, state = piece.opening or (-np.inf, bank.states())
+        if not process.shared_scales:
+            _, u, v, diagonal = process.factors()
+            rates = bank.lanes[:1, : bank.n_rates]
+            (sources,) = by_source(bank, state, process.n_types)
+            for one in filters_of(rates, jacobian.maps, u, v, diagonal if diagonal.any() else None):
+                filter_rows(one, piece.stream, since, sources, out)
+            return
         for p, (term, decay) in enumerate(zip(process.terms, process.decays, strict=True)):
             own = term.diagonal if term.diagonal.any() else term.diagonal[:0]
             before = state[0, p :: bank.n_rates][: process.n_types].copy()
             factor_rows(piece.stream, term.u, term.v, own, decay, (since, before), out)
 
+    def memory(self, process: Process) -> Memory:
+        return (FactorMemory if process.shared_scales else FilterMemory)(process, -np.inf)
+
+    def parent_weights(self, process: Process) -> Weights:
+        _, u, *by_term = process.factors()
+        v, diagonal = (part[:, process.delay.component_terms()] for part in by_term)
+        second, first = np.sort(np.concatenate([0 * v[:1], v]), axis=0)[-2:]
+        own, others = (
+            np.einsum("ir,ipr->ip", u, w) for w in (v, np.where(v == first, second, first))
+        )
+        bounds = own + diagonal, others
+        return Weights(*(np.array(part, order="C") for part in (np.stack(bounds, axis=2), u, v)))
+
     def require_room(self, kernel: Delay, n_types: int) -> None:
         """Factors take memory in proportion to the types."""
 
     def search(self, problem: Problem, kernel: Delay) -> Solution:
-        objective = FactorObjective(problem, self.structure, kernel.n_terms)
-        return fit_factors(objective, kernel, self.seed, self.tolerance)
+        objective = FactorObjective(problem, self.structure, kernel)
+        return fit_factors(objective, self.seed, self.tolerance)
 
     def adds_terms(self, kernel: Delay, earlier: Process) -> bool:
         return False
 
     def resume(self, problem: Problem, kernel: Delay, earlier: Earlier) -> Solution:
-        objective = FactorObjective(problem, self.structure, kernel.n_terms)
+        objective = FactorObjective(problem, self.structure, kernel)
         known = earlier.places >= 0
         rest = ((part[earlier.places].T * known).T for part in earlier.process.factors()[1:])
         start = resumable(objective, Factors(earlier.levels, *rest)), earlier.shape_params
-        return fit_factors(objective, kernel, self.seed, self.tolerance, start)
+        return fit_factors(objective, self.seed, self.tolerance, start)
 
     def baseline_value(self, problem: Problem) -> float:
         if problem.layout.n_levels == 1:
             return super().baseline_value(problem)
         return fit_factors_baseline(problem)
+
+    def paid(self, problem: Problem, theta: Floats, layout: Layout) -> float:
+        if problem.penalty is None:
+            return 0.0
+        return ridge(problem.penalty, Factors.of(theta, layout.n_levels, layout.n_terms))[0]
 
     def excitation(self, theta: Floats, layout: Layout) -> dict[str, Any]:
         _, u, *by_source = Factors.of(theta, layout.n_levels, layout.n_terms)

@@ -3,14 +3,14 @@
 import numpy as np
 
 from hawkeskit.arrays import Floats
-from hawkeskit.families.linear.scales import fit_scales
-from hawkeskit.families.linear.search import learns_scales
+from hawkeskit.families.linear.search import fit_linear, learns_scales
 from hawkeskit.families.lowrank.objective import FactorObjective, Structure
 from hawkeskit.loops.linear.lowrank import Factors
 from hawkeskit.optimise.lbfgs import Ascent
 from hawkeskit.optimise.newton import Solution
 from hawkeskit.optimise.problem import Problem
-from hawkeskit.optimise.search import log_grid, peaks_above
+from hawkeskit.optimise.search import likely_peaks, log_grid, profile_on
+from hawkeskit.optimise.settings import SETTINGS
 from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.kernels.erlang import Exponential
 from hawkeskit.sources.source import MemorySource
@@ -22,13 +22,13 @@ _MAX_PASSES = 20_000
 _NESTED = 100_000
 
 
-def _pooled_scales(problem: Problem, scales: int) -> Floats:
-    """The log decays of the events as one type."""
+def _pooled(problem: Problem, kernel: Delay) -> Floats:
+    """The shape parameters of the events as one type."""
     weights = problem.weighed(problem.shape_params([])).source.resident.piece.stream.weights
     events = problem.source.frame.pooled().replaced(weights=weights if weights.size else None)
     pooled = Problem(MemorySource(events, problem.source.timeline), problem.schedule)
-    found = fit_scales(pooled, Exponential(scales=scales)).shape_params
-    return np.maximum(found, problem.decay_range[0])
+    found = fit_linear(pooled, kernel).shape_params
+    return np.maximum(found, kernel.limits(*problem.decay_range)[0])
 
 
 def _promising(objective: FactorObjective, margin: float) -> list[Floats]:
@@ -36,22 +36,21 @@ def _promising(objective: FactorObjective, margin: float) -> list[Floats]:
 
     With many types, fitting noise can hide a weak peak that the pooled events still show.
     """
-    problem, pooled = objective.problem, _pooled_scales(objective.problem, 1)
+    problem, pooled = objective.problem, _pooled(objective.problem, Exponential())
     grid, ample = log_grid(problem.decay_range, 6), max(200_000, 1000 * problem.n_types)
     if problem.source.size > 2 * ample and problem.layout.n_levels == 1:
         first = problem.source.frame.head(ample)
         problem = (
             Problem(MemorySource(first)) if len(first) > ample / 2 and first.duration else problem
         )
-        objective = FactorObjective(problem, objective.structure)
-    start = objective.start(1, np.random.default_rng(0))
-    values = []
-    for g, log_decay in enumerate(grid):
-        announce(f"Searching {grid.size} time scales", g / grid.size)
-        values.append(Ascent(objective, start, problem.shape_params([log_decay])).run(6, 0).value)
-    gains = np.array(values) - problem.source.poisson_value()
-    best = peaks_above(gains, gains.max() / 2 - margin)
-    return [pooled, *(grid[[g]] for g in best[:2] if abs(grid[g] - pooled[0]) > np.log(4))]
+    plain = FactorObjective(problem, objective.structure)
+    start, nothing = plain.start(1, np.random.default_rng(0)), problem.source.poisson_value()
+
+    def gain_at(g: int) -> float:
+        return Ascent(plain, start, problem.shape_params(grid[[g]])).run(6, 0).value - nothing
+
+    best = likely_peaks(profile_on(grid, gain_at), SETTINGS.factor_peaks._replace(slack=margin))
+    return [pooled, *(grid[[g]] for g in best if abs(grid[g] - pooled[0]) > np.log(4))]
 
 
 def resumable(objective: FactorObjective, factors: Factors) -> Floats:
@@ -65,30 +64,33 @@ def resumable(objective: FactorObjective, factors: Factors) -> Floats:
         mix, v = v.sum(axis=0) / np.maximum(u.sum(axis=0), 1e-300), np.zeros_like(v)
         v[0] = mix
     own = (own + 1e-5 * (counts > 0)[:, None]) * objective.structure.diagonal
-    return Factors(levels, u, v, own).joined()
+    return objective.holding(Factors(levels, u, v, own).joined())
 
 
 def _starts(
     objective: FactorObjective,
-    kernel: Delay,
     seed: int,
     tolerance: float | None,
     margin: float,
 ) -> list[tuple[Floats, Floats]]:
     problem = objective.problem
     structure = objective.structure
+    kernel = objective.kernel
     rng = np.random.default_rng(seed)
-    if not learns_scales(kernel):
+    if not np.isnan(kernel.shape_params()).any():
         scales = [kernel.shape_params()]
+    elif not kernel.shared_scales:
+        likely = _promising(objective, margin / structure.rank)
+        scales = [_pooled(problem, kernel), *(kernel.starts(own[0])[0] for own in likely)]
     elif kernel.n_terms == 1:
         scales = _promising(objective, margin / structure.rank)
     else:
-        scales = [_pooled_scales(problem, kernel.n_terms)]
+        scales = [_pooled(problem, kernel)]
     starts = [(objective.start(structure.rank, rng), problem.shape_params(own)) for own in scales]
     if learns_scales(kernel) and kernel.n_terms > 1:
         # The fit with a scale fewer, given a faint new one where it is most lacking.
-        lower = FactorObjective(problem, structure, kernel.n_terms - 1)
-        fewer = fit_factors(lower, Exponential(scales=lower.scales), seed, tolerance)
+        lower = FactorObjective(problem, structure, Exponential(scales=kernel.n_terms - 1))
+        fewer = fit_factors(lower, seed, tolerance)
         own = problem.own_shape_params(fewer.shape_params)
         levels, u, *rest = lower.views(fewer.theta)
         new = scales[0][abs(scales[0][:, None] - own).min(axis=1).argmax()]
@@ -101,14 +103,14 @@ def _starts(
 
 
 def _from_lower_rank(
-    objective: FactorObjective, kernel: Delay, seed: int, tolerance: float | None
+    objective: FactorObjective, seed: int, tolerance: float | None
 ) -> tuple[Floats, Floats]:
     """The fit with a factor fewer, given a faint new one."""
     structure = objective.structure
     lower = FactorObjective(
-        objective.problem, structure._replace(rank=structure.rank - 1), objective.scales
+        objective.problem, structure._replace(rank=structure.rank - 1), objective.kernel
     )
-    fewer = fit_factors(lower, kernel, seed, tolerance)
+    fewer = fit_factors(lower, seed, tolerance)
     levels, u, v, diagonal = lower.views(fewer.theta)
     _, new_u, new_v, _ = objective.views(objective.start(1, np.random.default_rng(seed)))
     new_v = new_u[:, None] * new_v[0] if structure.symmetric else new_v
@@ -118,13 +120,13 @@ def _from_lower_rank(
 
 def fit_factors(
     objective: FactorObjective,
-    kernel: Delay,
     seed: int,
     tolerance: float | None,
     start: tuple[Floats, Floats] | None = None,
 ) -> Solution:
     """A local maximum. `tolerance` is in nats an event, over 20 steps."""
     problem, count = objective.problem, objective.problem.source.size
+    kernel = objective.kernel
     size = objective.structure.n_parameters(problem.n_types, objective.scales)
     size += problem.n_types * problem.layout.n_levels
     # Past 50,000 parameters, the last gains are a long crawl that only fits noise.
@@ -138,7 +140,7 @@ def fit_factors(
     racers = running = [
         Ascent(objective, theta, shape_params, problem.limits_around(kernel, shape_params))
         for theta, shape_params in (
-            [start] if start else _starts(objective, kernel, seed, tolerance, margin)
+            [start] if start else _starts(objective, seed, tolerance, margin)
         )
     ]
     while len(running) > 1 and budget < _MAX_PASSES:
@@ -153,7 +155,7 @@ def fit_factors(
         and objective.structure.rank > 1
         and count * objective.structure.rank**2 <= _NESTED
     ):
-        theta, shape_params = _from_lower_rank(objective, kernel, seed, tolerance)
+        theta, shape_params = _from_lower_rank(objective, seed, tolerance)
         racers.append(
             Ascent(objective, theta, shape_params, problem.limits_around(kernel, shape_params))
         )
@@ -161,8 +163,9 @@ def fit_factors(
     left = best.recent_gain
     passes = sum(racer.passes for racer in racers)
     own = problem.own_shape_params(best.shape_params)
-    order = own if learns_scales(kernel) else np.arange(float(own.size))
-    shape_params = problem.shape_params(own[np.argsort(order)], best.shape_params)
+    order = own if learns_scales(kernel) else np.arange(float(kernel.n_terms))
+    own = np.sort(own) if learns_scales(kernel) else own
+    shape_params = problem.shape_params(own, best.shape_params)
     theta = objective.tidied(best.theta, order)
     return Solution(theta, shape_params, float(best.value), left, bool(left < enough), passes)
 

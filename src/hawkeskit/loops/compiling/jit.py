@@ -7,7 +7,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 
 from hawkeskit.loops.compiling.cache import cache_for
 from hawkeskit.loops.compiling.linking import PrivateHelpers
@@ -35,10 +35,29 @@ def helper[Function: Callable[..., Any]](function: Function) -> Function:
     return numba.njit(fastmath=_SUMS, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
+def borrowing[Function: Callable[..., Any]](function: Function) -> Function:
+    """A helper that is called often, and so counts no references. It cannot allocate arrays."""
+    return numba.njit(fastmath=_SUMS, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+
+
 def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A small helper that dissolves into the loop around it. It cannot allocate arrays."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False, **_OPTIONS}
     return numba.njit(fastmath=_SUMS, **options)(function)
+
+
+def by_class(cases: dict[type, Callable[..., Any]], allocates: bool = False) -> Callable[..., Any]:
+    """A method for compiled code: the case for the class of its first argument, a named tuple."""
+
+    def method(subject: Any, *arguments: Any) -> Any:
+        return cases[type(subject)](subject, *arguments)
+
+    def choose(subject, *arguments):  # type: ignore[no-untyped-def]
+        case = cases[subject.instance_class]
+        return lambda subject, *arguments: case(subject, *arguments)
+
+    overload(method, jit_options={"forceinline": True, "_nrt": allocates, **_OPTIONS})(choose)
+    return method
 
 
 def _exact_inline[Function: Callable[..., Any]](function: Function) -> Function:

@@ -11,103 +11,31 @@ from typing import NamedTuple
 import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
-from hawkeskit.loops.compiling.jit import add_log, compiled, inline
+from hawkeskit.loops.compiling.jit import add_log, compiled
 from hawkeskit.loops.compiling.strides import stride
 from hawkeskit.loops.compiling.vectors import (
     WIDTH,
     add_to,
-    aligned,
-    filled,
     load,
     padded,
     store,
-    total,
 )
-from hawkeskit.loops.gram import add_rows, in_vectors, on_cache_line
 from hawkeskit.loops.linear.single import single_sums
+from hawkeskit.loops.linear.sums import (
+    Columns,
+    Reading,
+    Sums,
+    add_curvature,
+    add_pending,
+    dot,
+    no_rows_pending,
+)
 from hawkeskit.loops.recursion import Bank, advance, clear
 from hawkeskit.loops.stream import Stream, chunk_edges, first_from, window_of
 from hawkeskit.loops.timeline import Timeline, baseline_in, piece_at
 from hawkeskit.work import in_order
 
-_BUFFERED = 64
 EVERY_EVENT = np.empty(0)
-
-
-class Columns(NamedTuple):
-    """For each target b, the branchings whose curvature is wanted: `chosen[b, :width[b]]`."""
-
-    chosen: Ints
-    width: Ints
-
-    @staticmethod
-    def every(targets: int, size: int) -> Columns:
-        chosen = np.empty((targets, size), np.int32)
-        chosen[:] = np.arange(size)
-        return Columns(chosen, np.full(targets, size))
-
-    def rows(self, rows: slice) -> Columns:
-        return Columns(self.chosen[rows], self.width[rows])
-
-
-class Reading(NamedTuple):
-    """How the targets from `first` on read the state.
-
-    `weights[b, 0]` gives target b's excitation and `weights[b, 1 + h]` its derivative in shape
-    parameter h; each is zero outside the flat range `spans[h]`. `theta` gives the baseline.
-
-    A unit of branching f adds the density at `places[f]`. If there is a `blend`, it adds that sum
-    of source f's lanes instead. If there is a `mix`, term p is the sum over k of `mix[p, k, 1]`
-    times the density at `mix[p, k, 0]`, counted from its source's first lane.
-    """
-
-    first: int
-    theta: Floats
-    weights: Floats
-    spans: Ints
-    places: Ints
-    blend: Floats
-    mix: Floats
-
-    def rows(self, rows: slice) -> Reading:
-        return self._replace(
-            first=self.first + rows.start, theta=self.theta[rows], weights=self.weights[rows]
-        )
-
-
-class Sums(NamedTuple):
-    """Sums over the events of each of a batch of targets, with L the intensity.
-
-    `logs` is of log L, `base` of each baseline column over L, and `level` of each density (the
-    state times its lane's rate) over L. `gram` holds the upper triangle of z z', where z is the
-    gradient of log L: in the baseline, in the chosen branchings, and in the shape parameters.
-    """
-
-    logs: Floats
-    base: Floats
-    level: Floats
-    gram: Floats
-
-    @staticmethod
-    def zeros(targets: int, columns: int, state: tuple[int, ...], size: int) -> Sums:
-        arrays = aligned(targets, *state), np.zeros((targets, size, size))
-        return Sums(np.zeros(targets), np.zeros((targets, columns)), *arrays)
-
-
-@inline
-def dot(weights: Floats, offset: int, state: Floats, low: int, high: int) -> float:
-    sums = filled(0.0)
-    for at in stride(low, high, WIDTH):
-        sums = sums + load(weights, offset + at) * load(state, at)
-    return total(sums)
-
-
-@inline
-def _mixed(mix: Floats, term: int, densities: Floats, lane: int) -> float:
-    density = 0.0
-    for k in range(mix.shape[1]):
-        density += mix[term, k, 1] * densities[lane + int(mix[term, k, 0])]
-    return density
 
 
 @compiled
@@ -124,17 +52,12 @@ def chunk_sums(
     sums: Sums,
 ) -> None:
     times, types, (logs, base, level, gram) = stream.times, stream.types, sums
-    first_target, theta, weights, spans, places, blend, mix = reading
+    first_target, theta, weights, spans = reading[:4]
     targets, lanes, size = logs.size, bank.lanes.shape[1], state.size
     shape_params = spans.shape[0] - 1
-    n_levels = timeline.columns
     room = gram.shape[1]
-    slot = (room - n_levels) * _BUFFERED if room else 0
-    buffers, densities = on_cache_line(targets * slot), on_cache_line(size + lanes)
-    waiting, products = np.zeros(targets, np.int64), np.ones(targets)
-    in_place = blend.size + mix.size == 0
-    for f in range(places.size):
-        in_place &= places[f] == f
+    pending = no_rows_pending(timeline, bank, reading, gram, size)
+    densities, products = pending.densities, np.ones(targets)
     window = window_of(stream.bounds, low)
     piece = 0
     taken = low
@@ -169,43 +92,8 @@ def chunk_sums(
                         store(densities, at, density)
             for k in stride(0, timeline.which.shape[1], 1):
                 base[b, np.uint32(timeline.which[piece, k])] += timeline.value[piece, k] * inverse
-            if room == 0:
-                continue
-            width = columns.width[b]
-            step = in_vectors(width + shape_params)
-            row = b * slot + waiting[b] * step
-            if in_place and width == places.size:
-                for at in stride(0, width, WIDTH):
-                    store(buffers, row + at, load(densities, at))
-            elif blend.size:
-                for c in stride(0, width, 1):
-                    lane = columns.chosen[b, c] * blend.size
-                    buffers[row + c] = dot(blend, -lane, densities, lane, lane + blend.size)
-            elif mix.size:
-                for c in stride(0, width, 1):
-                    term, source = divmod(columns.chosen[b, c], places.size // len(mix))
-                    buffers[row + c] = _mixed(mix, term, densities, source * bank.n_rates)
-            else:
-                for c in stride(0, width, 1):
-                    place = np.uint32(places[np.uint32(columns.chosen[b, c])])
-                    buffers[np.uint64(row + c)] = densities[place]
-            for h in stride(1, shape_params + 1, 1):
-                slope = dot(weights, own + h * size, state, spans[h, 0], spans[h, 1])
-                buffers[np.uint64(row + width + h - 1)] = slope * inverse
-            # Few of the baseline's columns are on, so their rows are added one event at a time.
-            for k in stride(0, timeline.which.shape[1], 1):
-                column, value = timeline.which[piece, k], timeline.value[piece, k] * inverse
-                for other in stride(0, timeline.which.shape[1], 1):
-                    gram[b, np.uint32(column), np.uint32(timeline.which[piece, other])] += (
-                        value * timeline.value[piece, other] * inverse
-                    )
-                place = (b * room + column) * room + n_levels
-                for at in stride(0, step, WIDTH):
-                    add_to(gram, place + at, load(buffers, row + at) * value)
-            waiting[b] += 1
-            if waiting[b] == _BUFFERED:
-                add_rows(buffers, b * slot, _BUFFERED, width + shape_params, gram[b], n_levels)
-                waiting[b] = 0
+            if room:
+                add_curvature(timeline, piece, reading, columns, pending, b, state, inverse, gram)
         low = stop
         window = window + 1
         if low < high and stream.heads[window] == window:
@@ -214,9 +102,7 @@ def chunk_sums(
     for b in range(targets):
         logs[b] += np.log(products[b])
         if room:
-            add_rows(
-                buffers, b * slot, waiting[b], columns.width[b] + shape_params, gram[b], n_levels
-            )
+            add_pending(pending, b, columns.width[b] + shape_params, gram, timeline.columns)
 
 
 def target_batches(widths: Ints, entries: int, most: int) -> list[range]:

@@ -7,6 +7,7 @@ The scales share u, and each has its own v and diagonal. A type's parameters sha
 `theta`, so an event touches little memory: its baseline's levels, u, each v, and each diagonal.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from hawkeskit.loops.compiling.jit import (
     inline,
     prefetch,
 )
-from hawkeskit.loops.recursion import Bank, Opening, bank_of, carries
+from hawkeskit.loops.recursion import Bank, Opening, carries
 from hawkeskit.loops.stream import Stream, chunk_edges, weight_of, window_of
 from hawkeskit.loops.timeline import Timeline, baseline_in, piece_at
 from hawkeskit.work import in_order
@@ -223,17 +224,13 @@ def _backward(
 
 
 class FactorTask(NamedTuple):
-    """With no `diagonal`, those columns of theta are neither read nor differentiated."""
+    """With no `diagonal`, those columns of theta are neither read nor differentiated. The pass
+    starts from the `bank`'s states."""
 
     theta: Floats
     decays: Decays
     diagonal: bool
     bank: Bank
-
-
-def factor_bank(decays: Decays, n_types: int, sensitive: bool) -> Bank:
-    """The states by source that `factor_sums` starts from."""
-    return bank_of(np.array([decays]), n_types, (2, 1) if sensitive else (2,))
 
 
 def factor_sums(
@@ -275,7 +272,10 @@ def factor_sums(
             level[live, first : first + rank] += states[c, 0, live, p, None] * adjoint
         return FactorSums(logs, level, slopes)
 
-    chunks = in_order(run, range(edges.size - 1), ns_per_event * stream.times.size)
+    return added_up(in_order(run, range(edges.size - 1), ns_per_event * stream.times.size))
+
+
+def added_up(chunks: Iterator[FactorSums]) -> FactorSums:
     logs, level, slopes = next(chunks)
     for part in chunks:
         logs, slopes = logs + part.logs, slopes + part.slopes

@@ -4,7 +4,7 @@ import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.loops.compiling.jit import compiled, fade, flushed, inline
-from hawkeskit.loops.linear.dense import dot
+from hawkeskit.loops.linear.sums import dot
 from hawkeskit.loops.recursion import Bank, Opening, add_scaled, advance, clear, take_in
 from hawkeskit.loops.stream import Stream, first_from, weight_of
 from hawkeskit.loops.timeline import Timeline, baseline_in, piece_at

@@ -13,14 +13,10 @@ tuple, so the loops over scales are compiled away. `basis` has a vector for each
 to spare.
 """
 
-import math
-
-import numpy as np
-
 from hawkeskit.arrays import Floats
 from hawkeskit.loops.compiling.jit import HORIZON, fade, helper, inline, least
 from hawkeskit.loops.compiling.vectors import WIDTH, Vector, add_to, load_like, store
-from hawkeskit.loops.linked.links import EXP, RELU, SIGMOID, Decays, argument, evaluate
+from hawkeskit.loops.linked.links import Decays, log_intensity
 
 VALUE, LEVEL, MOMENTS = range(3)
 # The intervals in a block, and the length of its rows.
@@ -95,28 +91,11 @@ def add_event(
     basis: Floats,
     sums: Floats,
 ) -> None:
-    """Add the log intensity of an event that closes interval n. `drive` is the baseline.
-
-    For ReLU, `scale` is a floor below which the logarithm goes on as a parabola. That keeps a
-    solver's trial points finite, and changes nothing where every event is above it.
-    """
+    """Add the log intensity of an event that closes interval n. `drive` is the baseline."""
     for p in range(len(decays)):
         basis[1 + p, 0] = intervals[1 + 4 * p, n]
         drive += heights[p, n] * basis[1 + p, 0]
-    a = argument(link, scale, drive)
-    if link == RELU and drive < scale:
-        value = np.log(scale) - (1 - a) * (3 - a) / 2
-        first = (2 - a) / scale
-        second = 1 / (scale * scale)
-        value = value if scale > 0 else -np.inf
-    elif link > RELU and (link == EXP or a < -40):
-        value = math.log(scale) + a
-        first = (4 if link == SIGMOID else 1) / scale
-        second = 0.0
-    else:
-        rate, slope, bend = evaluate(link, scale, drive)
-        value, first = np.log(rate), slope / rate
-        second = 0.0 if link == SIGMOID else max(first * first - bend / rate, 0.0)
+    value, first, second = log_intensity(link, scale, drive)
     sums[VALUE, n] += value
     add_derivatives(sums, n, decays, heights, intervals[0, n], basis, first, second)
 

@@ -1,5 +1,9 @@
 """The links, from a drive to an intensity."""
 
+import math
+
+import numpy as np
+
 from hawkeskit.arrays import Floats
 from hawkeskit.loops.compiling.jit import compiled, fade, greatest, inline, log_one_plus
 from hawkeskit.loops.compiling.vectors import Vector, if_less, size_of
@@ -38,6 +42,30 @@ def evaluate(link: int, scale: float, drive: float) -> tuple[float, float, float
         return smooth_link(link, scale, drive)
     on = 1.0 if drive > 0 or link == LINEAR else 0.0
     return on * drive, on, 0.0
+
+
+@inline
+def log_intensity(link: int, scale: float, drive: float) -> tuple[float, float, float]:
+    """With its slope in the drive, and minus its curvature.
+
+    For ReLU, `scale` is a floor below which the logarithm goes on as a parabola. That keeps a
+    solver's trial points finite, and changes nothing where every event is above it.
+    """
+    a = argument(link, scale, drive)
+    if link == RELU and drive < scale:
+        value = np.log(scale) - (1 - a) * (3 - a) / 2
+        first = (2 - a) / scale
+        second = 1 / (scale * scale)
+        value = value if scale > 0 else -np.inf
+    elif link > RELU and (link == EXP or a < -40):
+        value = math.log(scale) + a
+        first = (4 if link == SIGMOID else 1) / scale
+        second = 0.0
+    else:
+        rate, slope, bend = evaluate(link, scale, drive)
+        value, first = np.log(rate), slope / rate
+        second = 0.0 if link == SIGMOID else max(first * first - bend / rate, 0.0)
+    return value, first, second
 
 
 @compiled

@@ -3,9 +3,10 @@
 import numpy as np
 
 from hawkeskit.arrays import Floats
-from hawkeskit.loops.compiling.jit import HORIZON, greatest, helper, least
+from hawkeskit.loops.compiling.jit import HORIZON, greatest, helper, inline, least
 from hawkeskit.loops.compiling.vectors import (
     WIDTH,
+    Vector,
     add_to,
     filled,
     if_equal,
@@ -29,7 +30,19 @@ from hawkeskit.loops.linked.links import EXP, SIGMOID, Decays, argument, evaluat
 
 # Gauss-Legendre nodes and weights on [0, 1]: three points, then six.
 _RULES = np.hstack([np.array(np.polynomial.legendre.leggauss(n)) for n in (3, 6)])
-_NODES, _WEIGHTS = (_RULES[0] + 1) / 2, _RULES[1] / 2
+NODES, WEIGHTS = (_RULES[0] + 1) / 2, _RULES[1] / 2
+
+
+@inline
+def widest_panel(
+    link: int, a: Vector, top: Vector, size: Vector, speed: Vector, at: Vector
+) -> Vector:
+    """Across a panel the link's argument `a` moves by at most 2, or by 40% of its distance from
+    where the link bends or matters. Six points then err by under 1e-9. `top` is the greatest
+    argument seen, and `size` and `speed` bound its excitation and its slope."""
+    far = top - a - 25.0 if link == EXP else greatest(a, least(top, 0.0) - a - 25.0)
+    # A panel narrower than rounding would never advance.
+    return greatest(greatest(0.4 * far, 2.0), 1e-11 * (at * speed + size)) / speed
 
 
 @helper
@@ -47,9 +60,7 @@ def _subtract_panels(
     """For a vector of intervals: Gauss panels that are short wherever the link bends, until it is
     flat.
 
-    Across a panel the link's argument moves by at most 2, or by 40% of its distance from where
-    the link bends or matters. Six points then err by under 1e-9. The last row of `basis` is left
-    with the delay reached, or NaN where the integral overflows.
+    The last row of `basis` is left with the delay reached, or NaN where the integral overflows.
     """
     scales = len(decays)
     end = load(intervals, n)
@@ -71,15 +82,12 @@ def _subtract_panels(
             width = least(if_less(0.05, own, 1.0, 2.5) / (live * decays[p]), width)
             quickest = greatest(quickest, live * decays[p])
         top = greatest(top, a)
-        far = top - a - 25.0 if link == EXP else greatest(a, least(top, 0.0) - a - 25.0)
-        # A panel narrower than rounding would never advance.
-        most = greatest(greatest(0.4 * far, 2.0), 1e-11 * (at * speed + size)) / speed
-        width = if_less(1e-5, size, least(most, width), 0.0)
+        width = if_less(1e-5, size, least(widest_panel(link, a, top, size, speed, at), width), 0.0)
         width = if_less(size_of(a) + size, 1e300, width, np.nan)
         width = if_less(top, HORIZON if link == EXP else np.inf, width, np.nan)
         coarse = total(if_less(width * (quickest + speed), 0.2, 0.0, 1.0)) == 0
         for k in range(0 if coarse else 3, 3 if coarse else 9):
-            node, weight = at + width * _NODES[k], width * -_WEIGHTS[k]
+            node, weight = at + width * NODES[k], width * -WEIGHTS[k]
             drive = drive_at(baseline, decays, heights, n, node, basis)
             rate, slope, bend = smooth_link(link, scale, drive)
             add_to(sums, VALUE * ROOM + n, weight * rate)

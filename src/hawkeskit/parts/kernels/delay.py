@@ -16,7 +16,7 @@ from hawkeskit.data.clock import Clock
 from hawkeskit.errors import InputError
 from hawkeskit.loops.compiling.jit import HORIZON
 from hawkeskit.loops.linear.parents import ClosedForm
-from hawkeskit.parts.kernels.expansion import Erlang, Expansion, expand_mixture
+from hawkeskit.parts.kernels.expansion import Erlang, Expansion, expand_mixture, overlaps
 
 MAX_STAGES = 48
 # By the name that their files have.
@@ -165,6 +165,12 @@ class Delay:
     def mixture(self, span: float) -> Expansion:
         """An expansion with no negative weight, from which delays can be drawn."""
         return self.expand(self.shape_params(), span)
+
+    def sharpness(self, shape_params: Floats, span: float) -> Floats:
+        """About each term's greatest value, for each source or all: an exponential's decay."""
+        expansion = self.expand(shape_params, span)
+        at_once = expansion.maps[0, :, 0] @ expansion.rates[0]
+        return np.maximum(at_once, 2 * np.diag(overlaps(expansion)))[:, None]
 
     def closed_form(self) -> ClosedForm:
         shares, stages, rates = self._components()

@@ -53,6 +53,9 @@ class _Decays(Delay):
     def limits(self, slow: float, fast: float) -> Floats:
         return np.array([[slow], [fast]])
 
+    def sharpness(self, shape_params: Floats, span: float) -> Floats:
+        return np.resize(np.exp(shape_params), (self.n_terms, 1))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Exponential(_Decays):
@@ -198,6 +201,9 @@ class _BySource(_Decays):
     def values(self) -> Floats:
         return np.full(self.n_types, np.nan) if self.decay is None else self.decay
 
+    def sharpness(self, shape_params: Floats, span: float) -> Floats:
+        return np.exp(shape_params)[None]
+
     def expand(self, shape_params: Floats, span: float, derivatives: bool = False) -> Expansion:
         return _erlangs(np.exp(shape_params)[:, None], 1, derivatives)
 
@@ -233,6 +239,13 @@ class FreeForm(_Decays):
 
     def values(self) -> Floats:
         return np.array([self.decay or np.nan])
+
+    def guesses(self, delay: float) -> Sequence[Sequence[float]]:
+        """With that mean delay at the first stage, and then at ever later ones."""
+        return [[2.0**k / delay] for k in range(self.terms.bit_length() + 1)]
+
+    def leaps(self) -> Floats:
+        return np.empty((0, 1))
 
     def limits(self, slow: float, fast: float) -> Floats:
         return super().limits(slow, fast + np.log(self.terms))

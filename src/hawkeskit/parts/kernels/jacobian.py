@@ -8,7 +8,7 @@ import numpy as np
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.loops.compiling.jit import compiled, inline
 from hawkeskit.loops.compiling.vectors import PADDING, aligned
-from hawkeskit.loops.linear.dense import Reading
+from hawkeskit.loops.linear.sums import Reading
 from hawkeskit.loops.recursion import Bank, bank_of
 from hawkeskit.parts.kernels.expansion import Expansion
 
@@ -139,7 +139,9 @@ class Jacobian:
         """`learn` lists the kernel's shape parameters that derivatives are wanted in. With the
         `variances` of each source's sensitivity, the marks' exponent follows them."""
         rates, maps, depths, reach, self._pure = expansion
-        self._n_types = n_types
+        self.n_types = n_types
+        # The lanes' rates repeat after this many.
+        self.distinct = rates.size
         self._by_source = len(rates) > 1
         self._variances = _NONE if variances is None else variances
         moments = depths[2:] if variances is None else depths[::-1]
@@ -154,24 +156,24 @@ class Jacobian:
             kinds = [*kinds, int(np.sqrt(len(maps))) - 1]
             owners = [*owners, -1]
             spans.append((depths[2] * lanes, (depths[2] + depths[0]) * lanes))
-        self._maps, self._spans = np.array(maps), np.array(spans)
+        self.maps, self._spans = np.array(maps), np.array(spans)
         self._kinds, self._owners = np.array([kinds, owners], np.int64)
 
     def reading(self, theta: Floats, first: int = 0, shape_params: bool = False) -> Reading:
         """For targets from `first` on. The derivatives in the `shape_params` serve only a Gram
         matrix."""
-        _, terms, _, count = self._maps.shape
+        _, terms, _, count = self.maps.shape
         used = self._kinds.size * shape_params
         weights = aligned(len(theta), 1 + used, sum(self.bank.moments), self.bank.lanes.shape[1])
-        maps = self._maps[[0, *(1 + self._kinds[:used])]]
-        owners = np.array([-1, *self._owners[:used], self._n_types])
+        maps = self.maps[[0, *(1 + self._kinds[:used])]]
+        owners = np.array([-1, *self._owners[:used], self.n_types])
         _spread(self.bank, maps, owners, theta, weights)
-        places = _places(terms, self._n_types, count, weights.shape[3])
+        places = _places(terms, self.n_types, count, weights.shape[3])
         return Reading(first, theta, weights, self._spans[: 1 + used], places, *self._make_up())
 
     def _make_up(self) -> tuple[Floats, Floats]:
         """A `Reading`'s blend and mix."""
-        amounts = self._maps[0]
+        amounts = self.maps[0]
         if self._pure:
             return _NONE, _NO_MIX
         if len(amounts) == 1 and not amounts[0, 1:].any() and amounts.shape[2] % PADDING == 0:
@@ -182,9 +184,9 @@ class Jacobian:
 
     def terms(self, densities: Floats) -> Floats:
         """From a value for each density, shape (n, rows, lanes), to (n, terms * sources)."""
-        (_, terms, rows, count), n_types = self._maps.shape, self._n_types
+        (_, terms, rows, count), n_types = self.maps.shape, self.n_types
         out = np.zeros((len(densities), 1, terms, n_types))
-        _gather(self._maps[:1], densities, np.zeros((rows, n_types, count)), out)
+        _gather(self.maps[:1], densities, np.zeros((rows, n_types, count)), out)
         return out.reshape(len(densities), -1)
 
     def costs(self, mass: Floats) -> Floats:
@@ -193,11 +195,11 @@ class Jacobian:
 
     def slopes(self, level: Floats, mass: Floats, theta: Floats) -> Slopes:
         """From an engine's `level` and the `exposure`."""
-        maps, terms, _, _ = self._maps.shape
+        maps, terms, _, _ = self.maps.shape
         targets = len(level)
         shape_params = self._kinds.size
-        moved, size = np.zeros((targets, maps, terms, self._n_types)), terms * self._n_types
-        _gather(self._maps, level, mass, moved)
+        moved, size = np.zeros((targets, maps, terms, self.n_types)), terms * self.n_types
+        _gather(self.maps, level, mass, moved)
         shapes = (size,), (shape_params,), (shape_params, size), (shape_params, shape_params)
         out = Slopes(*(np.zeros((targets, *shape)) for shape in shapes))
         _contract(moved, self._kinds, self._owners, self._variances, theta, out)

@@ -6,8 +6,9 @@ import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.loops.compiling.vectors import aligned
-from hawkeskit.loops.linear.live import follow_dense, follow_factors
-from hawkeskit.loops.recursion import Bank, join
+from hawkeskit.loops.linear.filters import Filter
+from hawkeskit.loops.linear.live import age_each, follow_dense, follow_factors, follow_filter
+from hawkeskit.loops.recursion import Bank, bank_of, join
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.routes import channels_of
 
@@ -37,7 +38,7 @@ class Memory:
         raise NotImplementedError
 
 
-class _DenseMemory(Memory):
+class DenseMemory(Memory):
     def __init__(self, process: Process, now: float) -> None:
         super().__init__(process, now)
         found, count = channels_of(process, self._span), process.n_types
@@ -59,7 +60,7 @@ class _DenseMemory(Memory):
         return state[0, :, : n_types * bank.n_rates].reshape(state.shape[1], n_types, -1)
 
 
-class _FactorMemory(Memory):
+class FactorMemory(Memory):
     def __init__(self, process: Process, now: float) -> None:
         super().__init__(process, now)
         (_, u, v, diagonal), self._decays = process.factors(), np.array(process.decays)
@@ -83,5 +84,29 @@ class _FactorMemory(Memory):
         return ((own[:, 2:] + own[:, 1:2]) * np.exp(-self._decays * delays))[None]
 
 
-def new_memory(process: Process, now: float) -> Memory:
-    return (_FactorMemory if process.low_rank else _DenseMemory)(process, now)
+class FilterMemory(Memory):
+    """Of factors under any kernel."""
+
+    def __init__(self, process: Process, now: float) -> None:
+        super().__init__(process, now)
+        _, u, v, diagonal = process.factors()
+        rates, maps, *_ = process.delay.mixture(self._span)
+        offspring = v @ u.sum(axis=0) + diagonal
+        shared = Filter.of(rates, maps, np.pad(u, ((0, 0), (0, 1))), np.dstack([v, offspring]))
+        self._bank = bank_of(rates, 1, (maps.shape[2],))
+        self._own, self._lasts = self._bank.states(len(u)), np.tile([-1e300, 0.0], (len(u), 1))
+        states = shared.bank.states(2)
+        self.arrays = {"state": states, "own": self._own[:, :, : rates.size], "lasts": self._lasts}
+        self._follow = follow_filter
+        self._arguments = shared, states, self._bank, diagonal, self._own, self._lasts
+
+    def possible(self, now: float) -> bool:
+        times, weights = self._lasts.T
+        least = min(weights.min(), self._own.min())
+        return super().possible(now) and bool(times.max() <= max(now, -1e300) and least >= 0)
+
+    def state(self, bank: Bank, start: float, n_types: int) -> Floats:
+        own = self._own.copy()
+        own[:, 0] += self._lasts[:, 1:]
+        age_each(self._bank, own, start - self._lasts[:, 0])
+        return own[:, :, : bank.n_rates].swapaxes(0, 1)
