@@ -61,7 +61,7 @@ def test_factors_track_and_forecast_as_their_matrix_does(kernel, tmp_path):
     trackers = [hk.Tracker(own, start=0) for own in (model, dense)]
     for tracker in trackers:
         for time, kind in zip(events.times, events.types, strict=True):
-            tracker.observe(time, int(kind))
+            tracker.add(time, int(kind))
     trackers[0].save(tmp_path / "tracker.json")
     ours, theirs = hk.Tracker.load(tmp_path / "tracker.json"), trackers[1]
     assert ours.log_likelihood == approx(theirs.log_likelihood, rel=1e-9)

@@ -11,8 +11,12 @@ from benchmarks import networks
 NETWORKS = networks.networks()
 
 
+# The rest are slow, and are left to the benchmark.
+QUICK = ["30 Poisson neurons, ReLU at decay 200", "ReLU", "ReLU, marks"]
+
+
 @pytest.mark.parametrize(
-    "name", [name for name, one in NETWORKS.items() if one.model.link.name in ("linear", "relu")]
+    "name", [name for name, one in NETWORKS.items() if one.model.process.linear or name in QUICK]
 )
 def test_few_false_links_and_honest_intervals(name):
     network = NETWORKS[name]

@@ -119,7 +119,7 @@ def test_cockroach_reference_values(data, capsys):
     ("options", "message"),
     [
         ({"link": "tanh"}, "link is 'tanh'"),
-        ({"link": "relu", "rank": 1}, "does not combine with a rank"),
+        ({"link": "relu", "rank": 1}, "rank does not combine with a link"),
         ({"link": np.exp}, "cannot be fitted"),
         ({"link": hk.Sigmoid(0.1)}, r"max_rate is 0\.1"),
     ],

@@ -52,7 +52,7 @@ class DenseMemory(Memory):
             readers[-1, :stages, lanes] += found.amounts[:, c, None]
         self.arrays = {"state": self._states[:, :, : count * bank.n_rates]}
         self._follow = follow_dense
-        self._arguments = (bank.lanes, bank.n_rates, bank.period, readers, self._states)
+        self._arguments = (bank.lanes, np.array(bank[1:5]), readers, self._states)
 
     def state(self, bank: Bank, start: float, n_types: int) -> Floats:
         state = bank.states(1)

@@ -41,13 +41,16 @@ class Bank(NamedTuple):
     """Lane `j * n_rates + r` is source j at its r-th rate.
 
     `lanes` has three rows: each lane's rate, its source, and the least rate in its run of
-    `PADDING`. The rates repeat every `period` lanes. `moments[c]` rows of the state carry the
+    `PADDING`. The rates repeat every `period` lanes, and every `narrow_period` for vectors of
+    half that width. Those from `used` on are padding. `moments[c]` rows of the state carry the
     sensitivity's c-th power. An event is forgotten after `reach` e-foldings.
     """
 
     lanes: Floats
     n_rates: int
     period: int
+    narrow_period: int
+    used: int
     moments: tuple[int, ...]
     reach: float
 
@@ -64,17 +67,19 @@ def bank_of(
     order = np.arange(size)
     lanes[0], lanes[1] = rates.ravel()[order % rates.size], order // count
     lanes[2] = lanes[0].reshape(-1, PADDING).min(axis=1).repeat(PADDING)
-    return Bank(lanes, count, min(math.lcm(rates.size, PADDING), size), moments, reach)
+    wide, narrow = (min(math.lcm(rates.size, width), size) for width in (PADDING, PADDING // 2))
+    return Bank(lanes, count, wide, narrow, n_types * count, moments, reach)
 
 
 @inline
 def age(bank: Bank, state: Floats, delay: float) -> None:
     """Move the state on by `delay`."""
     size = bank.lanes.shape[1]
-    for first in stride(0, bank.period, WIDTH):
+    period = bank.period if WIDTH == PADDING else bank.narrow_period
+    for first in stride(0, min(period, bank.used), WIDTH):
         x = least(load(bank.lanes, first) * delay, HORIZON)
         factor = fade(x)
-        for lane in stride(first, size, bank.period):
+        for lane in stride(first, bank.used, period):
             row = lane
             for moments in bank.moments:
                 if moments == 1:

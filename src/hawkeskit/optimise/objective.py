@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from copy import copy
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -60,6 +60,8 @@ class Objective:
         self.held = None if held is None else held[self.rows]
         # The least value of each entry of a row of theta.
         self.lowest = np.zeros(self.layout.size)
+        # The latest of `_at`, by its arguments, as most passes leave the shape parameters alone.
+        self._latest: dict[Any, Jacobian] = {}
         self._shares = EVERY_EVENT
         if sample:
             wanted = np.maximum(self.counts * sample / problem.source.size, 30 * self.layout.size)
@@ -82,8 +84,13 @@ class Objective:
         free = None if learn is None else learn[: own.size].nonzero()[0]
         sensitive = learn is not None and bool(learn[own.size :].any())
         source, variances = problem.weighed(shape_params, sensitive)
-        expansion = self.kernel.expand(own, problem.source.span, free is not None and free.size > 0)
-        return source, Jacobian(expansion, problem.n_types, free, variances)
+        key = shape_params.tobytes(), None if learn is None else learn.tobytes()
+        if key not in self._latest:
+            self._latest.clear()
+            moves = free is not None and free.size > 0
+            expansion = self.kernel.expand(own, problem.source.span, moves)
+            self._latest[key] = Jacobian(expansion, problem.n_types, free, variances)
+        return source, self._latest[key]
 
     def __call__(
         self, theta: Floats, shape_params: Floats, columns: Columns | None, learn: Array | None

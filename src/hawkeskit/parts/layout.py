@@ -51,8 +51,10 @@ class Layout(NamedTuple):
 
     def row(self, levels: ArrayLike, branching: ArrayLike) -> Array:
         """A value for each entry. `branching` is broadcast to (terms, sources)."""
-        own = np.broadcast_to(branching, (self.n_terms, self.n_types))
-        return np.append(np.broadcast_to(levels, self.n_levels), own)
+        row = np.empty(self.size, np.result_type(np.asarray(levels), np.asarray(branching)))
+        row[self.levels] = levels
+        row[self.branching].reshape(self.n_terms, self.n_types)[:] = branching
+        return row
 
     @property
     def places(self) -> Ints:

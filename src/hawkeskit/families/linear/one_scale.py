@@ -25,8 +25,10 @@ from hawkeskit.parts.kernels.erlang import Exponential
 from hawkeskit.work import announce
 
 _SLOWEST = np.log(1e-5)
-# Up to this many events times types, the search also starts from other exponents of the marks.
+# Up to this many events times types, the search also starts from other exponents of the marks,
+# unless the first has gained so many nats, which a few marks cannot rival.
 _EVERY_EXPONENT = 30_000
+_PLAIN_GAIN = 100.0
 _NO_SCALES = np.empty(0)
 
 
@@ -142,7 +144,8 @@ def fit_one_scale(problem: Problem, kernel: Exponential) -> tuple[Solution, Prof
         and abs(problem.mark_param(race.best.shape_params)) > 0.3
     ):
         profile = _climb_peaks(race, problem, kernel, grid, race.best.shape_params)
-    if problem.learns_marks and problem.source.size * problem.n_types <= _EVERY_EXPONENT:
+    few = problem.learns_marks and problem.source.size * problem.n_types <= _EVERY_EXPONENT
+    if few and race.lead - problem.source.poisson_value() < _PLAIN_GAIN:
         # Where a few large or small marks do the exciting, they do so at a time scale of their own.
         for exponent in MARKS_LIMIT * np.array([-1.0, -0.4, -0.15, 0.15, 0.4, 1.0]):
             _climb_peaks(race, problem, kernel, grid, np.array([exponent]))

@@ -59,7 +59,7 @@ def _sums(stream: Stream, theta: Floats, decay: float) -> tuple[Sums, Floats]:
         for j in range(count):
             weights[i, 0, 0, j] = weights[i, 1, 0, j] = decay * theta[i, 1 + j]
             weights[i, 1, 1, j], index[i, j], widths[i] = -decay * theta[i, 1 + j], j, count
-    bank = Bank(lanes, 1, WIDTH, (3,), HORIZON)
+    bank = Bank(lanes, 1, WIDTH, WIDTH, count, (3,), HORIZON)
     none = np.empty(0)
     sums = Sums(np.zeros(count), np.zeros((count, 1)), states[3:], np.zeros((count, room, room)))
     if count == 1:

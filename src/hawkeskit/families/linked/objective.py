@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from copy import copy
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from hawkeskit.loops.linked.intervals import LinkTask
 from hawkeskit.loops.linked.links import Decays
 from hawkeskit.loops.linked.mixture import Mixture
 from hawkeskit.loops.linked.scales import Scales
-from hawkeskit.loops.recursion import bank_of
+from hawkeskit.loops.recursion import Bank, bank_of
 from hawkeskit.optimise.objective import Local, Objective
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.parts.kernels.delay import Delay
@@ -29,6 +30,11 @@ def lowest_values(rate: float, link: Link, layout: Layout, sharpness: Floats) ->
     return -100 * max(rate, link.size, sharpness.max()) * layout.row(1.0, 1 / sharpness)
 
 
+@lru_cache(4)
+def _scale_bank(decays: Decays, n_types: int) -> Bank:
+    return bank_of(np.array([decays]), n_types, (3,))
+
+
 def link_task(
     link: Link,
     scales: Floats,
@@ -41,7 +47,7 @@ def link_task(
     nothing else is learned, take a quicker loop."""
     n_types = jacobian.n_types
     if decays is not None:
-        bank = bank_of(np.array([decays]), n_types, (3,))
+        bank = _scale_bank(decays, n_types)
         return LinkTask(Scales(link.code, scales, decays, theta, targets), bank, n_types)
     reading = jacobian.reading(theta, 0, True)
     columns = Columns.every(len(theta), reading.places.size)
@@ -102,6 +108,8 @@ class LinkObjective(Objective):
 
     def _round_corners(self, local: Local, theta: Floats) -> None:
         """Put a parabola in the place of max(baseline, 0)."""
+        if not self._lead_in:
+            return
         levels, widths = theta[local.rows, 0], self.corner_widths[local.rows]
         rows = np.flatnonzero(abs(levels) < widths)
         level, width = levels[rows], widths[rows]
@@ -112,8 +120,8 @@ class LinkObjective(Objective):
     def _damp(self, local: Local, theta: Floats, units: Floats) -> None:
         """Where the link is straight nothing curves the likelihood, so limit each step to about
         what would reach the next bend. An entry of 1 moves the drive by its `units`."""
-        size = self.layout.size
-        reach = self._rates[local.rows, None] / units + np.abs(theta[local.rows])
+        size, rows = self.layout.size, slice(local.rows.start, local.rows.stop)
+        reach = self._rates[rows, None] / units + np.abs(theta[rows])
         diagonal = np.einsum("baa->ba", local.gram[:, :size, :size])
         np.maximum(diagonal, np.abs(local.gradient) / (2 * reach), out=diagonal)
 

@@ -83,7 +83,7 @@ def chunk_sums(
             if level.size == 0:
                 continue
             inverse = 1 / intensity
-            for lane in stride(0, lanes, WIDTH):
+            for lane in stride(0, bank.used, WIDTH):
                 scale = load(bank.lanes, lane) * inverse
                 for at in stride(lane, size, lanes):
                     density = load(state, at) * scale

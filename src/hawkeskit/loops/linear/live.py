@@ -18,8 +18,7 @@ from hawkeskit.loops.recursion import Bank, add_scaled, add_weight, age, clear
 @compiled
 def follow_dense(
     lanes: Floats,
-    n_rates: int,
-    period: int,
+    sizes: Ints,
     readers: Floats,
     states: Floats,
     clock: Floats,
@@ -28,10 +27,11 @@ def follow_dense(
     weights: Floats,
     out: Floats,
 ) -> None:
-    """`readers[i]` reads type i's excitation from the state; the last reads the mass to come."""
+    """`readers[i]` reads type i's excitation from the state; the last reads the mass to come.
+    `lanes` and `sizes` are the first five fields of a `Bank`."""
     state = states[0]
     waiting = states[1]
-    bank = Bank(lanes, n_rates, period, (states.shape[1],), HORIZON)
+    bank = Bank(lanes, sizes[0], sizes[1], sizes[2], sizes[3], (states.shape[1],), HORIZON)
     size, last = state.size, (len(readers) - 1) * state.size
     for n in range(times.size):
         spent = 0.0

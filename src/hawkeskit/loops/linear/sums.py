@@ -171,7 +171,7 @@ def add_curvature(
                 value * timeline.value[piece, other] * scale
             )
         place = (b * room + column) * room + n_levels
-        for at in stride(0, step, WIDTH):
+        for at in stride(0, width + shape_params, WIDTH):
             add_to(gram, place + at, load(buffers, row + at) * value)
     waiting[b] += 1
     if waiting[b] == _BUFFERED:

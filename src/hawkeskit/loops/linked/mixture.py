@@ -93,7 +93,7 @@ class _Place(NamedTuple):
 @helper
 def new_block(model: Mixture, timeline: Timeline, state: Floats, out: Sums) -> MixtureBlock:
     bank = model.bank
-    depth = model.reading.spans[0, 1] // state.shape[1]
+    depth = -(-model.reading.spans[0, 1] // state.shape[1])
     drive = Drive(bank.lanes[0, : bank.period], np.zeros((depth + 1, bank.period)))
     return MixtureBlock(
         np.empty((_BLOCK, *state.shape)),

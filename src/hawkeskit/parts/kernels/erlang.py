@@ -54,7 +54,7 @@ class _Decays(Delay):
         return np.array([[slow], [fast]])
 
     def sharpness(self, shape_params: Floats, span: float) -> Floats:
-        return np.resize(np.exp(shape_params), (self.n_terms, 1))
+        return np.exp(shape_params)[:, None] * np.ones((self.n_terms, 1))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

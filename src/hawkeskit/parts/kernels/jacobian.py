@@ -150,12 +150,13 @@ class Jacobian:
         owners = [-1] * len(kinds)
         kinds, owners = ([0] * len(kinds), kinds) if self._by_source else (kinds, owners)
         lanes = self.bank.lanes.shape[1]
-        spans = [(0, depths[0] * lanes)] + [(0, depths[1] * lanes)] * len(kinds)
+        ends = [(depth - 1) * lanes + self.bank.used for depth in depths]
+        spans = [(0, ends[0])] + [(0, ends[1])] * len(kinds)
         if variances is not None:
             maps = _with_sensitivity(maps, depths)
             kinds = [*kinds, int(np.sqrt(len(maps))) - 1]
             owners = [*owners, -1]
-            spans.append((depths[2] * lanes, (depths[2] + depths[0]) * lanes))
+            spans.append((depths[2] * lanes, depths[2] * lanes + ends[0]))
         self.maps, self._spans = np.array(maps), np.array(spans)
         self._kinds, self._owners = np.array([kinds, owners], np.int64)
 
