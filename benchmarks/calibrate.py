@@ -53,12 +53,22 @@ def forecast_coverage(runs):
     return MODEL.backtest(events, 100, windows=runs, seed=1)["covered"].mean()
 
 
+SLOW = (
+    "softplus",
+    "exp link",
+    "sigmoid",
+    "ReLU, a decay per pair",
+    "ReLU, power law",
+    "softplus, free form",
+)
+
+
 def run_networks():
     kinds = ("baseline", "branching", "no link", "spectral_radius")
     print()
     header("Network", "Fits", "False", "Found", *(kind.replace("_", " ") for kind in kinds))
     for name, network in networks().items():
-        runs = 300 if network.model.link.name in ("linear", "relu") else 100
+        runs = 100 if name in SLOW else 300
         false, found, shares = calibration(network, runs)
         covered = (f"{shares[kind].mean():.1%}" if shares[kind].size else "" for kind in kinds)
         row(name, runs, f"{false:.1%}", f"{found:.0%}" * bool(shares["branching"].size), *covered)

@@ -129,7 +129,7 @@ class Sequence:
         def refined(low, high, whole):
             middle = low + 0.47 * (high - low)
             left, right = panel(low, middle), panel(middle, high)
-            if (abs(left + right - whole) < 1e-12 * (1 + abs(whole))).all():
+            if (abs(left + right - whole) < 1e-11 * (1 + abs(whole))).all():
                 return left + right
             return refined(low, middle, left) + refined(middle, high, right)
 

@@ -110,3 +110,13 @@ def test_jax_takes_factors_under_a_power_law():
     ours, theirs = (hk.fit(events, **options, initial=model, engine=e) for e in ("jax", "numba"))
     assert ours.log_likelihood == approx(ours.model.log_likelihood(events), abs=1e-6)
     assert ours.log_likelihood == approx(theirs.log_likelihood, abs=0.02)
+
+
+@pytest.mark.parametrize("link", [hk.Softplus(0.2), hk.Exp(5.0), hk.Sigmoid(8.0)])
+@pytest.mark.parametrize(("decays", "sizes"), [([3, 3.3], [30, -30]), ([180, 55], [-100, 0.02])])
+def test_large_scales_of_both_signs_are_integrated_exactly(link, decays, sizes):
+    model = hk.Hawkes([0.5], sizes, hk.Exponential(decays), link=link)
+    events = hk.Events([1.0, 1.2, 4.0], start=0, end=9)
+    assert model.integrated_intensity(events, [9.0])[0] == approx(
+        definition.Sequence(model, events, 0).integral(9.0), rel=1e-8
+    )

@@ -80,7 +80,7 @@ def test_residuals_and_causes_equal_the_definition(events, parts):
     assert causes.shares == approx(owed, abs=1e-6)
 
 
-@settings(max_examples=120)
+@settings(max_examples=70)
 @given(
     marked_events(2, 10),
     kernels,

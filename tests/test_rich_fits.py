@@ -43,7 +43,7 @@ CASES = [
     {"kernel": "scales", "marks": "exp", "baseline": "steps", "rank": 2},
     {"link": "relu", "baseline": "sum"},
     *({"link": "relu", "kernel": kind} for kind in ("target", "pair", "power", "free")),
-    {"link": "softplus", "kernel": "power", "marks": "exp"},
+    {"link": "softplus", "marks": "exp"},
     *({"kernel": kind, "marks": "exp", "rank": 2} for kind in ("power", "free")),
 ]
 

@@ -31,6 +31,8 @@ from hawkeskit.loops.linked.links import EXP, SIGMOID, Decays, argument, evaluat
 # Gauss-Legendre nodes and weights on [0, 1]: three points, then six.
 _RULES = np.hstack([np.array(np.polynomial.legendre.leggauss(n)) for n in (3, 6)])
 NODES, WEIGHTS = (_RULES[0] + 1) / 2, _RULES[1] / 2
+# An argument below this gives an intensity that no sum can feel.
+_SILENT = -100.0
 
 
 @inline
@@ -40,6 +42,7 @@ def widest_panel(
     """Across a panel the link's argument `a` moves by at most 2, or by 40% of its distance from
     where the link bends or matters. Six points then err by under 1e-9. `top` is the greatest
     argument seen, and `size` and `speed` bound its excitation and its slope."""
+    top = greatest(top, _SILENT)
     far = top - a - 25.0 if link == EXP else greatest(a, least(top, 0.0) - a - 25.0)
     # A panel narrower than rounding would never advance.
     return greatest(greatest(0.4 * far, 2.0), 1e-11 * (at * speed + size)) / speed
@@ -65,10 +68,8 @@ def _subtract_panels(
     scales = len(decays)
     end = load(intervals, n)
     gain = (4 if link == SIGMOID else 1) / scale
-    at, top = filled(0.0), filled(-np.inf)
-    # With one scale the drive is monotone. With several, only values seen count.
-    if scales == 1:
-        top = argument(link, scale, drive_at(baseline, decays, heights, n, end, basis))
+    at = filled(0.0)
+    top = argument(link, scale, drive_at(baseline, decays, heights, n, end, basis))
     while total(if_less(at, end, 1.0, 0.0)):
         a = argument(link, scale, drive_at(baseline, decays, heights, n, at, basis))
         size = filled(0.0)
