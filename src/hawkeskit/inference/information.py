@@ -183,14 +183,21 @@ class Information:
         return _Survey(_Joined.of(targets), stacked, cost, clear, faint)
 
     @cached_property
+    def _clear(self) -> Array:
+        """The edges that stand out from chance. Under a link it takes their tests to tell."""
+        return self._survey.clear if self._linear else _discovered(self.p_values)
+
+    @cached_property
     def _anchor(self) -> Optimum:
         """The refit from which intervals start; or the fit itself, if its noise does no harm."""
-        optimum, (_, gains, _, clear, faint) = self._optimum, self._survey
-        layout, kernel = self._layout, self._kernel
+        optimum, (_, gains, _, _, faint) = self._optimum, self._survey
+        if not (self._linear or self._by_pair):
+            return optimum
+        layout, kernel, clear = self._layout, self._kernel, self._clear
         unclear = ~optimum.held[:, layout.branching] & ~np.tile(clear, optimum.terms)
         signal, noise = gains.least[clear].sum(), unclear.sum() / 4
         swayed = optimum.learn.any() and noise > max(_HARMLESS * signal, 1.0)
-        if not self._linear or not (swayed or optimum.theta[faint].any()):
+        if not (swayed or optimum.theta[faint].any()):
             return optimum
         dropped = unclear
         if signal < _TELLING:  # only the weak edges together tell the kernel
@@ -209,15 +216,20 @@ class Information:
     @cached_property
     def _lifted(self) -> _Joined:
         """The quantities around the anchor."""
-        anchor, (joined, _, _, clear, faint) = self._anchor, self._survey
-        if not self._linear or (anchor is self._optimum and anchor.terms == 1):
+        anchor, (joined, _, _, _, faint) = self._anchor, self._survey
+        if anchor is self._optimum and (anchor.terms == 1 or not self._linear):
             return joined
+        clear = self._clear
         term, targets = self._layout.terms, []
         in_term = term == np.arange(anchor.terms)[:, None]
         for i, kernel, row in anchor.rows(zeros_bend=False):
             kept = self._layout.row(True, clear[i])
             # A decay that was picked to suit noise would bring that noise back with it.
             row = row._replace(held=row.held | (~kept & self._by_pair))
+            if not self._linear:
+                block = block_of(row, row.movable, False)
+                targets.append(self._quantities(anchor, i, kernel, row, block))
+                continue
             pooled = faint[i] & (row.theta == 0) & ~row.held
             regular = row._replace(held=row.held | pooled).regular(kept)
             free = row.free(regular) | (~kept & ~faint[i] & row.movable)
@@ -260,14 +272,14 @@ class Information:
     @cached_property
     def uncertainty(self) -> Uncertainty:
         model, count, layout = self._model, self._model.n_types, self._layout
-        (first, _, cost, clear, faint), joined = self._survey, self._lifted
+        (first, _, cost, _, faint), joined = self._survey, self._lifted
         cuts = np.cumsum([1, len(self._levels) - 1, 1, count, count])
         centre, error = joined.centre, joined.error
         edges = slice(cuts[2], cuts[3])
         radius = self._radius(joined, cuts[1], centre[:, edges], error[:, edges])
         pairs = np.zeros(centre.shape, bool)
         # Edges that the step did not lift one by one have the fit's own intervals.
-        alone = layout.by_term(faint).any(axis=0) | (~clear & self._by_pair)
+        alone = layout.by_term(faint).any(axis=0) | (self._by_pair and ~self._clear)
         pairs[:, cuts[2] : cuts[4]] = np.tile(alone, 2)
         if self._by_pair and self._apart:
             pairs[:, cuts[4] :] = alone
