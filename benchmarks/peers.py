@@ -2,13 +2,15 @@
 
 import os
 import pickle
+import shutil
 import subprocess
 import sys
-import venv
 from functools import cache
 from pathlib import Path
 
 HERE = Path(__file__).parent
+# The latest that all of them have builds for.
+PYTHON = "python3.12"
 REQUIREMENTS = [
     "hawkes-rs==0.1.2",
     "intensify==0.3.3",
@@ -25,7 +27,9 @@ def _python():
     python = home / ("Scripts" if os.name == "nt" else "bin") / "python"
     if not home.exists():
         print(f"Installing the peers into {home}", file=sys.stderr)
-        venv.create(home, with_pip=True)
+        if shutil.which(PYTHON) is None:
+            raise SystemExit(f"The peers have no builds for this Python. Put {PYTHON} on the PATH.")
+        subprocess.run([PYTHON, "-m", "venv", home], check=True)
     subprocess.run([python, "-m", "pip", "install", "-q", *REQUIREMENTS], check=True)
     return python
 

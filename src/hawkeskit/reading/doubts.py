@@ -88,7 +88,7 @@ def require_single_day(source: Source, time: int, times: Array, labelled: Sequen
     they start again in the folder of each date. The `labelled` columns tell rows apart anyway."""
     clock = times.dtype.kind == "m"
     others = range(0 if clock else source.own, len(source.names))
-    days = _several_dates(source, [at for at in others if at != time])
+    days = _several_dates(source, [at for at in others if at not in (time, *source.constants)])
     if not days or set(days) <= set(labelled):
         return
     if not clock:

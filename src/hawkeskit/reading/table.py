@@ -49,6 +49,8 @@ class Source:
     vacant: Array | None = None
     # Whether it is text or a sheet, which can have a footer.
     lines: bool = False
+    # The columns that are known, without being fetched, to hold one value.
+    constants: tuple[int, ...] = ()
     _fetched: dict[int, Column] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -78,7 +80,7 @@ class Source:
         """Unless the table has a column of that name."""
         if name.casefold() not in map(str.casefold, self.names):
             constant = pl.repeat(value, self.size, dtype=pl.String)
-            self.add(name, lambda: Column(pl.select(constant).to_series()))
+            self.constants += (self.add(name, lambda: Column(pl.select(constant).to_series())),)
 
     def _regathered(self, rows: Ints, gather: Callable[[int], pl.Series]) -> Source:
         def fetch(at: int) -> Column:
