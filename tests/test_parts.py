@@ -139,7 +139,8 @@ def test_derivatives_under_a_link_equal_differences(link, kernel, baseline, mark
     shape_params = problem.shape_params_of(own, model.marks)
     theta = model.process.theta()[rows]
     theta[:, objective.layout.levels] += 0.5  # the marks' reference differs a little
-    assert_slopes(objective, theta, shape_params, objective.value, h=3e-4)
+    step = 3e-4 if model.link.name == "exp" else 5e-5  # its large value has more rounding
+    assert_slopes(objective, theta, shape_params, objective.value, h=step)
 
 
 @settings(max_examples=100)
