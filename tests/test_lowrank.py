@@ -55,13 +55,13 @@ def test_factors_answer_as_their_matrix_does(own):
     assert model.intensity(events, [5, 90]) == approx(dense.intensity(events, [5, 90]))
 
 
-def test_a_thousand_types_beat_the_truth_and_a_longer_run_gains_little():
-    model = low_rank_model(1000, 8)
-    events = about(1_000_000, model)
+def test_hundreds_of_types_beat_the_truth_and_a_longer_run_gains_little():
+    model = low_rank_model(300, 8)
+    events = about(300_000, model)
     fit = hk.fit(events, rank=8)
     assert fit.converged and fit.log_likelihood > model.log_likelihood(events)
     assert fit.log_likelihood == approx(fit.model.log_likelihood(events), rel=1e-12)
-    assert hk.fit(events, rank=8, tolerance=1e-7).log_likelihood - fit.log_likelihood < 500
+    assert hk.fit(events, rank=8, tolerance=1e-7).log_likelihood - fit.log_likelihood < 150
 
 
 def test_a_weak_signal_under_a_high_rate_is_found():

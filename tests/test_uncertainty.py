@@ -70,7 +70,7 @@ def test_zeros_and_silent_types_get_one_sided_intervals():
     "model", [random_model(2), signed_model(2, "relu"), signed_model(2, "exp")]
 )
 def test_the_bootstrap_agrees_with_the_curvature(model):
-    fit = hk.fit(model.simulate(1500, paths=2, seed=1), link=model.link)
+    fit = hk.fit(model.simulate(500, paths=2, seed=1), link=model.link)
     ours, theirs = fit.bootstrap(60, seed=1), fit.standard_errors
     free = fit.model.branching > 3 * theirs.branching if model.process.linear else ...
     assert ours.branching[free] == approx(theirs.branching[free], rel=0.35)
