@@ -57,7 +57,7 @@ class DenseMemory(Memory):
     def state(self, bank: Bank, start: float, n_types: int) -> Floats:
         state = bank.states(1)
         join(bank, self._states.sum(axis=0), start - self.clock, state)
-        return state[0, :, : n_types * bank.n_rates].reshape(state.shape[1], n_types, -1)
+        return bank.by_source(state[0])
 
 
 class FactorMemory(Memory):

@@ -57,6 +57,10 @@ class Bank(NamedTuple):
     def states(self, *shape: int) -> Floats:
         return aligned(*shape, sum(self.moments), self.lanes.shape[1])
 
+    def by_source(self, state: Floats) -> Floats:
+        """One state without its padding, shape (rows, sources, rates)."""
+        return state[:, : self.used].reshape(len(state), -1, self.n_rates)
+
 
 def bank_of(
     rates: Floats, n_types: int, moments: tuple[int, ...] = (1,), reach: float = HORIZON
@@ -278,7 +282,6 @@ def exposure(
     needed. `last` is an event and the state there, if one is known, which spares a scan.
     """
     edges = bank.states(3)
-    n_types = totals.shape[1]
     if (
         last
         and not opening
@@ -293,7 +296,7 @@ def exposure(
     else:
         since, edges[2] = opening or (-np.inf, 0.0)
         _edge_states(stream, bank, since, edges)
-    mass = (edges[0] - edges[1])[:, : n_types * bank.n_rates].reshape(-1, n_types, bank.n_rates)
+    mass = bank.by_source(edges[0] - edges[1])
     row = 0
     for c, moments in enumerate(bank.moments):
         mass[row] += totals[c][:, None]

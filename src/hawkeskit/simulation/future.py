@@ -80,7 +80,7 @@ class _StoredPast:
             self._states[key] = self.stored.state(bank, self.sequence, self.until)
         state = bank.states(1)
         join(bank, self._states[key].copy(), np.array([start - self.until]), state)
-        return state[0, :, : n_types * bank.n_rates].reshape(state.shape[1], n_types, -1)
+        return bank.by_source(state[0])
 
 
 def stored_future(

@@ -53,7 +53,7 @@ class History(NamedTuple):
             window = np.array([0, count]), np.array([start]), np.array([start]), np.zeros(1, int)
             stream = Stream(*map(frozen, (*self, np.empty(0), *window)))
             summarise(stream, bank, state, 0, count, start, bank.reach)
-        return state[:, : n_types * bank.n_rates].reshape(len(state), n_types, -1)
+        return bank.by_source(state)
 
 
 class Budget:

@@ -62,10 +62,8 @@ def _exact_profile(problem: Problem, grid: Floats, shape_params: Floats) -> Prof
     theta = 0.999 * null.theta + 0.001 * problem.poisson()
 
     def gain_at(g: int) -> float:
-        own, passes = (
-            problem.shape_params(grid[[g]], shape_params),
-            1 if grid[g] < crowded else None,
-        )
+        own = problem.shape_params(grid[[g]], shape_params)
+        passes = 1 if grid[g] < crowded else None
         fits.append(maximise(objective, theta, own, None, 0.3, max_passes=passes))
         return fits[-1].value + fits[-1].gain_left - null.value
 

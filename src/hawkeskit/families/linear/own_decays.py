@@ -75,10 +75,8 @@ def _with_moves(objective: Objective, best: Solution) -> Solution:
     few = problem.n_types <= FEW_TYPES
     faint = 0.01 * problem.poisson()[target]
     for _ in range(3 * problem.n_types if few else 2):
-        moves, race = (
-            pair_moves(problem, target, best.theta[0], best.shape_params),
-            _row_race(objective),
-        )
+        moves = pair_moves(problem, target, best.theta[0], best.shape_params)
+        race = _row_race(objective)
         race.fits.append(best)
         # With many types the moves hardly interact, and are made together.
         for together in [[move] for move in moves] if few else [moves] * bool(moves):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from copy import copy
-from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -12,8 +11,7 @@ from hawkeskit.loops.linear.sums import Columns, Sums
 from hawkeskit.loops.linked.intervals import LinkTask
 from hawkeskit.loops.linked.links import Decays
 from hawkeskit.loops.linked.mixture import Mixture
-from hawkeskit.loops.linked.scales import Scales
-from hawkeskit.loops.recursion import Bank, bank_of
+from hawkeskit.loops.linked.scales import Scales, link_bank
 from hawkeskit.optimise.objective import Local, Objective
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.parts.kernels.delay import Delay
@@ -30,11 +28,6 @@ def lowest_values(rate: float, link: Link, layout: Layout, sharpness: Floats) ->
     return -100 * max(rate, link.size, sharpness.max()) * layout.row(1.0, 1 / sharpness)
 
 
-@lru_cache(4)
-def _scale_bank(decays: Decays, n_types: int) -> Bank:
-    return bank_of(np.array([decays]), n_types, (3,))
-
-
 def link_task(
     link: Link,
     scales: Floats,
@@ -47,7 +40,7 @@ def link_task(
     nothing else is learned, take a quicker loop."""
     n_types = jacobian.n_types
     if decays is not None:
-        bank = _scale_bank(decays, n_types)
+        bank = link_bank(decays, n_types)
         return LinkTask(Scales(link.code, scales, decays, theta, targets), bank, n_types)
     reading = jacobian.reading(theta, 0, True)
     columns = Columns.every(len(theta), reading.places.size)

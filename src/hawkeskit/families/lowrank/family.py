@@ -13,7 +13,7 @@ from hawkeskit.families.linear.family import DenseLinear
 from hawkeskit.families.lowrank.objective import FactorObjective, Structure, ridge
 from hawkeskit.families.lowrank.search import fit_factors, fit_factors_baseline, resumable
 from hawkeskit.families.memory import FactorMemory, FilterMemory, Memory
-from hawkeskit.loops.linear.filtered import by_source, filter_rows
+from hawkeskit.loops.linear.filtered import filter_rows
 from hawkeskit.loops.linear.filters import filters_of
 from hawkeskit.loops.linear.lowrank import Factors
 from hawkeskit.loops.linear.parents import Weights
@@ -51,7 +51,7 @@ class LowRankLinear(DenseLinear):
         if not process.shared_scales:
             _, u, v, diagonal = process.factors()
             rates = bank.lanes[:1, : bank.n_rates]
-            (sources,) = by_source(bank, state, process.n_types)
+            sources = bank.by_source(state)
             for one in filters_of(rates, jacobian.maps, u, v, diagonal if diagonal.any() else None):
                 filter_rows(one, piece.stream, since, sources, out)
             return

@@ -161,12 +161,6 @@ class FilterTask(NamedTuple):
     bank: Bank
 
 
-def by_source(bank: Bank, state: Floats, n_types: int) -> list[Floats]:
-    """For each power of the sensitivity, shape (rows, types, rates)."""
-    shaped = state[:, : n_types * bank.n_rates].reshape(len(state), n_types, -1)
-    return np.split(shaped, np.cumsum(bank.moments)[:-1])
-
-
 def filter_sums(
     stream: Stream, timeline: Timeline, task: FilterTask, opening: Opening | None
 ) -> FactorSums:
@@ -184,7 +178,8 @@ def filter_sums(
         windows = np.searchsorted(stream.bounds, np.arange(rows.start, rows.stop), "right") - 1
         weights = stream.weights[rows], stream.sensitivities[rows]
         chunk = _Chunk(stream.times[rows], stream.types[rows], *weights, stream.heads[windows])
-        sources, inverses = by_source(bank, states[c], len(theta)), np.zeros(windows.size)
+        sources = np.split(bank.by_source(states[c]), np.cumsum(bank.moments)[:-1])
+        inverses = np.zeros(windows.size)
         factors = [np.empty((windows.size, one.u.shape[1])) for one in filters]
         for one, out in zip(filters, factors, strict=True):
             _forward(one, _States.at(one.opened(sources[0]), chunk, 0), chunk, out, inverses)

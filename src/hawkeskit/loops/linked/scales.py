@@ -1,5 +1,6 @@
 """What a block of intervals adds under a link, where the kernel is a few shared exponentials."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -237,6 +238,7 @@ def add_block(
             _add_slopes(timeline, decays, block, count, b, out)
 
 
+@lru_cache(4)
 def link_bank(decays: Decays, n_types: int) -> Bank:
     return bank_of(np.array([decays]), n_types, (3,))
 
