@@ -7,13 +7,16 @@ from hawkeskit.errors import ConvergenceWarning, ExplosionError, InputError
 lazy import hawkeskit.plots as plots  # noqa: F401
 lazy from hawkeskit.data.events import Events
 lazy from hawkeskit.explorer.page import explore
+lazy from hawkeskit.fitting.choose import choose
+lazy from hawkeskit.fitting.compare import compare
 lazy from hawkeskit.fitting.etas import fit_etas
 lazy from hawkeskit.fitting.fit import fit
-lazy from hawkeskit.fitting.ladder import choose
+lazy from hawkeskit.fitting.folds import cross_validate
 lazy from hawkeskit.fitting.many import fit_each
 lazy from hawkeskit.fitting.result import Fit
 lazy from hawkeskit.model import Hawkes, load
 lazy from hawkeskit.parts.baselines.covariates import Covariates
+lazy from hawkeskit.parts.baselines.gain import HiddenGain
 lazy from hawkeskit.parts.baselines.shapes import Periodic, Steps, Trend
 lazy from hawkeskit.parts.kernels.delay import Delay
 lazy from hawkeskit.parts.kernels.erlang import Exponential, FreeForm
@@ -45,6 +48,7 @@ __all__ = [
     "FreeForm",
     "GutenbergRichter",
     "Hawkes",
+    "HiddenGain",
     "InputError",
     "Kernel",
     "Marks",
@@ -57,6 +61,8 @@ __all__ = [
     "Tracker",
     "Trend",
     "choose",
+    "compare",
+    "cross_validate",
     "explore",
     "fit",
     "fit_each",

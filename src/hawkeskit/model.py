@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike
 from hawkeskit import storage
 from hawkeskit.analysis import intensity
 from hawkeskit.analysis.attribution import Attribution, attribute
+from hawkeskit.analysis.backtest import backtest
 from hawkeskit.analysis.check import Check, conclude, examine
-from hawkeskit.analysis.forecast import Forecast, backtest, forecast, forecast_from
+from hawkeskit.analysis.forecast import Forecast, forecast, forecast_from, one_sequence
+from hawkeskit.analysis.gain import Gain, conditioned, gain_of
 from hawkeskit.analysis.streamed import check_stored
-from hawkeskit.arrays import Floats, checked, positive
+from hawkeskit.arrays import Floats, checked
 from hawkeskit.data.clock import Clock, stated_clock, unit_name
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import Labels, as_label, as_labels, positions
@@ -148,6 +150,12 @@ class Hawkes:
             marks["weights"] = self.process.weights.draw
         return {"labels": list(self.labels), **clock, **parts, **marks}
 
+    def with_process(self, process: Process) -> Hawkes:
+        """With these labels and this clock. Nothing is checked."""
+        model = object.__new__(Hawkes)
+        model.__dict__.update(vars(self), process=process)
+        return model
+
     @property
     def n_types(self) -> int:
         return len(self.labels)
@@ -159,8 +167,8 @@ class Hawkes:
 
     @property
     def baseline_parts(self) -> tuple[Any, ...]:
-        """The parts that change, with their `rates` or `effects`."""
-        return self.process.schedule.parts
+        """The parts that change, with their `rates` or `effects`; and last, any hidden gain."""
+        return self.process.schedule.every_part
 
     @property
     def marks(self) -> Marks | None:
@@ -333,7 +341,7 @@ class Hawkes:
             raise InputError("The model has no covariates.")
         parts = tuple(
             part.following(table, time, sequence, clock) if isinstance(part, Covariates) else part
-            for part in self.baseline_parts
+            for part in self.process.schedule.parts
         )
         return _from_fields(
             self.arguments() | {"baseline": replace(self.process.schedule, parts=parts)}
@@ -408,7 +416,8 @@ class Hawkes:
                     self.process, known, np.random.default_rng(seed_number(seed)), **options
                 )
             future = future_of(self.process, known, first, last)
-            draws = future.draw(self.process, paths=paths, parents=parents, seed=seed, **options)
+            process = self.process if past is None else conditioned(self.process, past, first)
+            draws = future.draw(process, paths=paths, parents=parents, seed=seed, **options)
         frame = future.frame
         events = as_events(draws, frame)
         named = paths == 1 and sequences_named(self.process)
@@ -419,12 +428,17 @@ class Hawkes:
         with job():
             if isinstance(own := self._matched(events), StoredEvents):
                 return check_stored(self.process, own, level)
-            return conclude(examine(self.process, own), own.counts, own, level)
+            return conclude(self.process, examine(self.process, own), own.counts, own, level)
 
     def attribute(self, events: Events, top: int = 3) -> Attribution:
         """Each event's chance of being background, and its `top` likeliest parents."""
         with job():
             return attribute(self.process, self.matched(events), top)
+
+    def gain(self, events: Events) -> Gain:
+        """The hidden gain in each sequence, and over time."""
+        with job():
+            return gain_of(self.process, self.matched(events))
 
     def forecast(
         self,
@@ -447,7 +461,7 @@ class Hawkes:
         """
         own = self._matched(events)
         frame = frame_of(own)
-        one, span = _one_sequence(frame, sequence, horizon)
+        one, span = one_sequence(frame, sequence, horizon)
         first = one.end if start is None else one.clock.one("start", start)
         with job():
             if own is frame:
@@ -470,9 +484,13 @@ class Hawkes:
     ) -> Table:
         """Forecast each of the last `windows` horizons from the events before it, beside what
         happened. The model is not refitted, so for a fair test fit it to earlier events."""
-        one, span = _one_sequence(self.matched(events), sequence, horizon)
+        one, span = one_sequence(self.matched(events), sequence, horizon)
+
+        def ahead(start: float, rng: np.random.Generator) -> Forecast:
+            return forecast(self.process, one, start, span, paths, level, rng)
+
         with job():
-            return backtest(self.process, one, span, windows, paths, level, seed)
+            return backtest(ahead, one, span, windows, level, seed)
 
     def to_dict(self) -> dict[str, Any]:
         """What `save` writes, as plain values."""
@@ -481,12 +499,6 @@ class Hawkes:
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, whole or not at all."""
         storage.write(path, self.to_dict())
-
-
-def _one_sequence(events: Events, sequence: Any, horizon: Any) -> tuple[Events, float]:
-    run = events.observation.code_of(sequence)
-    one = events if events.n_sequences == 1 else events.sequence_range(run, run + 1)
-    return one, positive("horizon", events.clock.span("horizon", horizon))
 
 
 def _from_fields(fields: dict[str, Any]) -> Hawkes:

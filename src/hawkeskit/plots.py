@@ -23,7 +23,17 @@ from hawkeskit.fitting.result import Fit
 from hawkeskit.model import Hawkes
 from hawkeskit.tables import cell
 
-__all__ = ["baseline", "branching", "counts", "forecast", "intensity", "kernels", "network", "qq"]
+__all__ = [
+    "baseline",
+    "branching",
+    "counts",
+    "forecast",
+    "gain",
+    "intensity",
+    "kernels",
+    "network",
+    "qq",
+]
 
 _COLOURS = ["#14307f", "#ef7d00", "#1b8a5a", "#b0328c", "#0e8fb3", "#7a5230", "#6b52c9", "#5c6470"]
 _LINES = 6
@@ -147,7 +157,8 @@ def intensity(
 def baseline(
     model: Hawkes, events: Events, ax: Axes | None = None, *, sequence: Any = None
 ) -> Axes:
-    """The busiest types' baselines over one sequence's window: by default the first."""
+    """The busiest types' baselines over one sequence's window: by default the first. A hidden
+    gain is in them."""
     ax = _axes(ax)
     events = model.matched(events)
     sequence = events.sequence_labels[0] if sequence is None else sequence
@@ -155,7 +166,10 @@ def baseline(
     edges = np.linspace(
         events.starts[run], events.ends[run], min(1500, 20_000_000 // model.n_types)
     )
-    rates = model.baseline_at((edges[1:] + edges[:-1]) / 2, events=events, sequence=sequence)
+    middles = (edges[1:] + edges[:-1]) / 2
+    rates = model.baseline_at(middles, events=events, sequence=sequence)
+    if model.process.gain:
+        rates *= model.gain(events).at(middles, sequence=sequence).reshape(middles.size, -1)
     shown = _leading(events.counts)
     lines = []
     x = _time_axis(ax, events.clock, edges[:-1])
@@ -164,6 +178,31 @@ def baseline(
     ax.set_ylabel(f"baseline (per {model.unit})" if model.unit else "baseline")
     ax.set_ylim(min(rates[:, shown].min(), 0), None)
     _legend(ax, lines, [_name(model.labels[i]) for i in shown], model.n_types)
+    return ax
+
+
+def gain(fit: Fit, ax: Axes | None = None, *, sequence: Any = None) -> Axes:
+    """The hidden gain over one sequence; or, if there are several and none is named, each one's
+    level, from the highest down."""
+    ax, found, events = _axes(ax), fit.gain(), fit.events
+    if sequence is None and events.n_sequences > 1:
+        values = -np.sort(-found.levels.reshape(events.n_sequences, -1), axis=0)
+        ranks = np.unique(np.linspace(0, len(values) - 1, 1500).round().astype(int))
+        x, values, style = ranks + 1, values[ranks], "."
+        ax.set_xlabel("sequences, by level")
+    else:
+        run, _ = events.locate(0.0, sequence)
+        times = np.linspace(
+            events.starts[run], events.ends[run], min(1500, 2_000_000 // events.n_types)
+        )
+        values = found.at(times, sequence=sequence).reshape(times.size, -1)
+        x, style = _time_axis(ax, events.clock, times), "-"
+    shown = _leading(events.counts) if values.shape[1] > 1 else np.zeros(1, int)
+    lines = []
+    for i, colour in zip(shown, _COLOURS, strict=False):
+        lines += ax.plot(x, values[:, i], style, color=colour, linewidth=1.2, markersize=4)
+    ax.set(ylabel="hidden gain", ylim=(0, None))
+    _legend(ax, lines, [_name(events.labels[i]) for i in shown], values.shape[1])
     return ax
 
 

@@ -3,6 +3,8 @@
 import json
 import math
 from collections.abc import Mapping
+from functools import reduce
+from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ import numpy as np
 from hawkeskit.errors import InputError, listing
 from hawkeskit.files import PathLike, atomic_write
 from hawkeskit.parts.baselines.covariates import Covariates
+from hawkeskit.parts.baselines.gain import HiddenGain
 from hawkeskit.parts.baselines.shapes import Periodic, Steps, Trend
 from hawkeskit.parts.baselines.whole import Baseline
 from hawkeskit.parts.kernels.delay import KERNELS, Delay
@@ -37,7 +40,7 @@ _OPTIONAL = (
 )
 # A user's kernel cannot take one of these names.
 _OWN_KERNELS = {kind.name: kind for kind in (Exponential, PowerLaw, FreeForm)}
-_PARTS = {kind.name: kind for kind in (Steps, Trend, Periodic, Covariates)}
+_PARTS = {kind.name: kind for kind in (Steps, Trend, Periodic, Covariates, HiddenGain)}
 _DRAWS = {"observed": Observed, "gutenberg-richter": GutenbergRichter}
 
 
@@ -56,7 +59,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Link):
         return {"type": value.name, **vars(value)}
     if isinstance(value, Baseline):
-        parts = [{"type": part.name, **part.settings()} for part in value.parts]
+        parts = [{"type": part.name, **part.settings()} for part in value.every_part]
         return {"constant": _plain(value.constant), "parts": parts}
     if isinstance(value, Marks):
         named = {name: _plain(getattr(value, name)) for name in ("rule", "exponent", "reference")}
@@ -137,7 +140,7 @@ def _baseline(saved: Any) -> Any:
     # A path here would make loading a model read some other file.
     if any(not isinstance(getattr(part, "table", {}), dict) for part in parts):
         raise InputError('in the field "baseline", the covariates\' "table" must hold its columns.')
-    return Baseline(saved["constant"], parts)
+    return reduce(add, parts, Baseline(saved["constant"]))
 
 
 def _marks(saved: Any) -> Marks | None:

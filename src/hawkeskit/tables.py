@@ -127,6 +127,8 @@ class Page:
     facts: Mapping[str, str]
     tables: Sequence[Table] = ()
     notes: Sequence[str] = field(default_factory=list)
+    # A paragraph that comes before all else.
+    opening: str = field(default="", kw_only=True)
 
     def to_frame(self) -> pd.DataFrame:
         """The first table, in full."""
@@ -139,7 +141,14 @@ class Page:
             textwrap.fill(cell(note), 96, initial_indent="- ", subsequent_indent="  ")
             for note in self.notes
         )
-        parts = (cell(self.heading), facts, *map(repr, self.tables), notes and f"Notes\n{notes}")
+        opening = textwrap.fill(cell(self.opening), 96)
+        parts = (
+            cell(self.heading),
+            opening,
+            facts,
+            *map(repr, self.tables),
+            notes and f"Notes\n{notes}",
+        )
         return "\n\n".join(part for part in parts if part)
 
     def _repr_html_(self) -> str:
@@ -147,4 +156,5 @@ class Page:
         notes = "".join(f"<li>{html.escape(note)}</li>" for note in self.notes)
         tables = "".join(table._repr_html_() for table in self.tables)
         heading = self.heading and f"<p><strong>{html.escape(self.heading)}</strong></p>"
+        heading += self.opening and f"<p>{html.escape(self.opening)}</p>"
         return f'<div>{heading}<table class="facts">{facts}</table>{tables}<ul>{notes}</ul></div>'

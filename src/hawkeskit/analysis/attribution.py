@@ -1,7 +1,7 @@
 """Which earlier event caused each one, as probabilities."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 lazy import pandas as pd
 
+from hawkeskit.analysis.gain import competing_backgrounds
 from hawkeskit.analysis.intensity import rows, source_for
 from hawkeskit.arrays import Array, Floats, Ints, whole
 from hawkeskit.data.events import Events
@@ -16,6 +17,8 @@ from hawkeskit.data.labels import named
 from hawkeskit.engines.arrays import stream_of
 from hawkeskit.errors import InputError
 from hawkeskit.families.choice import family_of
+from hawkeskit.families.family import weighed_by
+from hawkeskit.families.gained.stand_in import stand_in
 from hawkeskit.loops.linear.parents import likeliest_parents
 from hawkeskit.loops.linear.peaks import humps_of, parents_near_peaks, sources_of
 from hawkeskit.memory import require_memory
@@ -66,6 +69,9 @@ class Attribution:
         problem, count = Problem(source_for(process, events), process.schedule), events.n_types
         owed = np.empty((count, count))
         with job():
+            if process.gain:
+                problem, process = stand_in(problem, process)
+                problem = replace(problem, source=weighed_by(process, problem.source))
             for targets, own in process.delay.groups(count):
                 theta = process.theta(part := slice(targets.start, targets.stop))
                 local = Objective(problem, own, targets).first_order(theta, own.shape_params())
@@ -158,6 +164,9 @@ def attribute(process: Process, events: Events, top: int) -> Attribution:
     cuts = np.unique(np.linspace(0, index.size, 3 + index.size // 4_000_000).astype(int))
     list(in_order(search, [slice(*pair) for pair in pairwise(cuts)], 50.0 * index.size))
     rates, _, baselines, _ = rows(process, events)
+    if process.gain:
+        triggered, baselines = rates - baselines, competing_backgrounds(process, events)
+        rates = np.maximum(triggered, 0.0) + baselines
     if not rates.all():
         time = events.clock.show(events.times[index[rates.argmin()]])
         raise InputError(f"The model gives the event at {time} no intensity, so it has no cause.")

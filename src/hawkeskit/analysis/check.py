@@ -1,16 +1,16 @@
 """Goodness of fit by time rescaling, and the likely cause of a misfit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, kolmogorov
+from scipy.special import chdtrc, kolmogorov, xlogy
 
 from hawkeskit.analysis.drift import Drift, drift_of
 from hawkeskit.analysis.intensity import rows
-from hawkeskit.analysis.verdict import in_words, likely_causes, show_p
+from hawkeskit.analysis.verdict import cause_sizes, in_words, ranked, show_p
 from hawkeskit.arrays import Array, Floats, Ints, chance
 from hawkeskit.data.events import Events
 from hawkeskit.errors import InputError
@@ -40,7 +40,10 @@ class Check(Page):
     p_value
         Of all the tests together. It errs high for a model fitted to these same events.
     causes
-        The likely causes of a misfit, likeliest first. `verdict` has them in sentences.
+        The likely causes of a misfit, largest first. `verdict` has them in sentences.
+    sizes, lead
+        In bits an event: about what mending each cause would gain, and what the model gains over
+        Poisson.
     """
 
     residuals: Floats
@@ -49,8 +52,25 @@ class Check(Page):
     p_value: float
     passed: bool
     causes: tuple[str, ...]
+    sizes: tuple[float, ...]
+    lead: float
     verdict: str
     binned: Ints | None = None
+
+    def with_causes(self, process: Process, p_value: float, sizes: dict[str, float]) -> Check:
+        """Rejected, with these in place of its own. They are in bits an event."""
+        sizes = ranked(process, sizes)
+        verdict = in_words(process, p_value, sizes, self.lead, 0)
+        return replace(
+            self,
+            facts={"result": "REJECTED", "p-value": show_p(p_value)},
+            notes=[verdict],
+            p_value=p_value,
+            passed=False,
+            causes=tuple(sizes),
+            sizes=tuple(sizes.values()),
+            verdict=verdict,
+        )
 
     def residuals_of(self, label: Any) -> Floats:
         if label not in self.labels:
@@ -58,7 +78,10 @@ class Check(Page):
         return self.residuals[self.types == self.labels.index(label)]
 
     def to_dict(self) -> dict[str, Any]:
-        fields = {name: plain(getattr(self, name)) for name in ("p_value", "passed", "causes")}
+        fields = {
+            name: plain(getattr(self, name))
+            for name in ("p_value", "passed", "causes", "sizes", "lead")
+        }
         return fields | {"verdict": self.verdict, "types": self.tables[0].to_dict()}
 
 
@@ -99,7 +122,8 @@ def _test_together(residuals: Floats, counts: Ints, unused: Floats, chosen: Arra
 
 class Evidence(NamedTuple):
     """`tests` has `type_tests` for each type, and `together` tests chosen types as one. `unused`
-    is the integral since each type's last event. `by_type` is residuals in order of type."""
+    is the integral since each type's last event. `by_type` is residuals in order of type.
+    `lead` is over Poisson, in bits an event."""
 
     tests: Floats
     totals: Floats
@@ -109,6 +133,17 @@ class Evidence(NamedTuple):
     by_type: Floats
     residuals: Floats
     types: Ints
+    lead: float
+
+
+def _lead(events: Events, rates: Floats, totals: Floats) -> float:
+    counts, some = events.counts, rates[:: rates.size // 200_000 + 1]
+    if not (some.size and some.all() and events.duration):
+        return 0.0
+    poisson = (
+        xlogy(counts, counts / events.duration).sum() - rates.size + totals.sum()
+    ) / rates.size
+    return float((np.log(some).mean() - poisson) / np.log(2))
 
 
 def examine(process: Process, events: Events) -> Evidence:
@@ -122,10 +157,15 @@ def examine(process: Process, events: Events) -> Evidence:
     unused = np.maximum(found.totals - np.bincount(types, found.residuals, counts.size), 0.0)
     drift = drift_of(process, events, found) if found.rates.all() else None
     together = partial(_test_together, by_type, counts, unused)
-    return Evidence(tests, found.totals, unused, together, drift, by_type, found.residuals, types)
+    lead = _lead(events, found.rates, found.totals)
+    return Evidence(
+        tests, found.totals, unused, together, drift, by_type, found.residuals, types, lead
+    )
 
 
-def conclude(found: Evidence, counts: Ints, events: Events, level: float) -> Check:
+def conclude(
+    process: Process, found: Evidence, counts: Ints, events: Events, level: float
+) -> Check:
     """`events` are those that the evidence's `by_type` comes from."""
     level = chance("level", level)
     drift = found.drift
@@ -140,9 +180,6 @@ def conclude(found: Evidence, counts: Ints, events: Events, level: float) -> Che
     each = each[~np.isnan(each)]
     least = float(each.min(initial=1.0))
     p_value = float(-np.expm1(each.size * np.log1p(-least))) if least < 1 else 1.0
-    passed = p_value >= level
-    signs = (short, correlation * np.sqrt(counts))
-    causes = () if passed else likely_causes(events, found.by_type, *signs, drift, level)
     columns = {
         "events": counts,
         "expected": found.totals,
@@ -152,17 +189,25 @@ def conclude(found: Evidence, counts: Ints, events: Events, level: float) -> Che
         "independence_p_value": serial,
     }
     title = "Rescaled gaps, which should be independent standard exponentials"
-    verdict = in_words(passed, p_value, causes, size)
-    return Check(
+    verdict = in_words(process, p_value, {}, found.lead, size)
+    check = Check(
         f"Check of {size:,} events",
-        {"result": "passed" if passed else "REJECTED", "p-value": show_p(p_value)},
+        {"result": "passed", "p-value": show_p(p_value)},
         [type_table(events.labels, columns, title, -np.fmin(fit, serial))],
         [verdict],
         residuals=found.residuals,
         types=found.types,
         labels=events.labels,
         p_value=p_value,
-        passed=passed,
-        causes=causes,
+        passed=True,
+        causes=(),
+        sizes=(),
+        lead=found.lead,
         verdict=verdict,
     )
+    if p_value >= level:
+        return check
+    signs = (short, correlation * np.sqrt(counts))
+    nats = cause_sizes(events, found.by_type, *signs, drift, level)
+    each_event = max(size, 1) * np.log(2)
+    return check.with_causes(process, p_value, {name: nats[name] / each_event for name in nats})

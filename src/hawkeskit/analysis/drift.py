@@ -172,11 +172,15 @@ def _residual_test(sizes: Floats, excess: Floats) -> Statistic | None:
     return Statistic((excess[enough] ** 2 / sizes[enough]).sum(), int(enough.sum()))
 
 
+def _has_known_background(process: Process) -> bool:
+    return process.linear and process.gain is None
+
+
 def drift_sums(
     process: Process, every: list[Bins | None], events: Events, rows: Rows
 ) -> list[Floats]:
     """What `drift_from` needs of these events. It adds up over stretches of them."""
-    if not process.linear:
+    if not _has_known_background(process):
         return _residual_sums(every, events, rows.residuals)
     shares = rows.baselines / np.maximum(rows.rates, 1e-300)
     return _cells_of(every, events.times[events.scored()], shares)
@@ -186,7 +190,7 @@ def drift_from(
     process: Process, frame: Events, every: list[Bins | None], sums: list[Floats], total: float
 ) -> Drift:
     """`total` is the number of events that the model expects."""
-    if process.linear:
+    if _has_known_background(process):
         return _linear_drift(process, frame, every, sums, total)
     return Drift(_residual_test(*sums[0]), _residual_test(*sums[1]), 1.0)
 

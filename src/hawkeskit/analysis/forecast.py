@@ -1,5 +1,6 @@
 """What happens next: exact means where they exist, and simulated paths for the rest."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,27 +9,25 @@ from numpy.typing import ArrayLike
 from scipy.special import gammainc
 
 from hawkeskit.analysis.cascade import cascade_sizes, mean_cascade
+from hawkeskit.analysis.gain import calm_background, conditioned
 from hawkeskit.analysis.intensity import integrated_baseline
-from hawkeskit.arrays import Array, Floats, Ints, chance, checked, whole
+from hawkeskit.arrays import Array, Floats, Ints, chance, checked, positive
 from hawkeskit.data.events import Events
-from hawkeskit.data.labels import named
 from hawkeskit.engines.arrays import PieceArrays
 from hawkeskit.errors import InputError
 from hawkeskit.families.choice import family_of
-from hawkeskit.memory import require_memory
 from hawkeskit.parts.marks.distributions import GutenbergRichter
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.future import Future, future_of
-from hawkeskit.simulation.methods import Seed, as_events, seed_number
-from hawkeskit.simulation.request import whole_state
+from hawkeskit.simulation.methods import Seed, as_events
+from hawkeskit.simulation.request import Draws, whole_state
 from hawkeskit.simulation.routes import owed_by, owed_within
 from hawkeskit.tables import Page, Table, cell, plain, type_table
 from hawkeskit.work import job
 
 # The default number of paths falls from 2,000 to as few as 100 to stay near this many events.
 _DEFAULT_EVENTS = 5e6
-_MAX_WINDOWS = 100_000
-_ADVICE = "Shorten the horizon."
+ADVICE = "Shorten the horizon."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -92,7 +91,7 @@ class Forecast(Page):
         counts = np.column_stack(
             [np.bincount(runs, minlength=paths.n_sequences) for runs in chosen]
         )
-        lower, _, upper = _range(counts, 0.9)
+        lower, _, upper = count_range(counts, 0.9)
         columns = {"at_least": least, "mean": counts.mean(axis=0), "lower": lower, "upper": upper}
         title = f"Events with large marks, with 90% ranges from {len(counts):,} paths"
         return Table(columns | {"chance_of_any": (counts > 0).mean(axis=0)}, title)
@@ -104,6 +103,7 @@ class Forecast(Page):
             "labels": list(self.paths.labels),
             **fields,
             "types": self.tables[0].to_dict(),
+            "notes": list(self.notes),
         }
 
 
@@ -126,6 +126,13 @@ def exact_mean(process: Process, owed: Floats, lead: float, horizon: float) -> F
     return total
 
 
+def one_sequence(events: Events, sequence: Any, horizon: Any) -> tuple[Events, float]:
+    """The named sequence, and the horizon as a number."""
+    run = events.observation.code_of(sequence)
+    one = events if events.n_sequences == 1 else events.sequence_range(run, run + 1)
+    return one, positive("horizon", events.clock.span("horizon", horizon))
+
+
 def forecast(
     process: Process,
     events: Events,
@@ -139,7 +146,9 @@ def forecast(
     """`events` is one sequence. Those after `start` are not used."""
     future = future_of(process, events, start, start + horizon)
     rate = events.times.size / (events.duration or horizon)
-    return forecast_from(process, future, paths, level, seed, marks, rate)
+    return forecast_from(
+        conditioned(process, events, start), future, paths, level, seed, marks, rate
+    )
 
 
 def _calm_under_link(process: Process, future: Future) -> float:
@@ -154,14 +163,24 @@ def _calm_under_link(process: Process, future: Future) -> float:
 
 
 def _calm(process: Process, future: Future) -> float:
-    """The integral of the total intensity over the window, if no event comes."""
+    """Minus the log of the chance that no event comes in the window."""
     frame = future.frame
     if not process.linear:
         return _calm_under_link(process, future)
     opens, closes = (edges - future.since for edges in frame.windows[1:3])
     owed = owed_by(process, future.past, future.since, np.append(opens, closes))
     background = integrated_baseline(process, frame, np.array([frame.start, frame.end]))[0]
+    background = calm_background(process, frame) if process.gain else background
     return float(background + owed[opens.size :].sum() - owed[: opens.size].sum())
+
+
+def quiet_chance(process: Process, future: Future) -> float | None:
+    """Of no event, where that can be known exactly."""
+    return float(np.exp(-_calm(process, future))) if future.all_seen else None
+
+
+def default_paths(events_each: float) -> int:
+    return int(np.clip(_DEFAULT_EVENTS / events_each, 100, 2000))
 
 
 def forecast_from(
@@ -174,37 +193,54 @@ def forecast_from(
     rate: float = 0.0,
 ) -> Forecast:
     """`rate` is a guess at that of all events."""
-    frame = future.frame
-    n_types = process.n_types
-    level = chance("level", level)
-    calm = _calm(process, future)
-    mean = None
-    cascade = None
-    if process.linear and not frame.gaps.size:
-        cascade = mean_cascade(process, future)
-        if process.plain:
-            owed = owed_within(process, future.past, future.since, np.inf)
-            mean = exact_mean(process, owed, frame.start - future.since, frame.duration)
+    frame, level, mean = future.frame, chance("level", level), None
+    if process.linear and process.plain and not frame.gaps.size:
+        owed = owed_within(process, future.past, future.since, np.inf)
+        mean = exact_mean(process, owed, frame.start - future.since, frame.duration)
     if paths is None:
+        calm = _calm(process, future)
         guess = max(rate * frame.duration, calm / max(1 - process.spectral_radius, 0.05))
-        guess = guess if mean is None else mean.sum()
-        paths = int(np.clip(_DEFAULT_EVENTS / (guess + n_types), 100, 2000))
-    drawn = future.draw(process, seed=seed, paths=paths, marks=marks, advice=_ADVICE)
-    futures = as_events(drawn, frame)
+        paths = default_paths((guess if mean is None else mean.sum()) + process.n_types)
+    drawn = future.draw(process, seed=seed, paths=paths, marks=marks, advice=ADVICE)
+    counts = counts_of(drawn, process.n_types)
+    return assembled(process, future, drawn, counts, level, mean, quiet_chance(process, future))
+
+
+def counts_of(drawn: Draws, n_types: int) -> Ints:
+    """Shape (paths, types)."""
+    paths = drawn.sizes.size
     cells = np.repeat(np.arange(paths) * n_types, drawn.sizes) + drawn.types
-    counts = np.bincount(cells, minlength=paths * n_types).reshape(paths, n_types)
+    return np.bincount(cells, minlength=paths * n_types).reshape(paths, n_types)
+
+
+def assembled(
+    process: Process,
+    future: Future,
+    drawn: Draws,
+    counts: Ints,
+    level: float,
+    mean: Floats | None,
+    quiet: float | None,
+    notes: Sequence[str] = (),
+) -> Forecast:
+    """The `mean` and the chance of a `quiet` window come from the paths, unless they are given."""
+    frame, futures = future.frame, as_events(drawn, future.frame)
     firsts = futures.bounds[:-1][drawn.sizes > 0]
-    next_times = np.full(paths, np.inf)
+    next_times = np.full(drawn.sizes.size, np.inf)
     next_times[drawn.sizes > 0] = drawn.times[firsts]
-    quiet = float(np.exp(-calm) if future.all_seen else np.mean(drawn.sizes == 0))
+    quiet = float(np.mean(drawn.sizes == 0)) if quiet is None else quiet
     fields: dict[str, Any] = {
         "mean": counts.mean(axis=0) if mean is None else mean,
-        "next_type": np.bincount(drawn.types[firsts], minlength=n_types) / max(firsts.size, 1),
-        "cascade": cascade,
+        "next_type": np.bincount(drawn.types[firsts], minlength=process.n_types)
+        / max(firsts.size, 1),
+        "cascade": mean_cascade(process, future)
+        if process.linear and not frame.gaps.size
+        else None,
     }
     page = _page(futures, counts, next_times, quiet, level, **fields)
     fields |= {"paths": futures, "counts": counts, "no_event": quiet, "next_times": next_times}
-    return Forecast(*page, start=frame.start, end=frame.end, _origin=(process, future), **fields)
+    fields |= {"start": frame.start, "end": frame.end, "_origin": (process, future)}
+    return Forecast(*page, notes=list(notes), **fields)
 
 
 def _quantiles(counts: Ints, levels: ArrayLike) -> Array:
@@ -215,7 +251,7 @@ def _quantiles(counts: Ints, levels: ArrayLike) -> Array:
     return np.sort(counts.T.astype(np.int32, order="C")).T[np.maximum(ranks, 0)]
 
 
-def _range(counts: Ints, level: float) -> Array:
+def count_range(counts: Ints, level: float) -> Array:
     return _quantiles(counts, [(1 - level) / 2, 0.5, (1 + level) / 2])
 
 
@@ -228,10 +264,10 @@ def _page(
     mean: Floats,
     next_type: Floats,
     cascade: Floats | None,
-) -> tuple[str, dict[str, str], list[Table], list[str]]:
+) -> tuple[str, dict[str, str], list[Table]]:
     clock = futures.clock
-    lower, median, upper = _range(counts, level)
-    low, _, high = _range(counts.sum(axis=1), level)
+    lower, median, upper = count_range(counts, level)
+    low, _, high = count_range(counts.sum(axis=1), level)
     wait = float(np.quantile(next_times, 0.5, method="inverted_cdf")) - futures.start
     facts = {
         "from": clock.show(futures.start),
@@ -248,56 +284,4 @@ def _page(
     title = (
         f"Counts, with {level:.0%} ranges from {len(counts):,} paths; next = chance of coming first"
     )
-    return "Forecast", facts, [type_table(futures.labels, columns, title, mean)], []
-
-
-def backtest(
-    process: Process,
-    events: Events,
-    horizon: float,
-    windows: int,
-    paths: int,
-    level: float,
-    seed: Seed,
-) -> Table:
-    """Forecasts for the last windows of one sequence, each from the events before it."""
-    count = min(whole("windows", windows), int(min(events.duration / horizon + 1e-9, 1e18)))
-    if count < 1:
-        raise InputError("The horizon is longer than the events' window. Shorten it.")
-    if count > _MAX_WINDOWS:
-        raise InputError(f"A backtest takes at most {_MAX_WINDOWS:,} windows, not {count:,}.")
-    require_memory(64 * count * events.n_types, "The backtest's table", "Use fewer windows.")
-    starts = events.end - horizon * np.arange(count, 0, -1)
-    rng = np.random.default_rng(seed_number(seed))
-    # A window that a gap cuts into has no count to compare with.
-    clear = np.searchsorted(events.gaps[:, 1], starts, "right") == np.searchsorted(
-        events.gaps[:, 0], starts + horizon
-    )
-    starts = starts[clear]
-    count = int(clear.sum())
-    parts = []
-    if not count:
-        raise InputError("Every window of the backtest meets a gap. Shorten the horizon.")
-    for start in starts:
-        ahead = forecast(process, events, start, horizon, paths, level, rng)
-        inside = slice(*np.searchsorted(events.times, [start, start + horizon], "right"))
-        lower, _, upper = _range(ahead.counts, level)
-        parts.append(
-            (np.bincount(events.types[inside], minlength=events.n_types), ahead.mean, lower, upper)
-        )
-    observed, mean, lower, upper = (np.concatenate(column) for column in zip(*parts, strict=True))
-    covered = (lower <= observed) & (observed <= upper)
-    shown = np.array([events.clock.show(start) for start in starts], dtype=object)
-    columns = {
-        "start": np.repeat(shown, events.n_types),
-        "type": named(events.labels, np.tile(np.arange(events.n_types), count)),
-        "observed": observed,
-        "mean": mean,
-        "lower": lower,
-        "upper": upper,
-        "covered": covered,
-    }
-    title = f"Backtest: the {level:.0%} ranges hold {covered.mean():.0%} of the counts"
-    if skipped := clear.size - count:
-        title += f"; {skipped} windows that meet a gap are left out"
-    return Table(columns, title, 60)
+    return "Forecast", facts, [type_table(futures.labels, columns, title, mean)]

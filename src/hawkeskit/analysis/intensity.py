@@ -5,17 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hawkeskit.analysis.gain import background_between, gain_before
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.data.events import Events
 from hawkeskit.data.gaps import NO_GAPS
 from hawkeskit.engines.arrays import PieceArrays, stream_of
 from hawkeskit.families.choice import family_of
+from hawkeskit.families.family import weighed_by
 from hawkeskit.families.linked.family import trace_of
 from hawkeskit.loops.linear.rows import since_last
 from hawkeskit.loops.recursion import Bank, bank_of, states_at
 from hawkeskit.loops.stream import longest_delay
 from hawkeskit.memory import require_memory
 from hawkeskit.optimise.problem import Problem
+from hawkeskit.parts.combinations import GAIN, STREAMED, require_combination
 from hawkeskit.parts.process import Process
 from hawkeskit.sources.source import Source
 from hawkeskit.sources.stored import StoredEvents
@@ -26,8 +29,9 @@ _ENTRIES_AT_ONCE = 1 << 20
 
 def source_for(process: Process, events: Events | StoredEvents) -> Source:
     """With the weights that the model's marks give."""
-    source = source_of(events, process.schedule.timeline)
-    return source if process.marks is None else source.weighed(process.marks.weighting)
+    if process.gain and isinstance(events, StoredEvents):
+        require_combination({GAIN, STREAMED})
+    return weighed_by(process, source_of(events, process.schedule.timeline))
 
 
 def log_likelihood(process: Process, events: Events | StoredEvents) -> float:
@@ -85,6 +89,8 @@ def _require_room(process: Process, times: Floats) -> None:
 def intensity(process: Process, events: Events, run: int, times: Floats) -> Floats:
     _require_room(process, times)
     drives = baseline_at(process, events, run, times)
+    if process.gain:
+        drives *= gain_before(process, events, run, times)
     if process.recursive:
         order = np.argsort(times, kind="stable")
         drives[order] += _excitation(process, events, run, times[order], False)
@@ -102,6 +108,13 @@ def integrated_intensity(process: Process, events: Events, run: int, times: Floa
     process.require_recursive()
     times = np.append(times, events.starts[run])
     grid = np.union1d(times, np.clip(events.gaps, times.min(), times.max()))
+    if process.gain:
+        triggered = integrated_intensity(
+            process.with_gain(None).scaled(0.0), events, run, times[:-1]
+        )
+        totals = np.zeros((grid.size, process.n_types))
+        np.cumsum(background_between(process, events, run, grid), axis=0, out=totals[1:])
+        return triggered + totals[np.searchsorted(grid, times[:-1])]
     if process.linear and not process.schedule.parts and not events.gaps.size:
         totals = _excitation(process, events, run, grid, True)
         totals += np.outer(grid - times[-1], process.baseline)

@@ -139,5 +139,6 @@ def check_stored(process: Process, stored: StoredEvents, level: float) -> Check:
         sampled.by_type,
         np.empty(0),
         np.empty(0, np.int32),
+        sampled.lead,
     )
-    return replace(conclude(evidence, stored.counts, stored.sample, level), binned=bins)
+    return replace(conclude(process, evidence, stored.counts, stored.sample, level), binned=bins)

@@ -10,13 +10,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import hawkeskit as hk
-from hawkeskit.cli import check, explore, fit, forecast, outputs, report, simulate
+from hawkeskit.cli import check, compare, explore, fit, forecast, outputs, report, simulate
 lazy from hawkeskit.work import job
 
 _COMMANDS = {
     "fit": fit,
     "simulate": simulate,
     "check": check,
+    "compare": compare,
     "forecast": forecast,
     "report": report,
     "explore": explore,

@@ -24,11 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-
-    model, events, code = fit.events_and_model(arguments)
+    fitted = None if arguments.model else fit.fit_file(arguments)
+    model, events = (fitted.model, fitted.events) if fitted else fit.saved_model(arguments)
     extra = {}
     if arguments.causes:
         extra["causes_of_events"] = causes = model.attribute(events)
         write_columns(causes.columns(), events.clock, arguments.causes)
-    options.show(arguments, model.check(events, arguments.level), **extra)
-    return code
+    check = fitted.check(arguments.level) if fitted else model.check(events, arguments.level)
+    options.show(arguments, check, **extra)
+    return 1 if fitted and not fitted.converged else 0

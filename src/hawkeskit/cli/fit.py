@@ -17,7 +17,7 @@ _NOT_XML = re.compile(r"[\\\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 
 EXAMPLES = """examples:
   hawkeskit fit orders.csv --time time --type type -o model.json
-  hawkeskit fit orders.csv --type type --errors --holdout
+  hawkeskit fit orders.csv --type type --errors --rivals --holdout
   hawkeskit fit orders.csv --type type --auto
   hawkeskit fit orders.csv --type type --unit s --scales 3 --periodic 1d --gap 16:00,09:30
   hawkeskit fit quakes.csv --time time --unit d --where "mag >= 2.5" --mark mag --etas
@@ -41,7 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--step", help="between the windows' starts (default: their length)", **span)  # type: ignore[arg-type]
     group = parser.add_argument_group("how sure the fit is")
     group.add_argument("--errors", action="store_true", help="add intervals and tested links")
-    group.add_argument("--bootstrap", type=int, metavar="N", help="find those by N refits")
+    group.add_argument("--rivals", action="store_true", help="add the rival explanations")
+    group.add_argument("--gain", action="store_true", help="add each sequence's hidden gain")
+    group.add_argument("--bootstrap", type=int, metavar="N", help="find errors by N refits")
     group.add_argument("--level", type=float, default=0.95, help="of intervals (default: 0.95)")
     group.add_argument("--fdr", type=float, default=0.05, help="of links (default: 0.05)")
     group.add_argument("--graph", metavar="FILE", help="write the significant links as GraphML")
@@ -53,7 +55,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SHARE",
         help="also refit without the last share (default 0.2), and score on it",
     )
-    group.add_argument("--holdout-by", choices=["time", "sequence"])
+    meaning = "also score each of these folds (default 5) by a fit to the rest"
+    group.add_argument(
+        "--cross-validate", type=int, nargs="?", const=5, metavar="FOLDS", help=meaning
+    )
+    group.add_argument("--holdout-by", choices=["time", "sequence"], help="how either is cut")
 
 
 def add_events_and_model(parser: argparse.ArgumentParser) -> None:
@@ -94,34 +100,51 @@ def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
     return given | parts.settings(arguments)
 
 
-def fit_file(arguments: argparse.Namespace, auto: bool = False) -> hk.Fit:
+def fit_file(arguments: argparse.Namespace, auto: bool = False, events: Any = None) -> hk.Fit:
     """With `auto`, the model is chosen unless an option describes one."""
     if arguments.auto and (chosen := parts.given(arguments, parts.CHOICES)):
         raise hk.InputError(f"--auto picks the model, so it does not take {chosen[0]}. Drop one.")
     auto = arguments.auto or (auto and not parts.given(arguments, parts.CHOICES + parts.EXTRAS))
     method: Any = hk.choose if auto else hk.fit_etas if arguments.etas else hk.fit
-    return method(options.read(arguments), **_settings(arguments))
+    return method(options.read(arguments) if events is None else events, **_settings(arguments))
 
 
-def events_and_model(arguments: argparse.Namespace) -> tuple[hk.Hawkes, hk.Events, int]:
-    """A saved model with the events as given, or a new fit with its own; and the exit code."""
-    if arguments.model is None:
-        fit = fit_file(arguments)
-        return fit.model, fit.events, 0 if fit.converged else 1
+def saved_model(arguments: argparse.Namespace) -> tuple[hk.Hawkes, hk.Events]:
+    """That of --model, with the events as given."""
     if used := parts.given(arguments, parts.CHOICES + parts.EXTRAS):
         raise hk.InputError(f"--model is used as it is. Drop it, or drop {used[0]}.")
     model = options.load(arguments)
-    return model, options.read(arguments, unit=arguments.unit or model.unit), 0
+    return model, options.read(arguments, unit=arguments.unit or model.unit)
 
 
 def _fit_each(arguments: argparse.Namespace) -> int:
 
-    others = ("auto", "etas", "errors", "bootstrap", "graph", "holdout", "stream", "scheduler")
+    others = (
+        "auto",
+        "etas",
+        "bootstrap",
+        "graph",
+        "holdout",
+        "stream",
+        "scheduler",
+        "rivals",
+        "gain",
+        "cross_validate",
+    )
     for name in (*others, "sequence") if arguments.by else others:
         if getattr(arguments, name):
-            raise hk.InputError(f"--by and --window do not combine with --{name}. Drop one.")
+            raise hk.InputError(
+                f"--by and --window do not combine with --{name.replace('_', '-')}. Drop one."
+            )
     events = options.read(arguments, sequence=arguments.by or arguments.sequence)
-    fits = hk.fit_each(events, window=arguments.window, step=arguments.step, **_settings(arguments))
+    fits = hk.fit_each(
+        events,
+        window=arguments.window,
+        step=arguments.step,
+        errors=arguments.errors,
+        level=arguments.level,
+        **_settings(arguments),
+    )
     if arguments.output:
         write_columns({name: fits[name] for name in fits.columns}, events.clock, arguments.output)
         print(f"Wrote {len(fits):,} rows to {arguments.output}", file=sys.stderr)
@@ -143,19 +166,29 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.by or arguments.window is not None or arguments.step is not None:
         return _fit_each(arguments)
     if (arguments.stream or arguments.scheduler) and (
-        used := parts.given(arguments, ("holdout", "bootstrap"))
+        used := parts.given(arguments, ("holdout", "bootstrap", "cross_validate"))
     ):
         raise hk.InputError(f"Streaming does not combine with {used[0]}. Drop one.")
-    fit = fit_file(arguments)
+    if arguments.cross_validate is not None and (used := parts.given(arguments, ("auto", "etas"))):
+        raise hk.InputError(f"--cross-validate takes a model that is named, not {used[0]}.")
+    events = options.read(arguments)
+    fit = fit_file(arguments, events=events)
     extra = dict[str, Any]()
     if arguments.output:
         fit.model.save(arguments.output)
         print(f"Saved the model to {arguments.output}", file=sys.stderr)
     if arguments.errors or arguments.bootstrap is not None:
         samples = arguments.bootstrap
-        errors = fit.standard_errors if samples is None else fit.bootstrap(samples, arguments.seed)
-        extra["intervals"] = errors.intervals(arguments.level)
+        errors = None if samples is None else fit.bootstrap(samples, arguments.seed)
+        extra["intervals"] = (errors or fit).intervals(arguments.level)
         extra["links"] = fit.links(arguments.level, arguments.fdr, errors)
+    if arguments.rivals:
+        extra["rivals"] = fit.rivals()
+    if arguments.gain:
+        extra["gain"] = fit.gain()
+    if arguments.cross_validate is not None:
+        folds = {"folds": arguments.cross_validate, "by": arguments.holdout_by}
+        extra["cross_validation"] = hk.cross_validate(events, **folds, **_settings(arguments))
     if arguments.holdout is not None:
         extra["holdout"] = fit.holdout(arguments.holdout, arguments.holdout_by)
     if arguments.graph:

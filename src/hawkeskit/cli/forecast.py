@@ -1,6 +1,7 @@
 """Forecast the events that follow those in a file."""
 
 import argparse
+from functools import partial
 
 import hawkeskit as hk
 from hawkeskit.cli import fit, options
@@ -38,18 +39,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    model, events, code = fit.events_and_model(arguments)
+    fitted = None if arguments.model else fit.fit_file(arguments)
+    model, events = (fitted.model, fitted.events) if fitted else fit.saved_model(arguments)
+    # A fit knows its own uncertainty, and a saved model has none.
+    forecast = fitted.forecast if fitted else partial(model.forecast, events)
+    backtest = fitted.backtest if fitted else partial(model.backtest, events)
     shared = {"level": arguments.level, "seed": arguments.seed, "sequence": arguments.of}
     horizon, extra = arguments.horizon, {}
-    ahead = model.forecast(events, horizon, start=arguments.origin, paths=arguments.paths, **shared)
+    ahead = forecast(horizon, start=arguments.origin, paths=arguments.paths, **shared)
     if arguments.above is not None:
         extra["above"] = ahead.above(arguments.above)
     elif arguments.etas and model.marks:
         least, largest = model.marks.draw.least, model.marks.draw.largest
         extra["above"] = ahead.above([least, *range(int(least // 1) + 1, int(largest // 1) + 1)])
     if arguments.backtest is not None:
-        extra["backtest"] = model.backtest(events, horizon, windows=arguments.backtest, **shared)
+        extra["backtest"] = backtest(horizon, windows=arguments.backtest, **shared)
     if arguments.output:
         hk.write_events(ahead.paths, arguments.output)
     options.show(arguments, ahead, **extra)
-    return code
+    return 1 if fitted and not fitted.converged else 0

@@ -18,7 +18,7 @@ CHOICES = (
 )  # fmt: skip
 EXTRAS = (
     "rank", "marks", "mark_exponent", "steps", "step_at", "trend", "periodic", "baseline", "mask",
-    "auto",
+    "auto", "hidden_gain", "gain_every",
 )  # fmt: skip
 
 
@@ -73,6 +73,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--periodic", action="append", metavar="PERIOD[:BINS]", help="as 1d, 1d:48, 1w or trial:26")
     add("--smooth", action="store_true", help="join the bins of --periodic by a spline")
     add("--covariates", metavar="FILE", help="a column of time, of sequence, or both; and values")
+    meaning = "times an unseen level that wanders: shared (the default) or by type"
+    add("--hidden-gain", nargs="?", const="shared", choices=["shared", "type"], help=meaning)
+    add(
+        "--gain-every",
+        type=options.number_or_text,
+        metavar="SPAN",
+        help="draw it afresh this often",
+    )
     add("--lags", type=options.listed, metavar="X,Y", help="of the covariates (default: 0)")
 
     add = parser.add_argument_group(
@@ -157,7 +165,12 @@ def _baseline(arguments: argparse.Namespace) -> Any:
     if arguments.covariates is not None:
         parts.append(hk.Covariates(arguments.covariates, lags=arguments.lags or (0,)))
     _only_with(arguments, not parts, ("baseline",), "a baseline that does not change")
-    return sum(parts[1:], parts[0]) if parts else options.single(arguments.baseline)
+    _only_with(arguments, arguments.hidden_gain is not None, ("gain_every",), "--hidden-gain")
+    whole = sum(parts[1:], parts[0]) if parts else options.single(arguments.baseline)
+    if arguments.hidden_gain is None:
+        return whole
+    per = "type" if arguments.hidden_gain == "type" else None
+    return hk.HiddenGain(per=per, every=arguments.gain_every) + whole
 
 
 def settings(arguments: argparse.Namespace) -> dict[str, Any]:

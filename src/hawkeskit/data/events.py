@@ -362,9 +362,12 @@ class Events:
             cut = self.clock.one("at", at, after=self.start)
         if not self.start < cut <= self.end:
             raise InputError(f"A split at {self.clock.show(cut)} is not inside the window: {self}.")
-        before, after = self.observation.split(cut)
-        train = self.only(self.times < after.starts[self.sequences])
-        return train.replaced(observation=before), self.replaced(observation=after)
+        return self.until(cut), self.replaced(observation=self.observation.split(cut)[1])
+
+    def until(self, time: float) -> Events:
+        """Every sequence, as it was known just before this time."""
+        before, after = self.observation.split(time)
+        return self.only(self.times < after.starts[self.sequences]).replaced(observation=before)
 
     def columns(self) -> dict[str, Array]:
         """The events as named arrays, with labels and in the user's clock (UTC if zoned)."""

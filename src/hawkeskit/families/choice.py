@@ -1,6 +1,7 @@
 """The one place where a model's parts decide its family."""
 
 from hawkeskit.families.family import Family
+from hawkeskit.families.gained.family import Gained
 from hawkeskit.families.linear.family import DenseLinear
 from hawkeskit.families.linked.family import Linked
 from hawkeskit.families.lowrank.family import LowRankLinear
@@ -22,4 +23,5 @@ def family_of(process: Process) -> Family:
     if process.low_rank:
         diagonal = any(term.diagonal.any() for term in process.terms)
         structure = Structure(process.terms[0].u.shape[1], False, diagonal)
-    return family_for(process.named_link, structure)
+    plain = family_for(process.named_link, structure)
+    return Gained(plain.link, plain) if process.gain else plain

@@ -21,6 +21,7 @@ from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.layout import Layout
 from hawkeskit.parts.links import Link
 from hawkeskit.parts.process import Process
+from hawkeskit.sources.source import Source
 
 MAX_DENSE_TYPES = 5000
 # The solver holds about this many bytes for each entry of the matrix.
@@ -129,7 +130,7 @@ class Family:
 
     def baseline_value(self, problem: Problem) -> float:
         """The greatest log-likelihood with no excitation, and with no level held."""
-        if problem.layout.n_levels == 1:
+        if problem.source.timeline.steady:
             return problem.source.poisson_value()
         return self.without_excitation(replace(problem, levels=None)).value
 
@@ -169,3 +170,8 @@ class Family:
 
 def too_many(kind: str, limit: int, n_types: int) -> InputError:
     return InputError(f"A fit {kind} takes at most {limit} types, not {n_types:,}. You can {POOL}.")
+
+
+def weighed_by(process: Process, source: Source) -> Source:
+    """With the weights that the model's marks give."""
+    return source if process.marks is None else source.weighed(process.marks.weighting)

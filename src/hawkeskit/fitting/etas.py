@@ -1,6 +1,6 @@
 """The ETAS model of aftershocks: a power law, with weights that grow with magnitude."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -104,7 +104,7 @@ def fit_etas(
         None if reference is None else float(checked("reference", [reference], signed=True).max())
     )
     found = fit(events, kernel=kernel, marks=Marks("exp", a, law), **options)
-    fitted = EtasFit(**vars(found), reference=0.0)
+    fitted = EtasFit(**{own.name: getattr(found, own.name) for own in fields(found)}, reference=0.0)
     return replace(
         fitted, reference=fitted.gutenberg_richter.least or 0.0 if given is None else given
     )

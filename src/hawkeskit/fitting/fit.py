@@ -12,11 +12,13 @@ from hawkeskit.data.events import Events
 from hawkeskit.data.labels import Labels
 from hawkeskit.errors import InputError, listing
 from hawkeskit.families.family import MAX_DENSE_TYPES
+from hawkeskit.fitting.estimate import Stamps
 from hawkeskit.fitting.recipe import Recipe, known_branching, structure_of
-from hawkeskit.fitting.result import Fit, fit_by
+from hawkeskit.fitting.result import Fit
 from hawkeskit.fitting.stored import fit_stored
 from hawkeskit.fitting.strength import choose_strength
 from hawkeskit.model import Hawkes
+from hawkeskit.optimise.significance import FOUND
 from hawkeskit.parts.baselines.whole import as_baseline
 from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.kernels.erlang import Exponential
@@ -61,6 +63,7 @@ def fit(
         learned. By default one decay, the best from the least interval to the longest sequence.
     baseline
         Parts that change with time, which add: `Steps`, `Trend`, `Periodic` and `Covariates`.
+        `HiddenGain` multiplies them by a level that wanders, and differs by sequence.
         Or rates to hold: one for all types, or one for each, with None for those to fit.
     marks
         "weight", "exp", "power" or `Marks`: how each event's mark sets its weight.
@@ -110,13 +113,15 @@ def fit(
         if isinstance(events, StoredEvents):
             climb = partial(fit_stored, recipe, events, ties, tick)
         else:
-            used, tie_record, _ = settle_ties(events, ties, tick, recipe.seed)
+            used, tie_record, redrawing = settle_ties(events, ties, tick, recipe.seed)
             recipe = recipe.after(tie_record, events)
             if penalty is not None and penalty.strength is None:
                 recipe = replace(recipe, penalty=choose_strength(recipe, used, penalty))
-            climb = partial(fit_by, recipe, used, tie_record)
+            climb = partial(
+                Fit.of, recipe, used, tie_record, stamps=redrawing and Stamps(events, redrawing)
+            )
         found = climb(initial)
-        if initial is not None and found.decay_learned and not found.excitation_found:
+        if initial is not None and found.decay_learned and found.plain_p_value >= FOUND:
             return max(found, climb(None), key=lambda one: one.log_likelihood)
         return found
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Array, Floats, frozen, positive
+from hawkeskit.arrays import Array, Floats, chance, frozen, positive
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import Labels, sort_codes
 from hawkeskit.engines.arrays import stream_of
@@ -17,6 +17,7 @@ from hawkeskit.errors import ConvergenceWarning, InputError
 from hawkeskit.families.linear import small
 from hawkeskit.families.linear.small import Spans, fit_small
 from hawkeskit.fitting.fit import fit, recipe_for
+from hawkeskit.fitting.result import Fit
 from hawkeskit.fitting.solve import plain_model
 from hawkeskit.inference.uncertainty import shape_param_labels, shape_param_values
 from hawkeskit.model import Hawkes
@@ -136,13 +137,15 @@ def _by_window(events: Events, window: Any, step: Any) -> _Groups:
     )
 
 
-def _compiled(groups: _Groups, count: int, options: dict[str, Any]) -> tuple[Floats, Floats]:
+def _compiled(
+    groups: _Groups, count: int, options: dict[str, Any], errors: bool
+) -> tuple[Floats, Floats]:
     """Theta and the results of `fit_small`, with a NaN log decay for fits that it left."""
     n_types, whole, spans = len(groups.labels), groups.whole, groups.spans
     results = np.zeros((count, 4))
     rule = options.get("ties", "auto")
     results[:, small.LOG_DECAY], none = np.nan, np.empty((count, 0, 0))
-    if whole is None or spans is None or not whole.times.size or "initial" in options:
+    if whole is None or spans is None or not whole.times.size or "initial" in options or errors:
         return none, results
     # Any window will do for checking the options, which are the same for every fit.
     start, end = whole.times.min(), whole.times.max()
@@ -185,6 +188,8 @@ def fit_each(
     *,
     window: Any = None,
     step: Any = None,
+    errors: bool = False,
+    level: float = 0.95,
     threads: int | None = None,
     progress: bool | None = None,
     **options: Any,
@@ -198,6 +203,9 @@ def fit_each(
     window, step
         Fit each window of this length, with one beginning at every `step`: by default end to
         end. The stretch of one length before a window is its history.
+    errors, level
+        Whether to add `excitation_found`, and beside each parameter the `lower` and `upper` limits
+        that `fit.intervals(level)` gives. That tries each fit's rivals, and takes far longer.
     options
         As for `fit`.
     """
@@ -217,7 +225,7 @@ def fit_each(
             else {}
         )
     count, n_types = len(next(iter(groups.names.values()))), len(groups.labels)
-    errors = np.full(count, "", object)
+    failures, level = np.full(count, "", object), chance("level", level)
     models = dict[int, Hawkes]()
     options["baseline"] = as_baseline(options.get("baseline")).owned()  # tables are read once
 
@@ -225,14 +233,15 @@ def fit_each(
         try:
             with quietly():
                 found = fit(groups.get(k), **options)
+                claims = _claims(found, level) if errors else {}
         except (InputError, MemoryError) as error:
             return str(error) or type(error).__name__
-        return found.model, found.log_likelihood, found.converged, len(found.events)
+        return found.model, found.log_likelihood, found.converged, len(found.events), claims
 
     with job(threads, progress), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         announce(f"Fitting {count:,} groups")
-        thetas, results = _compiled(groups, count, options)
+        thetas, results = _compiled(groups, count, options, errors)
         quick = ~np.isnan(results[:, small.LOG_DECAY])
         table = _quick_columns(groups, thetas, results, quick)
         rest = np.flatnonzero(~quick).tolist()
@@ -240,9 +249,11 @@ def fit_each(
         each = map if table["events"].max() > _LARGE else in_order
         for k, found in zip(rest, each(run, rest), strict=True):
             if isinstance(found, str):
-                errors[k] = found
+                failures[k] = found
                 continue
-            models[k], table["log_likelihood"][k], table["converged"][k], table["events"][k] = found
+            models[k], table["log_likelihood"][k], table["converged"][k], table["events"][k] = (
+                found[:4]
+            )
             values = {"spectral_radius": models[k].spectral_radius} | _kernel_values(models[k])
             if n_types <= _LISTED_TYPES:
                 values |= zip(
@@ -250,8 +261,10 @@ def fit_each(
                     np.append(models[k].baseline, models[k].branching),
                     strict=True,
                 )
-            for name, value in values.items():
-                table.setdefault(name, np.full(count, np.nan))[k] = value
+            for name, value in (values | found[4]).items():
+                table.setdefault(
+                    name, np.full(count, False if isinstance(value, bool) else np.nan)
+                )[k] = value
 
     def build(k: int) -> Hawkes | None:
         if groups.whole is None or not quick[k]:
@@ -260,10 +273,22 @@ def fit_each(
             thetas[k], options.get("kernel"), results[k, small.LOG_DECAY], groups.whole
         )
 
-    failed = np.count_nonzero(errors != "")
+    failed = np.count_nonzero(failures != "")
     title = f"{count:,} fits" + f", of which {failed:,} failed" * bool(failed) + groups.note
     ordered = dict(sorted(table.items(), key=lambda column: "[" in column[0]))
-    return Fits(groups.names | ordered | {"error": errors}, title, _build=build)
+    return Fits(groups.names | ordered | {"error": failures}, title, _build=build)
+
+
+def _claims(found: Fit, level: float) -> dict[str, Any]:
+    claims: dict[str, Any] = {"excitation_found": found.excitation_found}
+    table, listed = found.intervals(level), found.model.n_types <= _LISTED_TYPES
+    columns = ("parameter", "target", "source", "lower", "upper")
+    for name, target, source, *limits in zip(*(table[own] for own in columns), strict=True):
+        place = ",".join(str(label) for label in (target, source) if label is not None)
+        if name != "jump" and " " not in name.removeprefix("decay ") and (listed or not place):
+            for side, limit in zip(columns[3:], limits, strict=True):
+                claims[f"{name}_{side}{place and f'[{place}]'}"] = limit
+    return claims
 
 
 def _entry_names(labels: Labels) -> list[str]:

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from hawkeskit.errors import listing
+from hawkeskit.optimise.significance import FOUND
 from hawkeskit.ties.settle import REDRAWN
 
 if TYPE_CHECKING:
@@ -30,12 +31,12 @@ def notes_on(fit: Fit) -> list[str]:
 
 def _excitation_notes(fit: Fit) -> list[str]:
     process, kernel = fit.model.process, fit.model.kernel
-    if not fit.excitation_found:
+    if fit.plain_p_value >= FOUND:
         unknown = ", and the decay is unidentified" if fit.decay_learned else ""
-        rival = "the baseline alone" if process.schedule.parts else "Poisson"
+        rival = "the baseline alone" if process.schedule.every_part else "Poisson"
         return [
             f"No significant excitation overall: chance alone could beat {rival} by as much "
-            f"(p = {fit.excitation_p_value:.2g}){unknown}."
+            f"(p = {fit.plain_p_value:.2g}){unknown}."
         ]
     if fit.decay_learned and (doubt := kernel.doubt(fit.span)):
         return [doubt]
@@ -47,6 +48,12 @@ def _excitation_notes(fit: Fit) -> list[str]:
 def _tie_notes(fit: Fit) -> list[str]:
     action, share, tick, reason, unmoved = fit.ties
     tied = f"{100 * share:.3g}% of events share a time with the one before"
+    if action == "batch":
+        apart = f"within {fit.model.clock.length(tick)} of" if tick else "at the time of"
+        return [
+            f"{100 * share:.3g}% of the rows come {apart} one of their type, as batches or "
+            "duplicates do. Each batch counts as one event."
+        ]
     if action == "merge":
         return [f"{tied}. Each type's were merged, and branching is per original event."]
     if action == "keep" or tick is None:
@@ -55,7 +62,7 @@ def _tie_notes(fit: Fit) -> list[str]:
     spread = f"{tied}. {which} were spread at random within ticks of {fit.model.clock.length(tick)}"
     blurred = fit.excites and fit.model.process.peaks.max() * tick > 1
     if reason == REDRAWN:
-        spread += f", and then {REDRAWN}, so the standard errors are too small"
+        spread += f", and then {REDRAWN}"
     lost = "" if reason == REDRAWN else ", which also blurs the direction of links"
     hidden = (
         f"The clock cannot resolve the decay: most of the excitation falls within one tick{lost}."

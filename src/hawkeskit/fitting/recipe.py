@@ -17,9 +17,20 @@ from hawkeskit.families.family import Family
 from hawkeskit.families.linear import small
 from hawkeskit.families.lowrank.objective import Structure
 from hawkeskit.optimise.problem import Problem
+from hawkeskit.parts.baselines.gain import HiddenGain
 from hawkeskit.parts.baselines.whole import Baseline
-from hawkeskit.parts.combinations import JAX, LINK, RANK, STREAMED, require_combination
+from hawkeskit.parts.combinations import (
+    GAIN,
+    JAX,
+    LINK,
+    OWN_GAINS,
+    RANK,
+    SET_BASELINE,
+    STREAMED,
+    require_combination,
+)
 from hawkeskit.parts.kernels.delay import Delay
+from hawkeskit.parts.kernels.erlang import Exponential
 from hawkeskit.parts.links import NAMED, FunctionLink, Link
 from hawkeskit.parts.marks.rules import Marks
 from hawkeskit.parts.marks.weigher import Weigher
@@ -46,6 +57,8 @@ class Recipe:
     tolerance: float | None
     engine: str
     seed: int
+    # As in `Problem`.
+    slack: float = 0.0
 
     @cached_property
     def family(self) -> Family:
@@ -70,6 +83,14 @@ class Recipe:
         levels = self.holds_baseline and (self.baseline.parts or np.ndim(self.baseline.constant))
         return bool(self.branching is not None or levels or own_decays or own_marks)
 
+    def with_gain(self, gain: HiddenGain | None) -> Recipe:
+        return replace(self, baseline=replace(self.baseline, gain=gain))
+
+    def without_excitation(self, n_types: int) -> Recipe:
+        nothing = np.broadcast_to(0.0, (1, n_types, n_types))
+        plain = {"kernel": Exponential(), "marks": None, "penalty": None, "structure": None}
+        return replace(self, branching=nothing, engine="numba", **plain)  # type: ignore[arg-type]
+
     def require_possible(self, n_types: int, streamed: bool = False) -> None:
         """Refuse parts that do not combine, and models too large to fit."""
         if not isinstance(self.kernel, Delay):
@@ -87,6 +108,9 @@ class Recipe:
             RANK: self.structure is not None,
             LINK: self.link.signed,
             JAX: self.engine == "jax",
+            GAIN: self.baseline.gain is not None,
+            OWN_GAINS: getattr(self.baseline.gain, "per", None),
+            SET_BASELINE: self.holds_baseline or self.baseline.parts,
             "held branchings": self.branching is not None,
         }
         features = {name for name, given in present.items() if given}
@@ -119,6 +143,7 @@ class Recipe:
             self.branching,
             self.penalty if self.penalty and self.penalty.strength else None,
             self._engine_for(source),
+            self.slack,
         )
 
     def _held_levels(self, schedule: Baseline, n_types: int) -> Floats | None:
@@ -151,7 +176,9 @@ class Recipe:
             events.weights,
             self.baseline.constant,
         )
-        simple = self.kernel.shared_scales and self.kernel.n_terms == 1 and not self.baseline.parts
+        simple = (
+            self.kernel.shared_scales and self.kernel.n_terms == 1 and not self.baseline.every_part
+        )
         simple &= not self.link.signed and self.engine == "numba"
         simple &= all(extra is None for extra in extras)
         return simple and events.n_types <= small.MAX_TYPES and not events.gaps.size

@@ -1,222 +1,139 @@
-"""What a fit returns."""
+"""What a fit returns: the estimate of the model that was named, and claims that outlast it."""
 
-import math
-import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
 import numpy as np
 lazy import networkx as nx
-lazy import pandas as pd
 
+from hawkeskit.analysis.backtest import backtest
 from hawkeskit.analysis.check import Check
-from hawkeskit.analysis.scores import Score, score
-from hawkeskit.arrays import chance, whole
+from hawkeskit.analysis.forecast import Forecast, one_sequence
+from hawkeskit.analysis.gain import Gain
 from hawkeskit.data.events import Events
-from hawkeskit.engines.arrays import stream_of
-from hawkeskit.errors import ConvergenceWarning, ExplosionError, InputError
+from hawkeskit.errors import InputError
+from hawkeskit.fitting import findings
+from hawkeskit.fitting.estimate import Estimate
+from hawkeskit.fitting.network import EdgeTests, edge_tests, intervals_under
 from hawkeskit.fitting.notes import notes_on
-from hawkeskit.fitting.recipe import Recipe
-from hawkeskit.fitting.solve import model_at, solve, solve_small
+from hawkeskit.fitting.outlook import outlook
+from hawkeskit.fitting.rivals.batches import Batches
+from hawkeskit.fitting.rivals.explain import Explanation, explain
+from hawkeskit.fitting.robust import Robust
 from hawkeskit.fitting.summary import Summary, summarise
-from hawkeskit.inference.bootstrap import from_bootstrap, refits
-from hawkeskit.inference.covariance import Covariance
-from hawkeskit.inference.information import Information
-from hawkeskit.inference.network import as_graph, bootstrap_p_values, link_table
+from hawkeskit.inference.network import as_graph, link_table
 from hawkeskit.inference.uncertainty import Uncertainty
-from hawkeskit.loops.stream import longest_delay
-from hawkeskit.model import Hawkes
-from hawkeskit.optimise.problem import Problem
-from hawkeskit.optimise.significance import FOUND, excitation_p_value
-from hawkeskit.parts.kernels.delay import Delay
-from hawkeskit.simulation.methods import Seed, seed_number
-from hawkeskit.sources.stored import StoredEvents, in_memory
+from hawkeskit.simulation.methods import Seed
+from hawkeskit.sources.stored import in_memory
 from hawkeskit.tables import Table, plain
-from hawkeskit.ties.settle import Ties, settle_ties
-from hawkeskit.work import job, job_threads
+from hawkeskit.work import job, quietly
 
-# What a pickled fit leaves behind, and works out again.
-_REDONE = ("_information", "_covariance")
+# A backtest's first fit has at least this many events.
+_LEAST_PAST = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Estimate):
     """A fitted model, with the events as they were used: spread or merged, if they were.
 
-    For events that were streamed, `events` only refers to their source.
-    `log_likelihood` is that of `model` on `events`, with no penalty. `passes` counts the solver's
-    passes over them. `ladder` is the table of models that `choose` tried. Whatever is
-    worked out later uses as many `threads` as the fit was given.
+    `model`, `standard_errors`, `covariance` and `sample` belong to the named model. Claims do not:
+    `excitation_found`, `links`, `intervals`, `triggered_share`, `check` and `forecast` first try
+    its `rivals`, and are made under the explanation that the events support.
+
+    `ladder` is the table of models that `choose` tried. If it chose a structure by the same events,
+    claims start from the model that was `unrestricted`. Its events may stand for `batches`.
     """
 
-    model: Hawkes
-    events: Any
-    log_likelihood: float
-    converged: bool
-    n_parameters: int
-    passes: int
-    ties: Ties
-    recipe: Recipe
     ladder: Table | None = None
-    threads: int | None = None
-
-    def refit(self, events: Events, initial: Hawkes | None = None) -> Fit:
-        """Fit other events in the same way, with their ties as they are. Values that are held for a
-        type or a pair go by its label."""
-        if self.recipe.by_type:
-            events = self.model.matched(events)
-        with job(self.threads):
-            return fit_by(self.recipe, events, settle_ties(events, "keep", None, 0)[1], initial)
+    unrestricted: Fit | None = field(default=None, kw_only=True)
+    batches: Batches | None = field(default=None, kw_only=True)
 
     @property
-    def penalty(self) -> Any:
-        """With the strength that was given or chosen."""
-        return self.recipe.penalty
-
-    @property
-    def decay_learned(self) -> bool:
-        return bool(np.isnan(self.recipe.kernel.shape_params()).any())
-
-    @property
-    def excites(self) -> bool:
-        """Whether any link was allowed."""
-        return self.recipe.branching is None or bool((self.recipe.branching != 0).any())
-
-    @property
-    def span(self) -> float:
-        """The longest delay that the events could show."""
-        stored = isinstance(self.events, StoredEvents)
-        return self.events.span if stored else longest_delay(stream_of(self.events))
-
-    def problem(self) -> Problem:
-        """What was maximised, less any penalty."""
-        return replace(self.recipe, engine="numba", penalty=None).problem(self.events)
-
-    @property
-    def aic(self) -> float:
-        return 2 * self.n_parameters - 2 * self.log_likelihood
-
-    @property
-    def bic(self) -> float:
-        return self.n_parameters * math.log(len(self.events)) - 2 * self.log_likelihood
+    def _tested(self) -> Estimate:
+        return self.unrestricted or self
 
     @cached_property
-    def _against_chance(self) -> tuple[float, float]:
-        """The p-value of the excitation, and the range of log(decay) that was searched for it."""
-        problem = self.problem()
-        model = self.model
-        slow, fast = problem.decay_range
-        family = self.recipe.family
+    def explanation(self) -> Explanation:
         with job(self.threads):
-            gain = self.log_likelihood - family.baseline_value(problem)
-        shapes = model.kernel.shape_params().size * self.decay_learned + problem.learns_marks
-        entries, signed = family.freedom(problem, model.process, self.n_parameters, shapes)
-        searched = (fast - slow) * self.decay_learned
-        return excitation_p_value(gain, max(entries, 1), searched, signed), searched
+            found = explain(self) if self.unrestricted is None else self.unrestricted.explanation
+            return found if self.batches is None else replace(found, batches=self.batches)
+
+    def rivals(self) -> Table:
+        """Each rival explanation, what it gains, and the spectral radius under it."""
+        with job(self.threads):
+            found = self.explanation
+            trials = found.trials or explain(self._tested, thorough=True).trials
+            return findings.rival_table(self._tested, replace(found, trials=trials))
 
     @property
     def excitation_p_value(self) -> float:
-        """Of the gain over the same baseline alone, allowing for the search over decays."""
-        return self._against_chance[0]
+        """Under the explanation that the events support, allowing for the search over decays."""
+        return self.explanation.p_value
 
     @property
     def excitation_found(self) -> bool:
-        return self.excitation_p_value < FOUND
-
-    def _information_at(self, model: Hawkes) -> Information:
-        def refit(kernel: Delay, problem: Problem) -> Hawkes:
-            return solve(replace(self.recipe, kernel=kernel), problem, model).model
-
-        known = self.recipe.kernel, self.problem(), self.excitation_found, self._against_chance[1]
-        return Information(model, *known, refit)
-
-    @cached_property
-    def _information(self) -> Information:
-        """A penalty shrinks the estimates, which intervals and tests must not follow."""
-        if not (self.penalty and self.penalty.strength):
-            return self._information_at(self.model)
-        return self._information_at(solve(self.recipe, self.problem(), self.model).model)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _REDONE}
-
-    @cached_property
-    def standard_errors(self) -> Uncertainty:
-        """From the observed information; for a low-rank model, from a bootstrap of 30 refits."""
-        if self.model.rank is not None:
-            if not (self.penalty and self.penalty.strength):
-                return self.bootstrap(30, seed=0)
-            free = fit_by(replace(self.recipe, penalty=None), self.events, self.ties, self.model)
-            return free.standard_errors.beside(self.model)
-        with job(self.threads):
-            errors = self._information.uncertainty
-            return errors if errors.model is self.model else errors.beside(self.model)
-
-    def _refits(self, seed: Seed) -> Iterator[Hawkes]:
-        events = in_memory(self.events, "A bootstrap")
-        try:
-            yield from refits(self.model, events, lambda replica: self.refit(replica).model, seed)
-        except ExplosionError:
-            raise ExplosionError(
-                "These errors come from simulating the fitted model, which explodes: its spectral "
-                f"radius is {self.model.spectral_radius:.4g}. A dense fit needs none."
-            ) from None
-
-    def bootstrap(self, samples: int = 100, seed: Seed = None) -> Uncertainty:
-        """Standard errors and intervals from refitting simulations of the fitted model."""
-        with job(self.threads):
-            return from_bootstrap(self.model, self.events, self._refits(seed), samples)
-
-    @cached_property
-    def _covariance(self) -> Covariance:
-        with job(self.threads):
-            return self._information.covariance()
+        return self.explanation.found
 
     @property
-    def covariance(self) -> pd.DataFrame:
-        """Of a dense fit's parameters, labelled by parameter, target and source. Those that are
-        held, or are at their bound of zero, have none."""
-        if self.model.rank is not None:
-            raise InputError(
-                "Many factors give one matrix, so they have no covariance. Use fit.sample."
-            )
-        return self._covariance.to_frame()
-
-    def sample(self, count: int = 100, seed: Seed = None) -> list[Hawkes]:
-        """Models drawn from the estimate's uncertainty; for a low-rank fit, bootstrap refits."""
-        count = whole("count", count)
+    def triggered_share(self) -> float:
+        """Of the events: 0 where no excitation is found, and NaN under a link."""
         with job(self.threads):
-            if self.model.rank is not None:
-                return list(islice(self._refits(seed), count))
-            rng = np.random.default_rng(seed_number(seed))
-            problem = self.problem()
-            draws = (self._covariance.draw(rng) for _ in range(count))
-            return [model_at(self.recipe, problem, *draw) for draw in draws]
+            return findings.triggered_share(self.explanation)
+
+    @property
+    def finding(self) -> str:
+        """The summary's first lines."""
+        with job(self.threads):
+            return findings.opening(self, self._tested, self.explanation)
+
+    def gain(self) -> Gain:
+        """The hidden gain in each sequence and over time: the model's, or that of its rival."""
+        own = self if self.model.process.gain else self.explanation.supported
+        return own.model.gain(own.events)
 
     def intervals(self, level: float = 0.95) -> Table:
         """A row for each parameter, with its standard error and interval."""
-        return self.standard_errors.intervals(level)
+        with job(self.threads):
+            theirs = self.explanation.errors.intervals(level)
+            if self.explanation.estimate is self:
+                return theirs
+            same = self.explanation.estimate is self.unrestricted
+            own = (
+                theirs
+                if same and self.model.rank
+                else Robust(self, not same).errors.intervals(level)
+            )
+            return intervals_under(own, theirs, [trial.name for trial in self.explanation.accepted])
+
+    @cached_property
+    def _edge_tests(self) -> EdgeTests:
+        if self.unrestricted is not None:
+            return self.unrestricted._edge_tests
+        with job(self.threads):
+            return edge_tests(self._tested, self.explanation)
 
     def links(
         self, level: float = 0.95, fdr: float = 0.05, errors: Uncertainty | None = None
     ) -> Table:
         """A row for each pair of types, significant ones first, with false discoveries held to
         the share `fdr`. `errors` may come from `bootstrap`."""
-        errors, found = errors or self.standard_errors, self.excitation_found
-        if self.model.rank is None:
-            with job(self.threads):
-                p_values = self._information.p_values.ravel()
-        else:
-            p_values = bootstrap_p_values(
-                errors, errors.samples, self._against_chance[1] * (not found)
-            )
-        if not found and self.decay_learned:
-            # This holds links to the stricter level at which excitation counts as found.
-            p_values = np.minimum(p_values * 0.05 / FOUND, 1.0)
-        return link_table(errors, p_values, self.recipe.free_links(self.model.n_types), level, fdr)
+        tested, (p_values, delays) = self._tested, self._edge_tests
+        with job(self.threads):
+            own = self.explanation.errors
+        pairs = own.targets, own.sources
+        beside = {"fitted": self.model.excitation.entries(*pairs)}
+        theirs = tested.standard_errors
+        beside["plain_p_value"] = theirs.of_pairs(tested.edge_p_values, *pairs)
+        beside |= {} if delays is None else {"delay": delays}
+        if errors is not None:
+            p_values = own.of_pairs(p_values, errors.targets, errors.sources)
+            beside = {
+                name: own.of_pairs(part, errors.targets, errors.sources)
+                for name, part in beside.items()
+            }
+        free = tested.recipe.free_links(self.model.n_types)
+        return link_table(errors or own, p_values, free, level, fdr, beside)
 
     def to_networkx(self, fdr: float | None = 0.05) -> nx.DiGraph[Any]:
         """The significant links, or with no `fdr` all that are not zero, from source to target."""
@@ -224,23 +141,64 @@ class Fit:
         return as_graph(links, self.events, self.model.baseline, fdr is not None)
 
     def check(self, level: float = 0.05) -> Check:
-        """`model.check` on the events as they were fitted."""
+        """`model.check` on the events as they were fitted. An accepted rival rejects it too."""
         with job(self.threads):
-            return self.model.check(self.events, level)
+            own = self.plain_check if level == 0.05 else self.model.check(self.events, level)
+            return findings.with_rivals(own, self, self.explanation)
 
-    def score(self, test: Events) -> Score:
-        """The score over Poisson on other events, whose ties are treated as the fit's were."""
-        test = self.model.matched(test)
+    def forecast(
+        self,
+        horizon: Any,
+        *,
+        start: Any = None,
+        paths: int | None = None,
+        level: float = 0.9,
+        seed: Seed = None,
+        sequence: Any = None,
+        marks: Any = None,
+    ) -> Forecast:
+        """As `model.forecast` after the fitted events, with all that is uncertain: the parameters,
+        the rivals, the present gain, and how far forecasts of the past would have missed."""
+        options = {"paths": paths, "level": level, "seed": seed, "marks": marks}
         with job(self.threads):
-            settled = self.ties.applied(test, 0) if len(test) else test
-            return score(self.model.process, self.events, settled)
+            if not isinstance(
+                self.events, Events
+            ):  # so many events leave no doubt of the parameters
+                return self.model.forecast(
+                    self.events, horizon, start=start, sequence=sequence, **options
+                )
+            one, span = one_sequence(self.explanation.estimate.events, sequence, horizon)
+            first = one.end if start is None else one.clock.one("start", start)
+            return outlook(self.explanation, one, first, span, **options)
 
-    def holdout(self, share: float = 0.2, by: str | None = None) -> Score:
-        """Refit without the last `share` of the events, or of the sequences, and score on those."""
-        train, test = in_memory(self.events, "A held-out refit").split(
-            1 - chance("share", share), by=by
-        )
-        return self.refit(train).score(test)
+    def backtest(
+        self,
+        horizon: Any,
+        *,
+        windows: int = 20,
+        paths: int = 500,
+        level: float = 0.9,
+        seed: Seed = None,
+        sequence: Any = None,
+    ) -> Table:
+        """For each of the last `windows` horizons: refit to the events before it, and set that
+        fit's forecast beside what happened."""
+        events = in_memory(self.events, "A backtest")
+        one, span = one_sequence(events, sequence, horizon)
+        if len(events) <= _LEAST_PAST:
+            raise InputError(f"{len(events)} events are too few for a backtest.")
+        # Each fit needs a past, which other sequences may supply.
+        earliest = np.partition(events.times[events.scored()], _LEAST_PAST)[_LEAST_PAST]
+        later = one.within(0, min(max(one.start, earliest), one.end), one.end)
+
+        def ahead(start: float, rng: np.random.Generator) -> Forecast:
+            past = events.until(start)
+            with quietly():
+                fit = Fit.of(self.recipe, past, self.ties)
+                return fit.forecast(span, paths=paths, level=level, seed=rng, sequence=sequence)
+
+        with job(self.threads):
+            return backtest(ahead, later, span, windows, level, seed)
 
     def summary(self) -> Summary:
         """The fit in words and tables, for a terminal or a notebook."""
@@ -273,6 +231,10 @@ class Fit:
             "half_life": plain(getattr(self.model.kernel, "half_life", None)),
             "spectral_radius": self.model.spectral_radius,
             "excitation_p_value": self.excitation_p_value,
+            "excitation_found": self.excitation_found,
+            "plain_p_value": self.plain_p_value,
+            "triggered_share": plain(self.triggered_share),
+            "finding": self.finding,
             "counts": self.events.counts.tolist(),
             "start": self.events.start,
             "end": self.events.end,
@@ -283,23 +245,3 @@ class Fit:
     def __repr__(self) -> str:
         state = "converged" if self.converged else "not converged"
         return f"Fit({self.model}, log-likelihood {self.log_likelihood:.3f}, {state})"
-
-
-def fit_by(
-    recipe: Recipe, events: Events | StoredEvents, ties: Ties, initial: Hawkes | None = None
-) -> Fit:
-    """Of events whose ties are settled."""
-    quick = solve_small(recipe, events) if initial is None else None
-    model, found, value, size = quick or solve(recipe, recipe.problem(events), initial)
-    fit = Fit(
-        model, events, value, found.converged, size, found.passes, ties, recipe, None, job_threads()
-    )
-    if not found.converged:
-        message = f"The fit stopped about {found.gain_left:.2g} nats short of the optimum."
-        if len(events) < 3 * fit.n_parameters:
-            message += (
-                f" There are only {len(events):,} events for {fit.n_parameters:,} parameters, "
-                "so fit fewer types or give a mask."
-            )
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    return fit

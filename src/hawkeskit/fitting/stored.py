@@ -9,7 +9,7 @@ import numpy as np
 from hawkeskit.arrays import Floats
 from hawkeskit.errors import InputError
 from hawkeskit.fitting.recipe import Recipe
-from hawkeskit.fitting.result import Fit, fit_by
+from hawkeskit.fitting.result import Fit
 from hawkeskit.fitting.solve import solve
 from hawkeskit.model import Hawkes
 from hawkeskit.sources.pieces import Piece
@@ -65,4 +65,4 @@ def fit_stored(
             strength = recipe.penalty.strength * len(sample) / len(used)
             rough = replace(recipe, penalty=type(recipe.penalty)(strength))
         initial = solve(rough, rough.problem(sample), initial).model
-    return fit_by(recipe, used, ties, initial)
+    return Fit.of(recipe, used, ties, initial)

@@ -16,6 +16,7 @@ def choose_strength(recipe: Recipe, events: Events, penalty: Penalty) -> Penalty
     if len(events) < 50:
         raise InputError(f"{len(events)} events are too few to choose a strength. Give one.")
     train, test = events.split(0.8)
+    recipe = recipe.with_gain(None)
     ladder = penalty.strengths(len(events) / events.n_types)
     trials = list[tuple[float, Penalty]]()
     model = None

@@ -1,6 +1,6 @@
 """A fit in words and tables."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -100,7 +100,9 @@ def summarise(fit: Fit) -> Summary:
     before = "" if model.process.linear else ", before the link"
     title = f"{'Mean baselines' if model.baseline_parts else 'Baselines'} ({per}{before})"
     tables = [type_table(model.labels, types, title, rates)]
-    if model.baseline_parts:
+    if model.process.gain:
+        tables.append(replace(fit.gain().tables[0], title="The hidden gain", shown=10))
+    if model.process.schedule.parts:
         names, levels = _levels(model)
         shown = np.sort(np.argsort(-rates)[:_MATRIX_TYPES])
         columns = {f"of {model.labels[i]}": levels[:, i] for i in shown}
@@ -115,7 +117,7 @@ def summarise(fit: Fit) -> Summary:
     kinds = "1 type" if model.n_types == 1 else f"{model.n_types:,} types"
     heading = f"Hawkes fit to {len(events):,} events of {kinds}{runs}"
     tables += [_links(model)] * linked + [fit.ladder] * (fit.ladder is not None)  # type: ignore[list-item]
-    return Summary(heading, facts, tables, notes_on(fit), model=model)
+    return Summary(heading, facts, tables, notes_on(fit), opening=fit.finding, model=model)
 
 
 def _stability(model: Hawkes) -> str:

@@ -2,6 +2,7 @@
 join them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,19 +56,58 @@ class Covariance:
     optimum: Optimum
     targets: list[_Target]
     shared: Floats
+    # The shape parameters that each target has to itself.
+    own: int
 
     @property
     def _shape_params(self) -> Floats:
         model = self.optimum.model
         return self.optimum.problem.shape_params_of(model.kernel, model.marks)
 
-    def draw(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    @cached_property
+    def places(self) -> Ints:
+        """The entries that may move. A deviation has a value for each."""
+        return np.concatenate([target.places for target in self.targets])
+
+    @cached_property
+    def _loadings(self) -> Floats:
+        return np.vstack([target.response for target in self.targets]) @ self.shared
+
+    @property
+    def variances(self) -> Floats:
+        own = np.concatenate([(target.root**2).sum(axis=1) for target in self.targets])
+        return own + (self._loadings**2).sum(axis=1)
+
+    def deviation(self, rng: np.random.Generator) -> Floats:
+        shift = self._loadings @ rng.standard_normal(len(self.shared))
+        own = [root @ rng.standard_normal(root.shape[1]) for _, root, _ in self.targets]
+        return shift + np.concatenate(own)
+
+    def times(self, gradients: Floats) -> Floats:
+        """The deviation that each row calls for."""
+        cuts = np.cumsum([target.places.size for target in self.targets])[:-1]
+        parts = zip(np.split(gradients, cuts, axis=1), self.targets, strict=True)
+        own = np.hstack([part @ root @ root.T for part, (_, root, _) in parts])
+        return own + gradients @ self._loadings @ self._loadings.T
+
+    def gradient(self, other: Optimum) -> Floats:
+        """Of the log-likelihood of other events or at another point, at the `places`."""
+        theta, own = other.theta, self.own
+        flat = np.zeros(theta.size + self._shape_params.size)
+        by_row = flat[: theta.size].reshape(theta.shape)
+        for rows, local in other.first_order():
+            by_row[rows] = local.gradient
+            flat[theta.size + own * rows.start : theta.size + own * rows.stop] = local.slope[
+                :, :own
+            ].ravel()
+            flat[self.targets[-1].places] += local.slope[:, own:].sum(axis=0)
+        return flat[self.places]
+
+    def point(self, deviation: Floats) -> tuple[Floats, Floats]:
         """Theta and the shape parameters. What would pass a bound stops there."""
         optimum, theta = self.optimum, self.optimum.theta
         flat = np.append(theta, self._shape_params)
-        shift = self.shared @ rng.standard_normal(len(self.shared))
-        for places, root, response in self.targets:
-            flat[places] += root @ rng.standard_normal(root.shape[1]) + response @ shift
+        flat[self.places] += deviation
         drawn = flat[: theta.size].reshape(theta.shape)
         kernel, problem = optimum.model.kernel, optimum.problem
         shape_params = flat[theta.size :]
@@ -139,4 +179,4 @@ def covariance_at(optimum: Optimum, own: int) -> Covariance:
     shared = theta.size + n_shape - optimum.learn.size + np.flatnonzero(optimum.learn)[own:]
     targets.append(_Target(shared, np.empty((shared.size, 0)), np.eye(shared.size)))
     covariance, _ = shape_param_covariance(np.sum(curvatures, axis=0))
-    return Covariance(optimum, targets, _root(covariance))
+    return Covariance(optimum, targets, _root(covariance), own)

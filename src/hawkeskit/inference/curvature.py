@@ -13,6 +13,7 @@ from hawkeskit.families.choice import family_of
 from hawkeskit.inference.blocks import Row
 from hawkeskit.loops.linear.sums import Columns
 from hawkeskit.model import Hawkes
+from hawkeskit.optimise.objective import Local
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.layout import Layout
@@ -83,6 +84,17 @@ class Optimum:
             objective = family_of(process).objective(self.problem, own, targets)
             shape_params = self.problem.shape_params_of(own, process.marks)
             yield slice(targets.start, targets.stop), own, objective, shape_params
+
+    def first_order(self) -> Iterator[tuple[slice, Local]]:
+        """The gradients of runs of targets."""
+        for targets, _, objective, shape_params in self.groups():
+            theta = self.theta[targets]
+            every = Columns.every(len(theta), self.layout.places.size) if objective.signed else None
+            for local in objective(theta, shape_params, every, self.learn):
+                yield (
+                    slice(targets.start + local.rows.start, targets.start + local.rows.stop),
+                    local,
+                )
 
     def rows(self, zeros_bend: bool = True) -> Iterator[tuple[int, Delay, Row]]:
         """Each target with its kernel. Without `zeros_bend`, an entry at zero has its expected

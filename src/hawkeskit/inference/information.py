@@ -122,7 +122,7 @@ class Information:
         refit: Callable[[Delay, Problem], Hawkes],
     ) -> None:
         """`kernel` is as it was asked for. `refit` climbs from the model."""
-        self._model = model
+        self.model = model
         self._kernel = kernel
         self._problem = problem
         self._identified = identified
@@ -148,7 +148,7 @@ class Information:
     def _quantities(
         self, optimum: Optimum, i: int, kernel: Delay, row: Row, block: Block
     ) -> tuple[Quantities, Floats, Floats]:
-        count, layout, terms = self._model.n_types, self._layout, optimum.terms
+        count, layout, terms = self.model.n_types, self._layout, optimum.terms
         pull = layout.row(0.0, optimum.radius_gradient.by_term[:, i])
         pull *= block.free | block.pools.any(axis=0)
         rows = np.vstack([layout.with_new_term(self._levels, terms), pull])
@@ -162,7 +162,7 @@ class Information:
 
     @cached_property
     def _survey(self) -> _Survey:
-        optimum, count, layout = self._optimum, self._model.n_types, self._layout
+        optimum, count, layout = self._optimum, self.model.n_types, self._layout
         targets = []
         gains = []
         cost = np.empty(optimum.theta.shape)
@@ -202,8 +202,8 @@ class Information:
         dropped = unclear
         if signal < _TELLING:  # only the weak edges together tell the kernel
             dropped = unclear if self._by_pair else faint[:, layout.branching]
-            kernel = self._model.kernel
-        count = self._model.n_types
+            kernel = self.model.kernel
+        count = self.model.n_types
         known = self._problem.held(optimum.terms)
         values = np.where(dropped, 0.0, np.nan if known is None else known[:, layout.branching])
         branching = values.reshape(count, -1, count).swapaxes(0, 1)
@@ -242,7 +242,7 @@ class Information:
     @cached_property
     def _flattery(self) -> Floats:
         """For each target, the range of log(decay) that could have been picked to suit an edge."""
-        count, joined = self._model.n_types, self._survey.joined
+        count, joined = self.model.n_types, self._survey.joined
         if not self._identified or self._by_pair:
             return np.full(count, self._searched)
         if self._apart:
@@ -271,7 +271,7 @@ class Information:
 
     @cached_property
     def uncertainty(self) -> Uncertainty:
-        model, count, layout = self._model, self._model.n_types, self._layout
+        model, count, layout = self.model, self.model.n_types, self._layout
         (first, _, cost, _, faint), joined = self._survey, self._lifted
         cuts = np.cumsum([1, len(self._levels) - 1, 1, count, count])
         centre, error = joined.centre, joined.error
@@ -335,7 +335,7 @@ class Information:
             disc = np.sqrt(radius_of(np.minimum(errors * process.finite_weights, 1e100) ** 2))
             if not centre > 2 * disc:
                 return None
-        return Spread(*np.array([[self._model.spectral_radius], [centre], [error]]))
+        return Spread(*np.array([[self.model.spectral_radius], [centre], [error]]))
 
 
 def _shape_param_spread(

@@ -24,9 +24,15 @@ def bootstrap_p_values(errors: Uncertainty, samples: int, searched: float) -> Fl
 
 
 def link_table(
-    errors: Uncertainty, p_values: Floats, free: Array, level: float, fdr: float
+    errors: Uncertainty,
+    p_values: Floats,
+    free: Array,
+    level: float,
+    fdr: float,
+    beside: dict[str, Floats],
 ) -> Table:
-    """`p_values` are of the pairs that the errors cover, of which only the `free` are tested."""
+    """`p_values` are of the pairs that the errors cover, of which only the `free` are tested.
+    So are the columns that go `beside` them."""
     model, links, linear = errors.model, errors.links, errors.model.process.linear
     level, fdr = chance("level", level), chance("fdr", fdr)
     tested = free[errors.targets, errors.sources]
@@ -47,6 +53,7 @@ def link_table(
     }
     if linear and model.spectral_radius < 1 and tested.size == model.n_types**2:
         columns["total"] = model.total_influence.ravel()
+    columns |= {name: np.where(tested, own, np.nan) for name, own in beside.items()}
     order = np.lexsort((-np.abs(links.estimate), ~(rates <= fdr)))
     found = int((rates <= fdr).sum())
     title = (

@@ -75,8 +75,8 @@ def shape_param_values(model: Hawkes) -> Floats:
     return np.append(model.process.delay.shape_params(), [] if exponent is None else exponent)
 
 
-def estimates_of(model: Hawkes, targets: Ints, sources: Ints) -> dict[str, Floats]:
-    """For each `Spread` of an `Uncertainty` that covers these pairs."""
+def entries_of(model: Hawkes, targets: Ints, sources: Ints) -> dict[str, Floats]:
+    """For each `Spread` of an `Uncertainty` that covers these pairs, but the radius."""
     process = model.process
     return {
         "baselines": model.baseline,
@@ -84,8 +84,11 @@ def estimates_of(model: Hawkes, targets: Ints, sources: Ints) -> dict[str, Float
         "links": process.excitation.entries(targets, sources),
         "jumps": process.jumps(targets, sources),
         "shape_params": shape_param_values(model),
-        "radius": np.array([model.spectral_radius]),
     }
+
+
+def estimates_of(model: Hawkes, targets: Ints, sources: Ints) -> dict[str, Floats]:
+    return entries_of(model, targets, sources) | {"radius": np.array([model.spectral_radius])}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,6 +123,16 @@ class Uncertainty:
             for own in [getattr(self, name)]
         }
         return replace(self, model=model, **changes)
+
+    def of_pairs(self, values: Floats, targets: Ints, sources: Ints) -> Floats:
+        """From a value for each pair that it covers: those of these pairs, or NaN."""
+        ours, wanted = (
+            self.model.n_types * i + j
+            for i, j in ((self.targets, self.sources), (targets, sources))
+        )
+        order = np.argsort(ours)
+        places = order[np.minimum(np.searchsorted(ours, wanted, sorter=order), ours.size - 1)]
+        return np.where(ours[places] == wanted, values[places], np.nan)
 
     @property
     def baseline(self) -> Floats:

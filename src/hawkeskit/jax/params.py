@@ -12,6 +12,7 @@ from hawkeskit.errors import InputError, listing
 from hawkeskit.jax.data import Data
 from hawkeskit.jax.recurrence import require_float64
 from hawkeskit.model import Hawkes
+from hawkeskit.parts.combinations import GAIN, JAX, require_combination
 from hawkeskit.parts.kernels.erlang import Exponential
 
 _EXCITATION = ("branching", "u", "v", "diagonal")
@@ -24,6 +25,8 @@ def parameters(model: Hawkes) -> dict[str, Array]:
     """
     require_float64()
     process, fields = model.process, model.arguments()
+    if process.gain:
+        require_combination({JAX, GAIN})
     if not process.shared_scales:
         raise InputError(
             f"These functions take exponential kernels of shared decays, not {model!r}."

@@ -23,6 +23,12 @@ class Timeline(NamedTuple):
     value: Floats
     columns: int
 
+    @property
+    def steady(self) -> bool:
+        """Whether one column is always on, at 1."""
+        whole = self.columns == 1 and self.begins.size < self.firsts.size
+        return whole and bool((self.value == 1).all())
+
     def costs(self) -> Floats:
         """The integral of each column."""
         amounts = self.value * self.lengths[:, None]

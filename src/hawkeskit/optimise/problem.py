@@ -48,6 +48,8 @@ class Problem:
     branching: Floats | None = None
     penalty: Penalty | None = None
     engine: Engine = NUMBA
+    # The nats that may be left, where a rough fit will do.
+    slack: float = 0.0
     # The latest of `weighed`, by its arguments.
     _weighed: dict[tuple[float, bool], Weighed] = field(default_factory=dict, init=False)
 
@@ -66,7 +68,7 @@ class Problem:
 
     @property
     def tolerance(self) -> float:
-        return tolerance_for(self.n_types, self.source.size)
+        return max(tolerance_for(self.n_types, self.source.size), self.slack)
 
     @cached_property
     def decay_range(self) -> tuple[float, float]:

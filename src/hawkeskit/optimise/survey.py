@@ -73,7 +73,7 @@ def plan_sample(counts: Ints, width: int, effort: float) -> Sample | None:
 def baseline_rows(piece: PieceArrays, reads: Ints) -> Floats:
     """The baseline's columns at these events, shape (columns, events)."""
     stream, timeline = piece.stream, piece.timeline
-    if timeline.columns == 1:
+    if timeline.steady:
         return np.ones((1, reads.size))
     windows = np.searchsorted(stream.bounds, reads, "right") - 1
     pieces = timeline.pieces_of(windows, stream.times[reads])

@@ -3,6 +3,8 @@
 from hawkeskit.errors import InputError
 
 RANK, LINK, JAX, STREAMED = "a rank", "a link", "engine='jax'", "streaming"
+GAIN, OWN_GAINS = "a hidden gain", "a hidden gain per type"
+SET_BASELINE = "a held or changing baseline"
 
 _OWN_DECAYS = "targets that differ in their decays cannot share the state of a few factors"
 _SINGLE_EDGES = "factors have no parameter for a single edge"
@@ -12,6 +14,10 @@ _REASONS = {
     (RANK, "a decay per pair"): _OWN_DECAYS,
     (RANK, "held branchings"): _SINGLE_EDGES,
     (RANK, "an L1 penalty"): _SINGLE_EDGES,
+    (GAIN, LINK): "the excitation's integral would differ from level to level",
+    (GAIN, STREAMED): "its likelihood reads the events forwards and then backwards",
+    (OWN_GAINS, SET_BASELINE): "the solver takes one exposure for all types",
+    (JAX, GAIN): "its filter takes one event at a time",
     (JAX, LINK): "the number of points in the integral depends on the parameters",
     (JAX, STREAMED): "a pass would spend its time in reading and copying. Use read_events",
 }

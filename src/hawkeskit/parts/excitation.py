@@ -73,6 +73,10 @@ class Dense:
         """With each source's column multiplied."""
         return Dense("branching", self.matrix * sources, len(self.matrix))
 
+    def rescaled(self, factors: Floats) -> Dense:
+        """For a process in which each type is this many times as frequent."""
+        return Dense("branching", self.matrix * factors[:, None] / factors, len(self.matrix))
+
     def offspring(self) -> Offspring:
         count = len(self.matrix)
         return Offspring(self.matrix.sum(axis=0)[:, None], np.arange(count)[:, None], self.matrix.T)

@@ -70,6 +70,10 @@ class LowRank:
     def times(self, sources: Floats) -> LowRank:
         return LowRank(self.u, self.v * sources[:, None], self.diagonal * sources, len(self.u))
 
+    def rescaled(self, factors: Floats) -> LowRank:
+        column = factors[:, None]
+        return LowRank(self.u * column, self.v / column, self.diagonal, len(self.u))
+
     def offspring(self) -> Offspring:
         amounts = np.column_stack([self.v * self.u.sum(axis=0), self.diagonal])
         return Offspring(amounts, np.append(np.arange(self.u.shape[1]), -1)[None], self.u.T)

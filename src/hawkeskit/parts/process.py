@@ -1,7 +1,7 @@
 """The parts of one model, together: what the layers below `Hawkes` work on."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,8 +16,9 @@ from hawkeskit.errors import InputError
 from hawkeskit.loops.compiling.vectors import padded
 from hawkeskit.loops.linear.lowrank import Factors
 from hawkeskit.loops.linked.positive import positive_masses
+from hawkeskit.parts.baselines.gain import HiddenGain
 from hawkeskit.parts.baselines.whole import Baseline, as_baseline
-from hawkeskit.parts.combinations import LINK, RANK, require_combination
+from hawkeskit.parts.combinations import GAIN, LINK, RANK, require_combination
 from hawkeskit.parts.excitation import Dense
 from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.kernels.erlang import Exponential
@@ -69,6 +70,19 @@ class Process:
         return LowRank(u, v.sum(axis=1), diagonal.sum(axis=1), count)
 
     @property
+    def gain(self) -> HiddenGain | None:
+        return self.schedule.gain
+
+    def with_gain(self, gain: HiddenGain | None) -> Process:
+        return replace(self, schedule=replace(self.schedule, gain=gain))
+
+    def scaled(self, baseline: Floats | float = 1.0, excitation: float = 1.0) -> Process:
+        """For a linear model."""
+        terms = tuple(term.times(np.full(self.n_types, excitation)) for term in self.terms)
+        schedule = self.schedule.with_levels(self.levels * baseline, np.ones(self.levels.shape[1]))
+        return replace(self, schedule=schedule, levels=frozen(self.levels * baseline), terms=terms)
+
+    @property
     def low_rank(self) -> bool:
         return isinstance(self.terms[0], LowRank)
 
@@ -88,7 +102,7 @@ class Process:
     @property
     def plain(self) -> bool:
         """One decay, a constant baseline and no marks."""
-        simple = len(self.terms) == 1 and not self.schedule.parts and self.marks is None
+        simple = len(self.terms) == 1 and not self.schedule.every_part and self.marks is None
         return simple and self.shared_scales
 
     def require_recursive(self) -> None:
@@ -327,6 +341,8 @@ def build_process(
     u, v, diagonal = factors
     rule = as_marks(marks)
     signed, schedule = settled.signed, as_baseline(baseline).settled(clock)
+    if schedule.gain:
+        schedule.gain.require_known()
     with np.errstate(over="ignore", invalid="ignore"):  # what overflows is refused below
         levels = frozen(schedule.levels(signed))
     custom = isinstance(kernel, Kernel | list | tuple)
@@ -339,14 +355,14 @@ def build_process(
         raise InputError("Low-rank factors take no kernel that is a function.")
     several = not custom and not (kernel.shared_scales and kernel.n_terms == 1)
     if (custom or isinstance(settled, FunctionLink)) and (
-        rule or weights is not None or schedule.parts or several
+        rule or weights is not None or schedule.every_part or several
     ):
         raise InputError(
             "A kernel or link that is a function does not combine with marks, weights, a "
             "changing baseline or more than one decay. Drop one."
         )
     if not custom:
-        present = {RANK: u is not None, LINK: signed, kernel.feature: True}
+        present = {RANK: u is not None, LINK: signed, GAIN: schedule.gain, kernel.feature: True}
         require_combination({name for name, given in present.items() if given})
         kernel.groups(count)
         kernel.require_countable()

@@ -15,12 +15,11 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from hawkeskit import plots
-from hawkeskit.analysis.check import Check
+from hawkeskit.analysis.effects import half_life
 from hawkeskit.data.events import Events
 from hawkeskit.errors import ExplosionError
-from hawkeskit.fitting.ladder import choose
+from hawkeskit.fitting.choose import choose
 from hawkeskit.fitting.result import Fit
-from hawkeskit.model import Hawkes
 from hawkeskit.pages import HtmlPage
 from hawkeskit.tables import Page, Table
 
@@ -48,50 +47,18 @@ def _body(page: Page, **changes: Any) -> str:
     return replace(Page("", page.facts, page.tables, page.notes), **changes)._repr_html_()
 
 
-def _finding(fit: Fit, check: Check, links: int) -> str:
-    """The main result, as far as the check bears it out."""
-    model = fit.model
+def _finding(fit: Fit) -> str:
+    """The main result, as far as the rivals and the check bear it out."""
     if not fit.converged:
         return "The fit did not converge, so nothing below should be relied on."
-    if not fit.excites and not check.passed:
-        return "No model with excitation did better for its size, but this one is rejected too."
-    if not links and not fit.excitation_found:
-        return "No excitation was found: the events show no more dependence than chance would give."
-    if not check.passed:
-        return (
-            "So the figures below describe the clustering, but do not show that events cause each "
-            "other or what share are triggered, and their intervals are likely too narrow."
-        )
-    # A whole cascade fades more slowly than one event's effect, by 1 / (1 - radius).
-    fading = 1 - model.spectral_radius * model.process.linear
-    half = _half_life(model, fit.span)
-    if half > fading * float((fit.events.ends - fit.events.starts).max()) / 20:
-        return (
-            "But the clustering lasts so long that it cannot be told from a trend in the baseline."
-        )
-    life = model.clock.length(half)
-    if not model.process.linear:
-        return f"An event's effect halves in {life}, and {links:,} link(s) are significant."
-    share = 1 - (model.process.levels @ fit.problem().source.costs).sum() / len(fit.events)
-    return f"Under it, {share:.0%} of events are triggered, with a half-life of {life}."
+    if not fit.excitation_found:
+        return fit.finding
+    estimate = fit.explanation.estimate
+    life = fit.model.clock.length(half_life(estimate.model.process, estimate.span))
+    return f"{fit.finding} Half of an event's effect comes within {life}."
 
 
-def _half_life(model: Hawkes, span: float) -> float:
-    """The delay by which the strongest links have had half of their effect."""
-    if len(model.process.terms) == 1 and model.process.shared_scales:
-        return float(model.kernel.half_life)
-    pairs = model.excitation.strongest(20)[:2]
-    quick, slow = model.process.time_scales(*pairs)
-    delays = np.geomspace(quick / 100, max(min(100 * slow, span), quick), 400)
-    steps = (
-        np.diff(model.process.response(i, j, delays, True), prepend=0)
-        for i, j in zip(*pairs, strict=True)
-    )
-    reached = np.cumsum(sum(map(np.abs, steps), 0 * delays))
-    return float(np.interp(reached[-1] / 2, reached, delays))
-
-
-def _forecast(fit: Fit, horizon: Any, seed: int, trusted: bool) -> str:
+def _forecast(fit: Fit, horizon: Any, seed: int) -> str:
     events = fit.events
     asked = horizon is not None
     if horizon is None:
@@ -99,14 +66,12 @@ def _forecast(fit: Fit, horizon: Any, seed: int, trusted: bool) -> str:
     expected = len(events) / events.duration * events.clock.span("horizon", horizon)
     paths = int(np.clip(1e6 / max(expected + events.n_types, 1), 100, 2000))
     try:
-        ahead = fit.model.forecast(
-            events, horizon, paths=paths, seed=seed, sequence=events.sequence_labels[-1]
-        )
+        ahead = fit.forecast(horizon, paths=paths, seed=seed, sequence=events.sequence_labels[-1])
     except ExplosionError as error:
         if asked and fit.model.process.surely_stable:
             raise
         return f"<p>There is no forecast. {escape(str(error))}</p>"
-    notes = [] if trusted else ["The model failed its check, so the true ranges are likely wider."]
+    notes = list(ahead.notes)
     if events.n_sequences > 1:
         notes.append(f"This continues the last sequence, {events.sequence_labels[-1]}.")
     return _picture("Forecast fan", 9.5, lambda ax: plots.forecast(ahead, ax)) + _body(
@@ -131,12 +96,10 @@ def make_report(
     of the window.
     """
     fit = choose(fit, seed=seed) if isinstance(fit, Events) else fit
-    ladder, fit = fit.ladder, replace(fit, ladder=None)
-    check = fit.check()
-    ahead = _forecast(fit, horizon, seed, check.passed)
+    ladder, check = fit.ladder, fit.check()
+    ahead = _forecast(fit, horizon, seed)
     summary, links = fit.summary(), _links(fit)
-    finding = _finding(fit, check, int(links["significant"].sum()) if links else 0)
-    tables = [*summary.tables]
+    tables = [table for table in summary.tables if table is not ladder]
     if links:
         intervals = fit.intervals()
         shown = intervals["parameter"].tolist().index("baseline") + fit.model.n_types
@@ -148,6 +111,8 @@ def make_report(
     )
     if fit.model.baseline_parts:
         shapes += _picture("Baselines", 9.5, lambda ax: plots.baseline(fit.model, fit.events, ax))
+    if fit.explanation.supported.model.process.gain:
+        shapes += _picture("Hidden gain", 9.5, lambda ax: plots.gain(fit, ax))
     pictures = ""
     if fit.model.n_types > 1 and fit.excites:
         pictures = _picture("Branching heat map", 4.9, lambda ax: plots.branching(fit.model, ax))
@@ -160,8 +125,9 @@ def make_report(
             "Counts over time", 9.5, lambda ax: plots.counts(fit.events, ax)
         )
         + f'<p class="{"passed" if check.passed else "rejected"}">'
-        + f"{escape(check.verdict)} {escape(finding)}</p>",
+        + f"{escape(_finding(fit))} {escape(check.verdict)}</p>",
         "The fit": _body(summary, tables=tables) + shapes,
+        "Rival explanations": (fit.excites or ladder) and fit.rivals()._repr_html_(),
         "The choice of model": ladder and ladder._repr_html_(),
         "The network": fit.excites and f'<div class="pair">{pictures}</div>{tested}',
         "Checks": _picture("QQ plot", 5.9, lambda ax: plots.qq(check, ax)) + _body(check, notes=[]),

@@ -10,9 +10,9 @@ from hawkeskit.data.assembly import time_order
 from hawkeskit.data.gaps import inside
 from hawkeskit.loops.compiling.jit import compiled, helper
 from hawkeskit.loops.stream import is_shut
-from hawkeskit.loops.timeline import Timeline
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.alias import draw
+from hawkeskit.simulation.background import Roots, background_of
 from hawkeskit.simulation.request import Draws, Request
 from hawkeskit.simulation.routes import Legacy, Routes, plan_routes
 from hawkeskit.work import announce, in_order
@@ -49,6 +49,7 @@ def _breed(
     shut: Floats,
     family: _Family,
     weights: Floats,
+    room: Ints,
     ready: int,
     place: tuple[int, int, int],
 ) -> tuple[int, int, int]:
@@ -56,7 +57,8 @@ def _breed(
 
     `place` is where to go on from, and is returned: the current parent, the number of events, and
     the children still owed to the parent. `weights` are those of the events just before `ready`.
-    None is born in the gaps whose edges are `shut`.
+    None is born in the gaps whose edges are `shut`. If there is `room`, it counts down the children
+    that each path may still have.
     """
     (times, types, parents, paths, _, _), (parent, count, owed) = family, place
     means, childless, channels, stages, waits, within, rows, child_types = routes
@@ -78,6 +80,10 @@ def _breed(
                     owed += 1
                     chance *= mean / owed
                     rest -= chance
+            if room.size:
+                path = paths[parent] if paths.size else 0
+                owed = min(owed, room[path])
+                room[path] -= owed
         if count + owed > times.size:
             return parent, count, owed
         time, source = times[parent], int(types[parent])
@@ -116,40 +122,16 @@ def _inherit(
         types[n] = source if row < 0 else draw(routes.types, row, rng.random())
 
 
-class _Background:
-    """Each column of the baseline as a line on which its events fall evenly."""
-
-    def __init__(self, timeline: Timeline, levels: Floats) -> None:
-        amounts = (timeline.value * timeline.lengths[:, None]).ravel()
-        order = np.argsort(timeline.which.ravel(), kind="stable")
-        order = order[amounts[order] > 0]
-        pieces, self._costs = order // timeline.which.shape[1], timeline.costs()
-        self._begins, self._lengths = timeline.begins[pieces], timeline.lengths[pieces]
-        self._edges = np.append(0.0, np.cumsum(amounts[order]))
-        self.means = levels * self._costs
-
-    def draw(self, rng: np.random.Generator, stretch: Floats, paths: int) -> tuple[Floats, Ints]:
-        """The events on this share of each line."""
-        counts = rng.poisson(self.means * (np.ptp(stretch) * paths))
-        types = np.repeat(np.arange(len(counts), dtype=np.int32), counts.sum(axis=1))
-        shares = rng.uniform(stretch[0], stretch[1], types.size)
-        piece = 0
-        if self._begins.size != 1:
-            columns = np.repeat(np.tile(np.arange(self._costs.size), len(counts)), counts.ravel())
-            places = (np.cumsum(self._costs) - self._costs)[columns] + shares * self._costs[columns]
-            piece = np.searchsorted(self._edges[1:-1], places, "right")  # type: ignore[assignment]
-            shares = np.clip((places - self._edges[piece]) / np.diff(self._edges)[piece], 0, 1)
-        return self._begins[piece] + shares * self._lengths[piece], types
-
-
 def simulate_clusters(request: Request, process: Process) -> Draws:
     routes, legacy = plan_routes(process, request.history, request.start, request.end)
-    background = _Background(request.timeline, process.levels)
-    expected = float(background.means.sum() * request.paths)
+    background = background_of(request, process)
+    expected = background.expected * request.paths
     request.budget.require(expected - 10 * np.sqrt(expected))
     # Families are independent, so they are grown and sorted in parts: runs of paths if there
     # are enough, and otherwise stretches of the times at which families are founded.
     count = int(expected // max(_ROOTS_A_PART, process.levels.size)) + 1
+    if request.cap or not background.divisible:
+        count = min(count, request.paths)
     by_path, seeds = request.paths >= count, np.random.SeedSequence(request.seed).spawn(count)
     edges, firsts = np.linspace(0, 1, count + 1), np.arange(count + 1) * request.paths // count
 
@@ -191,10 +173,11 @@ def _found(
     request: Request,
     routes: Routes,
     legacy: Legacy,
-    background: tuple[Floats, Ints],
+    background: Roots,
 ) -> _Family:
     """The background's events, and the history's children."""
-    (times, types), roots = background, background[0].size
+    times, types, known = background
+    roots = times.size
     if legacy.mean.any():
         request.budget.require(legacy.mean.sum() / 2)
         kinds = np.repeat(np.arange(legacy.mean.size), rng.poisson(legacy.mean))
@@ -203,11 +186,14 @@ def _found(
         waits += request.start
         kept = (waits <= request.end) & ~inside(request.gaps, waits)
         times, types = np.append(times, waits[kept]), np.append(types, born[kept])
+    paths = rng.integers(request.paths, size=times.size if request.paths > 1 else 0, dtype=np.int32)
+    if known is not None and paths.size:
+        paths[:roots] = known
     return _Family(
         np.minimum(times, request.end, out=times),
         types,
         np.repeat([-1, -2], [roots, times.size - roots]) if request.parents else np.empty(0, int),
-        rng.integers(request.paths, size=times.size if request.paths > 1 else 0, dtype=np.int32),
+        paths,
         np.empty(times.size if request.marks else 0),
         np.empty(times.size if request.weights else 0),
     )
@@ -231,6 +217,7 @@ def _grow(rng: np.random.Generator, request: Request, routes: Routes, family: _F
     weights = np.empty(0)
     weighed, shut = bool(request.marks or request.weights), request.gaps.flatten()
     ready = 0 if weighed else 2**62
+    allowed = np.full(request.paths if request.cap else 0, request.cap)
     while owed or parent + 1 < count:
         if count + owed >= family.times.size:
             room = min(4 * (count + owed), request.budget.limit + 1)
@@ -240,7 +227,9 @@ def _grow(rng: np.random.Generator, request: Request, routes: Routes, family: _F
         if weighed and not owed and parent + 1 == ready:
             weights, ready = _weigh(rng, request, family, slice(ready, count)), count
         place = parent, count, owed
-        parent, count, owed = _breed(rng, routes, request.end, shut, family, weights, ready, place)
+        parent, count, owed = _breed(
+            rng, routes, request.end, shut, family, weights, allowed, ready, place
+        )
         request.budget.require(count + owed)
     times, types, *rest = (column[:count] for column in family)
     return _Family(times, types if routes.mean.size > 1 else types[:0], *rest)

@@ -9,6 +9,7 @@ from hawkeskit.arrays import Floats
 from hawkeskit.data.events import Events
 from hawkeskit.data.gaps import NO_GAPS, inside
 from hawkeskit.loops.recursion import Bank, join
+from hawkeskit.parts.combinations import GAIN, STREAMED, require_combination
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.methods import history_until, simulate
 from hawkeskit.simulation.request import Draws, Past
@@ -46,7 +47,8 @@ class Future(NamedTuple):
 
 
 def _settling_time(process: Process) -> float:
-    if process.memory == np.inf or not process.surely_stable or process.spectral_radius >= 1:
+    forgets = process.memory < np.inf and process.gain is None
+    if not (forgets and process.surely_stable) or process.spectral_radius >= 1:
         return np.inf
     every = np.empty(0, np.int64)
     return _SETTLING * process.time_scales(every, every)[1] / (1 - process.spectral_radius)
@@ -88,6 +90,8 @@ def stored_future(
 ) -> Future:
     """As `future_of`, for the sequence with this code."""
     process.require_recursive()
+    if process.gain:
+        require_combination({GAIN, STREAMED})
     frame = stored.frame.sequence_range(sequence, sequence + 1)
     since = min(start, frame.end)
     weighed = stored if process.marks is None else stored.weighed(process.marks.weighting)

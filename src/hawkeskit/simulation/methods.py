@@ -65,6 +65,8 @@ def history_until(events: Events, start: float, process: Process) -> History:
 def _off_the_field(process: Process, parents: bool) -> str:
     if not process.shared_scales:
         return process.kernel.feature
+    if process.gain:
+        return "a hidden gain"
     if process.marks or process.weights:
         return "marks" if process.marks else "weights"
     return "the parents of several scales or a changing baseline" * (parents and not process.plain)
@@ -81,6 +83,7 @@ def simulate(
     parents: bool = False,
     max_events: int | None = None,
     marks: Any = None,
+    cap: int = 0,
     advice: str = "Shorten the time, or draw fewer paths.",
 ) -> Draws:
     """Over the window of the one sequence `frame`, whose events are ignored. None comes in its
@@ -118,7 +121,8 @@ def simulate(
     )
     settings = int(paths), seed_number(seed), history, budget, parents, timeline, drawn
     weights = None if process.weights is None else process.weights.draw
-    request = Request(frame.start, frame.end, *settings, weights, frame.gaps)
+    renewals = process.gain.renewals(frame) if process.gain else np.empty(0)
+    request = Request(frame.start, frame.end, *settings, weights, frame.gaps, renewals, cap)
     if clusters:
         return simulate_clusters(request, process)
     if compiled:

@@ -28,7 +28,7 @@ def replicate(process: Process, events: Events, rng: np.random.Generator, **opti
     # Sequences that differ only in length, or in what the baseline ignores, are drawn as paths.
     apart = np.where(remembers | bool(sequences_named(process)), np.arange(lengths.size), -1)
     clocked = np.column_stack([events.starts, events.first_starts])
-    clocked *= bool(process.schedule.parts or events.gaps.size)
+    clocked *= bool(process.schedule.every_part or events.gaps.size)
     group = np.unique(np.column_stack([apart, clocked]), axis=0, return_inverse=True)[1].ravel()
     gaps = events.gaps if events.quiet_gaps else NO_GAPS
     parts = [_columns(events, events.times, events.sequences, past)]

@@ -72,15 +72,20 @@ class Budget:
         self._bytes_each = _BYTES_PER_EVENT * (2 if paths > 1 else 1)
         self.limit = max_events or quick
 
+    @property
+    def most(self) -> int:
+        """No count above this is allowed."""
+        roomy = self._given is None and self._process.surely_stable
+        return max(memory_bytes() // self._bytes_each, self.limit) if roomy else self.limit
+
     def require(self, count: float) -> None:
         """Raise unless this many events are allowed. Infinity stands for a runaway intensity."""
         if count <= self.limit:
             return
         radius, stable = self._process.spectral_radius, self._process.surely_stable
-        if self._given is None and stable:
-            self.limit = memory_bytes() // self._bytes_each
-            if count <= self.limit:
-                return
+        self.limit = self.most
+        if count <= self.limit:
+            return
         if stable:
             cause = f"The window holds too many events, at spectral radius {radius:.4g}."
         elif radius >= 1:
@@ -121,6 +126,10 @@ class Request(NamedTuple):
     weights: Distribution | None
     # Times at which no event can come, in pairs.
     gaps: Floats
+    # When a hidden gain is drawn afresh.
+    renewals: Floats
+    # If not 0, family trees stop growing once a path has had this many children.
+    cap: int
 
     def draw_weights(self, rng: np.random.Generator, types: Ints) -> Floats:
         """Rows of these events' marks, their own weights, and what each then weighs in all."""
@@ -158,3 +167,17 @@ class Draws(NamedTuple):
             parents = np.where(parents < 0, parents, np.where(kept[own], before[own], -2))
         marks, weights = (None if part is None else part[kept] for part in self[4:])
         return Draws(self.times[kept], self.types[kept], sizes, parents, marks, weights)
+
+    def repeated(self, sizes: Ints) -> Draws:
+        """Each event as a batch of this size, with no parents."""
+        before = np.append(0, np.cumsum(sizes))
+        paths = np.diff(before[np.append(0, np.cumsum(self.sizes))])
+        rows = np.repeat(np.arange(sizes.size), sizes)
+        marks, weights = (None if part is None else part[rows] for part in self[4:])
+        return Draws(self.times[rows], self.types[rows], paths, None, marks, weights)
+
+    @staticmethod
+    def joined(parts: list[Draws]) -> Draws:
+        """The paths of them all, which have no parents."""
+        columns = zip(*parts, strict=True)
+        return Draws._make(None if own[0] is None else np.concatenate(own) for own in columns)

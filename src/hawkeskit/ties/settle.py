@@ -11,7 +11,15 @@ from hawkeskit.engines.arrays import stream_of
 from hawkeskit.errors import InputError
 from hawkeskit.loops.stream import interval_statistics
 from hawkeskit.ties.redraw import Redrawing, redraw
-from hawkeskit.ties.spreading import Origins, as_stamped, in_time_order, merge, repeated, spread
+from hawkeskit.ties.spreading import (
+    Origins,
+    as_batches,
+    as_stamped,
+    in_time_order,
+    merge,
+    repeated,
+    spread,
+)
 from hawkeskit.ties.ticks import find_tick, on_ticks
 lazy from hawkeskit.ties.evidence import judge
 
@@ -27,7 +35,8 @@ _BATCHES = "the clock does not explain them, so they are batches or duplicated r
 
 class Ties(NamedTuple):
     """What was done about ties: "keep", "spread" or "merge", and why if it was chosen for you.
-    Of a spread, the `unmoved` types have a finer clock, or truly coincide."""
+    Of a spread, the `unmoved` types have a finer clock, or truly coincide. `choose` may also
+    "batch" events that are within a `tick` of each other."""
 
     action: str
     share: float
@@ -47,6 +56,8 @@ class Ties(NamedTuple):
             return merge(as_stamped(events))
         if self.action == "keep" or self.tick is None:
             return events
+        if self.action == "batch":
+            return as_batches(events, self.tick)[0]
         stamped = as_stamped(events)
         moved, room = spread(stamped, self.tick, seed, self.unmoved, origins)
         return in_time_order(

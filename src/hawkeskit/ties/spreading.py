@@ -92,3 +92,20 @@ def merge(events: Events) -> Events:
     weights = np.ones(events.times.size) if events.weights is None else events.weights
     bounds = np.searchsorted(firsts, events.bounds)
     return events.replaced(firsts, weights=np.add.reduceat(weights, firsts), bounds=bounds)
+
+
+def intervals_before(events: Events) -> Floats:
+    """Infinite for the first event of a sequence."""
+    gaps = np.diff(events.times, prepend=-np.inf)
+    gaps[events.bounds[:-1][events.bounds[:-1] < gaps.size]] = np.inf
+    return gaps
+
+
+def as_batches(events: Events, reach: float) -> tuple[Events, Ints]:
+    """One event for each type in each run of events that are no more than `reach` apart, at the
+    run's first time; and the number that each stands for."""
+    opens = intervals_before(events) > reach
+    firsts = np.maximum.accumulate(np.where(opens, np.arange(opens.size), 0))
+    tied = in_time_order(events.replaced(times=events.times[firsts], parents=None))
+    kept = ~repeated(tied)
+    return tied.only(kept), np.diff(np.flatnonzero(np.append(kept, True)))

@@ -43,7 +43,7 @@ def fit_baseline(problem: Problem) -> Solution:
     null, source = problem.without_excitation(), problem.source
     shape_params = np.array([problem.decay_range[1]])
     theta = null.poisson()
-    if problem.layout.n_levels == 1 and problem.levels is None and not np.any(null.paid(theta)):
+    if problem.source.timeline.steady and problem.levels is None and not np.any(null.paid(theta)):
         return Solution(theta, shape_params, source.poisson_value(), 0.0, True, 0)
     return maximise(Objective(null, Exponential()), theta, shape_params, None, problem.tolerance)
 

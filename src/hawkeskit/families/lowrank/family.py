@@ -91,7 +91,7 @@ class LowRankLinear(DenseLinear):
         return fit_factors(objective, self.seed, self.tolerance, start)
 
     def baseline_value(self, problem: Problem) -> float:
-        if problem.layout.n_levels == 1:
+        if problem.source.timeline.steady:
             return super().baseline_value(problem)
         return fit_factors_baseline(problem)
 

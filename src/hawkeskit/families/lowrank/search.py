@@ -38,7 +38,7 @@ def _promising(objective: FactorObjective, margin: float) -> list[Floats]:
     """
     problem, pooled = objective.problem, _pooled(objective.problem, Exponential())
     grid, ample = log_grid(problem.decay_range, 6), max(200_000, 1000 * problem.n_types)
-    if problem.source.size > 2 * ample and problem.layout.n_levels == 1:
+    if problem.source.size > 2 * ample and problem.source.timeline.steady:
         first = problem.source.frame.head(ample)
         problem = (
             Problem(MemorySource(first)) if len(first) > ample / 2 and first.duration else problem

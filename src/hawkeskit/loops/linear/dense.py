@@ -156,7 +156,7 @@ def dense_sums(
     ns_per_event = 2 + each * targets * bank.n_rates / state[1] / len(batches)
     edges = chunk_edges(stream, ns_per_event, least=8 * targets * (256 if gradient else 1))
     states = carry(edges)
-    alone = reading.places.size == n_levels == bank.n_rates == 1
+    alone = reading.places.size == bank.n_rates == 1 and timeline.steady
     alone &= bank.moments in ((1,), (3,)) and not shares.size and not reading.mix.size
 
     def run(batch: range, c: int) -> Sums:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from hawkeskit.arrays import Floats, Ints
+from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.loops.compiling.jit import compiled, fade, flushed, inline
 from hawkeskit.loops.linear.sums import dot
 from hawkeskit.loops.recursion import Bank, Opening, add_scaled, advance, clear, take_in
-from hawkeskit.loops.stream import Stream, first_from, weight_of
+from hawkeskit.loops.stream import Stream, first_from, weight_of, window_of
 from hawkeskit.loops.timeline import Timeline, baseline_in, piece_at
 
 
@@ -162,3 +162,18 @@ def add_baselines(stream: Stream, timeline: Timeline, levels: Floats, out: Float
                 integral += levels[i, c] * passed[c]
             out[0, row], out[1, row], out[2, row] = out[0, row] + rate, out[1, row] + integral, rate
             row += 1
+
+
+@compiled
+def states_at_events(stream: Stream, bank: Bank, state: Floats, chosen: Ints, out: Array) -> None:
+    """The last row of the state just before each of these ascending events."""
+    taken, then = 0, -np.inf
+    for q, event in enumerate(chosen):
+        first = stream.bounds[stream.heads[window_of(stream.bounds, event)]]
+        if first > taken or not q:
+            clear(state)
+            taken, then = first, -np.inf
+        now = stream.times[event]
+        taken, then = advance(stream, bank, state, taken, event, then, now), now
+        for lane in range(out.shape[1]):
+            out[q, lane] = state[-1, lane]

@@ -144,6 +144,9 @@ class Steps(_Shape):
         changes = self.at + clock_shift(clock, events.clock)
         return [layer_of(changes, np.arange(changes.size + 1), events, self._table())]
 
+    def held_from(self, time: float, levels: Floats) -> Floats:
+        return 0 * levels + levels[:, [np.searchsorted(self.at, time)]]
+
     def usual(self) -> Floats:
         if self.span is None:
             return super().usual()
@@ -192,6 +195,11 @@ class Trend(_Shape):
         span = self.span + clock_shift(clock, events.clock)
         changes = np.linspace(span[0], span[1], self.pieces * _SLICES + 1)[1:-1]
         return [layer_of(changes, np.arange(changes.size + 1), events, self._table())]
+
+    def held_from(self, time: float, levels: Floats) -> Floats:
+        index, value = self._table()
+        at = int(np.clip((time - self.span[0]) / np.ptp(self.span) * len(index), 0, len(index) - 1))
+        return 0 * levels + (levels[:, index[at]] @ value[at])[:, None]
 
     def reported(self, clock: Clock) -> tuple[list[str], Floats]:
         """The curve at its knots says more than its coefficients do."""

@@ -74,12 +74,18 @@ class Addable:
     # So that an array plus a part is left to `__radd__`.
     __array_ufunc__ = None
 
+    def as_baseline(self) -> Baseline:
+        raise NotImplementedError
+
     def __add__(self, other: Any) -> Baseline:
         one, two = as_baseline(self), as_baseline(other)
         constants = [c for c in (one.constant, two.constant) if c is not None]
         if len(constants) > 1:
             raise InputError("A baseline takes one constant. Add the numbers first.")
-        return Baseline(next(iter(constants), None), one.parts + two.parts)
+        if one.gain and two.gain:
+            raise InputError("A baseline takes one hidden gain. Drop the other.")
+        constant = next(iter(constants), None)
+        return Baseline(constant, one.parts + two.parts, gain=one.gain or two.gain)
 
     __radd__ = __add__
 
@@ -90,6 +96,9 @@ class Part(Addable):
 
     name: ClassVar[str]
 
+    def as_baseline(self) -> Baseline:
+        return Baseline(None, (self,))
+
     def owned(self) -> Part:
         """With nothing that its maker could still change."""
         return deepcopy(self)
@@ -97,6 +106,10 @@ class Part(Addable):
     def after_spread(self, events: Events, tick: float) -> Part:
         """As it must be once these events have been moved within their ticks."""
         return self
+
+    def held_from(self, time: float, levels: Floats) -> Floats:
+        """Its levels as a fit that ended at this time would have carried them on."""
+        return levels
 
     def settled(self, clock: Clock, events: Events | None) -> Part:
         """With its times in this clock, and what was left open taken from the events."""
@@ -143,16 +156,26 @@ class Baseline(Addable):
     constant: Any = None
     parts: tuple[Part, ...] = ()
     clock: Clock = field(default_factory=Clock)
+    # A `HiddenGain`, which multiplies it all.
+    gain: Any = None
+
+    def as_baseline(self) -> Baseline:
+        return self
+
+    @property
+    def every_part(self) -> tuple[Any, ...]:
+        """With the hidden gain last, if there is one."""
+        return (*self.parts, self.gain) if self.gain else self.parts
 
     def owned(self) -> Baseline:
         parts = tuple(part.owned() for part in self.parts)
         return replace(self, constant=deepcopy(self.constant), parts=parts)
 
     def settled(self, clock: Clock, events: Events | None = None) -> Baseline:
-        if not self.parts:
+        if not self.every_part:
             return self
         parts = tuple(part.settled(clock, events) for part in self.parts)
-        whole = replace(self, parts=parts, clock=clock)
+        whole = replace(self, parts=parts, clock=clock, gain=self.gain and self.gain.settled(clock))
         if (columns := sum(whole.partitions())) > MAX_COLUMNS:
             raise InputError(
                 f"The baseline has {columns:,} levels for each type, and the limit is "
@@ -199,7 +222,7 @@ class Baseline(Addable):
     def with_levels(self, levels: Floats, costs: Floats) -> Baseline:
         """A column that was never observed takes the mean of its partition."""
         if not self.parts:
-            return Baseline(levels[:, 0])
+            return replace(self, constant=levels[:, 0])
         levels = levels.copy()
         blocks = self._split(levels)
         sizes = [sum(part.partitions()) for part in self.parts]
@@ -210,7 +233,15 @@ class Baseline(Addable):
             block -= least
         own = zip(self.parts, np.split(levels, np.cumsum(sizes)[:-1], axis=1), strict=True)
         parts, constants = zip(*(part.with_levels(rows) for part, rows in own), strict=True)
-        return Baseline(np.sum(constants, axis=0), parts, self.clock)
+        return Baseline(np.sum(constants, axis=0), parts, self.clock, self.gain)
+
+    def held_from(self, time: float, levels: Floats) -> Floats:
+        """As in `Part`."""
+        if not self.parts:
+            return levels
+        cuts = np.cumsum([sum(part.partitions()) for part in self.parts])[:-1]
+        own = zip(self.parts, np.split(levels, cuts, axis=1), strict=True)
+        return np.hstack([part.held_from(time, rows) for part, rows in own])
 
     def flat(self, rates: Floats) -> Floats:
         """Levels that give these rates at all times."""
@@ -243,6 +274,8 @@ class Baseline(Addable):
     def timeline(self, events: Events, cuts: Floats | None = None) -> Timeline:
         """Over the events' windows. Pieces also begin at the ascending `cuts`."""
         _, starts, ends, _ = events.windows
+        if self.gain and self.gain.every:
+            cuts = np.union1d(self.gain.renewals(events), [] if cuts is None else cuts)
         if not self.parts and cuts is None:
             return steady(starts, ends)
         layers = list[Layer]()
@@ -273,6 +306,4 @@ class Baseline(Addable):
 
 
 def as_baseline(given: Any) -> Baseline:
-    if isinstance(given, Baseline):
-        return given
-    return Baseline(None, (given,)) if isinstance(given, Part) else Baseline(given)
+    return given.as_baseline() if isinstance(given, Addable) else Baseline(given)

@@ -1,0 +1,20 @@
+"""Single figures for a model's excitation as a whole."""
+
+import numpy as np
+
+from hawkeskit.parts.process import Process
+
+
+def half_life(process: Process, span: float) -> float:
+    """The delay by which the strongest links have had half of their effect."""
+    if len(process.terms) == 1 and process.shared_scales:
+        return float(process.kernel.half_life)
+    pairs = process.excitation.strongest(20)[:2]
+    quick, slow = process.time_scales(*pairs)
+    delays = np.geomspace(quick / 100, max(min(100 * slow, span), quick), 400)
+    steps = (
+        np.diff(process.response(i, j, delays, True), prepend=0)
+        for i, j in zip(*pairs, strict=True)
+    )
+    reached = np.cumsum(sum(map(np.abs, steps), 0 * delays))
+    return float(np.interp(reached[-1] / 2, reached, delays))

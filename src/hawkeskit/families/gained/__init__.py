@@ -1,0 +1,1 @@
+"""Linear models whose baseline has a hidden gain."""

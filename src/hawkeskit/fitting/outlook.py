@@ -1,0 +1,157 @@
+"""A fit's forecast: under the explanation that the events support, with the uncertainty of its
+parameters, and widened by as much as it would have missed in the past."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hawkeskit.analysis.forecast import Forecast, assembled, counts_of, default_paths, quiet_chance
+from hawkeskit.analysis.scenarios import Paths, Scenario, paths_of
+from hawkeskit.arrays import Floats, chance, stable_order, whole
+from hawkeskit.data.events import Events
+from hawkeskit.errors import ExplosionError
+from hawkeskit.fitting.rivals.batches import Batches
+from hawkeskit.fitting.rivals.explain import Explanation
+from hawkeskit.fitting.robust import Robust
+from hawkeskit.parts.process import Process
+from hawkeskit.simulation.methods import Seed, seed_number
+from hawkeskit.work import announce, quietly
+
+# Models are drawn up to this many times, and fewer where events or parameters are many.
+_MOST_MODELS, _LEAST_MODELS, _WORK = 100, 10, 4e6
+# A low-rank model is drawn by refitting, this often, if its events times types are this few.
+_REFITS, _REFIT_WORK = 8, 2e6
+# A path that may explode is stopped at this many times the usual count, and no sooner than here.
+_CAP, _LEAST_CAP = 30, 10_000
+# The past is forecast in this many windows, each up to this share of it and this many events.
+_WINDOWS, _LONGEST, _MOST_EVENTS = 24, 1 / 6, 20_000
+_LEAST_EVENTS, _EVENTS_A_WINDOW = 60, 1e5
+# Of the log of the factor on a count.
+_WIDEST = 1.2
+
+
+def _cap(events: Events, horizon: float) -> int:
+    return int(
+        min(max(_CAP * horizon * len(events) / (events.duration or horizon), _LEAST_CAP), 1e7)
+    )
+
+
+def past_misses(
+    process: Process, events: Events, horizon: float, rng: np.random.Generator
+) -> Floats:
+    """Deviations of each type's log count, whose squares add up to the variance that forecasts of
+    one sequence's past had beyond the model's own."""
+    span = events.end - events.start
+    if len(events) < _LEAST_EVENTS or not process.linear or not span > 0:
+        return np.empty((0, events.n_types))
+    length = min(horizon, _LONGEST * span, _MOST_EVENTS * span / len(events))
+    paths = np.array([int(np.clip(_EVENTS_A_WINDOW * span / length / len(events), 8, 60))])
+    scored = events.times[events.scored()], events.types[events.scored()]
+    misses, expected = [], []
+    for start in np.linspace(events.start + span / 8, events.end - length, _WINDOWS):
+        known = replace(process, levels=process.schedule.held_from(start, process.levels))
+        scenario = Scenario.of(known, events, start, start + length)
+        logs = np.log(paths_of([scenario], paths, _cap(events, length), rng).counts + 2.0)
+        inside = slice(*np.searchsorted(scored[0], [start, start + length], "right"))
+        observed = np.bincount(scored[1][inside], minlength=events.n_types)
+        misses.append(np.log(observed + 2.0) - logs.mean(axis=0))
+        expected.append(logs.var(axis=0, ddof=1) * (1 + 1 / paths))
+    squares = np.maximum(np.mean(np.square(misses), axis=0), 1e-12)
+    # What the model lacks is taken to wander, so its variance grows with the horizon.
+    excess = np.maximum(squares - np.mean(expected, axis=0), 0.0) * horizon / length
+    return misses * np.sqrt(np.minimum(excess, _WIDEST**2) / squares / _WINDOWS)
+
+
+def _models(explanation: Explanation, most: int, rng: np.random.Generator) -> list[Process]:
+    estimate = explanation.supported
+    model, size = estimate.model, len(estimate.events)
+    if model.rank is None:
+        count = int(
+            np.clip(_WORK / (size + 10 * estimate.n_parameters), _LEAST_MODELS, _MOST_MODELS)
+        )
+        robust = explanation.robust if estimate is explanation.estimate else Robust(estimate, True)
+        return [drawn.process for drawn in robust.sample(min(count, most), rng)]
+    try:
+        drawn = estimate.sample(_REFITS, rng) if size * model.n_types <= _REFIT_WORK else [model]
+    except ExplosionError:
+        drawn = [model]
+    return [own.process for own in drawn]
+
+
+def _in_batches(found: Paths, batches: Batches, rng: np.random.Generator) -> Paths:
+    """Each event becomes a batch, of the size of one that its type has had."""
+    events, sizes = batches.events, batches.sizes
+    order = stable_order(events.types, events.n_types)
+    counts, types = np.bincount(events.types, minlength=events.n_types), found.drawn.types
+    picks = (np.cumsum(counts) - counts)[types] + (rng.random(types.size) * counts[types]).astype(
+        int
+    )
+    drawn = found.drawn.repeated(sizes[order[np.minimum(picks, order.size - 1)]])
+    return found._replace(drawn=drawn, counts=counts_of(drawn, events.n_types))
+
+
+def _notes(
+    explanation: Explanation, models: int, misses: Floats, found: Paths, cap: int
+) -> list[str]:
+    notes = [
+        f"It allows for {trial.name}." for trial in explanation.accepted if not explanation.linear
+    ]
+    notes += [f"The paths come from {models} models, drawn from the fit's uncertainty."] * (
+        models > 1
+    )
+    if (spread := float(np.sqrt((misses**2).sum(axis=0)).max(initial=0.0))) > 0.02:
+        notes.append(
+            "Forecasts of the past missed by more than the model allows, so each type's count "
+            f"varies by a further factor of up to {np.exp(spread):.2f}."
+        )
+    if found.ran_away.any():
+        notes.append(
+            f"The fit is near or past criticality: {found.ran_away.mean():.1%} of the paths run "
+            f"away, and were stopped near {cap:,} events. Means, and counts that high, are "
+            "lower limits."
+        )
+    return notes
+
+
+def outlook(
+    explanation: Explanation,
+    events: Events,
+    start: float,
+    horizon: float,
+    paths: int | None,
+    level: float,
+    seed: Seed,
+    marks: Any,
+) -> Forecast:
+    """`events` is one sequence of the explanation's."""
+    rng, level = np.random.default_rng(seed_number(seed)), chance("level", level)
+    process, end, cap = explanation.supported.model.process, start + horizon, _cap(events, horizon)
+    centre = Scenario.of(process, events, start, end)
+    announce("Forecasting")
+    with quietly():
+        models = _models(explanation, _MOST_MODELS if paths is None else whole("paths", paths), rng)
+        misses = np.empty((0, events.n_types))
+        if explanation.doubted or explanation.doubts:
+            misses = past_misses(process, events, end - min(start, events.end), rng)
+        scenarios = [Scenario.of(own.with_gain(None), events, start, end) for own in models]
+        scenarios = [
+            own._replace(process=own.process.with_gain(centre.process.gain)) for own in scenarios
+        ]
+        if misses.any():
+            count = max(len(scenarios), _MOST_MODELS if events.n_types < 200 else _LEAST_MODELS)
+            shifts = rng.standard_normal(((count + 1) // 2, len(misses))) @ misses
+            factors = np.exp(np.vstack([shifts, -shifts]))
+            scenarios = [scenarios[k % len(models)].rescaled(own) for k, own in enumerate(factors)]
+        if paths is None:
+            some = scenarios[:: len(scenarios) // _LEAST_MODELS or 1]
+            pilot = paths_of(some, np.ones(len(some), int), cap, rng, marks)
+            paths = default_paths(pilot.counts.sum(axis=1).mean() + events.n_types)
+        sizes = np.diff(np.arange(len(scenarios) + 1) * paths // len(scenarios))
+        found = paths_of(scenarios, sizes, cap, rng, marks)
+        chances = [quiet_chance(*own) for own in scenarios]
+    if explanation.batches is not None:
+        found = _in_batches(found, explanation.batches, rng)
+    quiet = None if None in chances else float(np.mean(chances))  # type: ignore[arg-type]
+    notes = _notes(explanation, len(models), misses, found, cap)
+    return assembled(*centre, found.drawn, found.counts, level, None, quiet, notes)

@@ -1,0 +1,1 @@
+"""Explanations that imitate excitation, and the one that the events support."""
