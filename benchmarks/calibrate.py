@@ -11,13 +11,14 @@ KERNEL = hk.Exponential(2.0)
 MODEL = hk.Hawkes([0.3, 0.2, 0.25], [[0.3, 0, 0.2], [0.35, 0.2, 0], [0, 0.15, 0.3]], KERNEL)
 
 
-def coverage(runs, model=MODEL, events=10_000, **options):
+def coverage(runs, model=MODEL, events=10_000, rivals=True):
     """The share of 95% intervals that hold the truth, for each kind of parameter."""
     links, decay = model.branching.ravel(), model.kernel.decay
     truth = np.concatenate([[decay, model.spectral_radius], model.baseline, links, decay * links])
     end, hits = draw(model, events).end, np.zeros(truth.size)
     for seed in range(runs):
-        table = hk.fit(model.simulate(end, seed=seed), link=model.link, **options).intervals()
+        fit = hk.fit(model.simulate(end, seed=seed), link=model.link)
+        table = (fit if rivals else fit.standard_errors).intervals()
         hits += (table["lower"] <= truth) & (truth <= table["upper"])
     kinds = np.where(truth == 0, "on the boundary", table["parameter"])
     return {kind: hits[kinds == kind] / runs for kind in dict.fromkeys(kinds)}

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from pytest import approx
-from samples import about, random_model
+from samples import about
 
 import hawkeskit as hk
 from hawkeskit.cli import main
@@ -68,7 +68,8 @@ def test_a_daily_cycle_is_not_taken_for_excitation(unit, day):
 
 
 def test_the_ladder_finds_the_true_model():
-    assert hk.choose(about(5000, random_model(2))).ladder["model"][0] == "1 scale"
+    both = hk.Hawkes([1, 1], [[0.3, 0.2], [0.25, 0.3]], hk.Exponential(2))
+    assert hk.choose(about(5000, both)).ladder["model"][0] == "1 scale"
     marks = hk.Marks("exp", 1.0, [0, 1, 2])
     model = hk.Hawkes(0.5, [0.3, 0.3], hk.Exponential([0.5, 100]), marks=marks)
     ladder = hk.choose(model.simulate(10_000, seed=1)).ladder

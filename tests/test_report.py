@@ -51,15 +51,18 @@ def test_every_plot_draws_a_bounded_picture(model, options, end):
 
 def test_the_report_claims_only_what_its_check_supports():
     page = hk.make_report(hk.fit(about(5000, random_model(3, labels=LABELS))), "<i>").html
-    assert "of events are triggered" in page and "<script>" not in page and "<i>" not in page
+    assert "of the events are triggered" in page and "<script>" not in page and "<i>" not in page
     assert page.index("Events over time") < page.index("The fit") and "http:" not in page
     rng = np.random.default_rng(0)
     shift = hk.Events(np.append(rng.uniform(0, 500, 500), rng.uniform(500, 1000, 5000)))
     page = hk.make_report(hk.fit(shift)).html
-    assert "of events are triggered" not in page and "baseline drifts" in page
+    assert "of the events are triggered" not in page and "baseline drifts" in page
     page = hk.make_report(hk.fit(hk.Events(np.sqrt(rng.random(5000))))).html
-    assert "of events are triggered" not in page
-    assert "No excitation was found" in hk.make_report(hk.fit(hk.Events(rng.random(2000)))).html
+    assert "of the events are triggered" not in page
+    assert (
+        "No significant excitation was found"
+        in hk.make_report(hk.fit(hk.Events(rng.random(2000)))).html
+    )
     assert "too little data" in hk.make_report(hk.fit(hk.Events([0, 1, 1.5], [0, 1, 0]))).html
 
 

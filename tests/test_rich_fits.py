@@ -199,7 +199,8 @@ def test_a_shared_drive_is_no_link_once_it_is_in_the_baseline():
     drive = {"time": np.arange(0, 5000, 10.0), "drive": rng.exponential(size=500)}
     baseline = np.full(3, 0.2) + hk.Covariates(drive, lags=[0, 4], effects=np.full((3, 1, 2), 0.4))
     events = hk.Hawkes(baseline, np.zeros((3, 3)), hk.Exponential(1)).simulate(5000, seed=1)
-    assert hk.fit(events).links()["significant"].sum() >= 6
+    links = hk.fit(events).links()
+    assert (links["plain_p_value"] < 0.01).sum() >= 6 and not links["significant"].any()
     fit = hk.fit(events, baseline=hk.Covariates(pd.DataFrame(drive), lags=[0, 4]))
     assert not fit.links()["significant"].any()
     assert fit.model.baseline_parts[0].effects == approx(np.full((3, 1, 2), 0.4), abs=0.06)

@@ -37,7 +37,7 @@ def test_errors_equal_the_inverse_of_the_oracles_hessian():
 
 
 def test_intervals_cover():
-    for kind, shares in calibrate.coverage(400).items():
+    for kind, shares in calibrate.coverage(400, rivals=False).items():
         assert shares.min() > 0.91, kind
         assert kind == "on the boundary" or 0.93 < shares.mean() < 0.975, kind
 

@@ -10,12 +10,13 @@ from hawkeskit.analysis.gain import conditioned
 from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.data.events import Events
 from hawkeskit.errors import ExplosionError
+from hawkeskit.memory import require_memory
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.future import Future, future_of
 from hawkeskit.simulation.methods import seed_number
 from hawkeskit.simulation.request import Draws, History
 
-_HALVINGS = 40
+_HALVINGS, _BYTES_AN_EVENT = 40, 128
 
 
 class Scenario(NamedTuple):
@@ -88,9 +89,20 @@ def paths_of(
 ) -> Paths:
     """This many from each."""
     options = {"seed": rng, "marks": marks, "advice": ADVICE}
+    require_memory(
+        int(sizes.sum()) * (100 + 24 * scenarios[0].process.n_types),
+        f"{sizes.sum():,} paths",
+        "Draw fewer.",
+    )
     wanted = [pair for pair in zip(scenarios, sizes.tolist(), strict=True) if pair[1]]
     try:
-        return Paths.joined([_together(scenario, size, cap, options) for scenario, size in wanted])
+        parts = list[Paths]()
+        for scenario, size in wanted:
+            parts.append(_together(scenario, size, cap, options))
+            if len(parts) == min(3, len(wanted)):
+                typical = np.median([part.drawn.times.size for part in parts]) * len(wanted)
+                require_memory(int(_BYTES_AN_EVENT * typical), "The forecast's paths", ADVICE)
+        return Paths.joined(parts)
     except ExplosionError:
         if all(scenario.process.linear or scenario.process.surely_stable for scenario in scenarios):
             raise

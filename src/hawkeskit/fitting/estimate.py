@@ -157,10 +157,12 @@ class Estimate:
         if not self.excites:
             return self
         recipe = self.recipe.without_excitation(self.model.n_types)
-        rough = len(self.events) / 50
-        found = self.variant(replace(recipe, slack=rough))
-        slack = max(0.05, (self.log_likelihood - found.log_likelihood) / 30)
-        return found if slack > rough else self.variant(replace(recipe, slack=slack), found.model)
+        slack = len(self.events) / 50
+        found = self.variant(replace(recipe, slack=slack))
+        while (finer := max(0.05, (self.log_likelihood - found.log_likelihood) / 100)) < slack / 2:
+            slack = finer
+            found = self.variant(replace(recipe, slack=slack), found.model)
+        return found
 
     @cached_property
     def excitation_gain(self) -> float:

@@ -149,10 +149,9 @@ def solve_gained(recipe: Recipe, problem: Problem, initial: Hawkes | None = None
         if left < turns.tolerance:
             break
     model = turns.whole(turn)
-    paid = recipe.family.paid(problem, solved.solution.theta, model.process.layout)
     converged = left < turns.tolerance and turn.learned.converged
     found = solved.solution._replace(
         gain_left=max(left, 0.0), converged=converged, passes=turns.passes
     )
     size = solved.n_parameters + turns.asked.n_parameters
-    return Solved(model, found, turn.value + paid, size)
+    return Solved(model, found, model.log_likelihood(turns.source.frame), size)

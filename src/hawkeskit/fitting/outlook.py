@@ -27,6 +27,10 @@ _CAP, _LEAST_CAP = 30, 10_000
 # The past is forecast in this many windows, each up to this share of it and this many events.
 _WINDOWS, _LONGEST, _MOST_EVENTS = 24, 1 / 6, 20_000
 _LEAST_EVENTS, _EVENTS_A_WINDOW = 60, 1e5
+# The model was fitted to that past, so only this share of its variance is taken off the misses.
+_TRUSTED = 0.5
+# A horizon of this many windows is a guess that nothing changes.
+_FAR = 3.0
 # Of the log of the factor on a count.
 _WIDEST = 1.2
 
@@ -59,7 +63,7 @@ def past_misses(
         expected.append(logs.var(axis=0, ddof=1) * (1 + 1 / paths))
     squares = np.maximum(np.mean(np.square(misses), axis=0), 1e-12)
     # What the model lacks is taken to wander, so its variance grows with the horizon.
-    excess = np.maximum(squares - np.mean(expected, axis=0), 0.0) * horizon / length
+    excess = np.maximum(squares - _TRUSTED * np.mean(expected, axis=0), 0.0) * horizon / length
     return misses * np.sqrt(np.minimum(excess, _WIDEST**2) / squares / _WINDOWS)
 
 
@@ -132,7 +136,7 @@ def outlook(
     with quietly():
         models = _models(explanation, _MOST_MODELS if paths is None else whole("paths", paths), rng)
         misses = np.empty((0, events.n_types))
-        if explanation.doubted or explanation.doubts:
+        if explanation.doubted or explanation.doubts or not process.surely_stable:
             misses = past_misses(process, events, end - min(start, events.end), rng)
         scenarios = [Scenario.of(own.with_gain(None), events, start, end) for own in models]
         scenarios = [
@@ -154,4 +158,8 @@ def outlook(
         found = _in_batches(found, explanation.batches, rng)
     quiet = None if None in chances else float(np.mean(chances))  # type: ignore[arg-type]
     notes = _notes(explanation, len(models), misses, found, cap)
+    if horizon > _FAR * explanation.estimate.events.duration:
+        notes.append(
+            "The horizon is far longer than the time observed, whose pattern may not last."
+        )
     return assembled(*centre, found.drawn, found.counts, level, None, quiet, notes)

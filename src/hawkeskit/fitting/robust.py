@@ -31,6 +31,8 @@ _MOST_MISSING = 0.9
 _LEAK = 0.15
 # An edge within this many errors of zero is faint, and this many such show what is usual.
 _FAINT, _ENOUGH_FAINT = 3.0, 5
+# Up to this many events, a draw may lose these nats, and two for each parameter.
+_FEW_EVENTS, _RULED_OUT = 1000, 6.0
 # Of a standard error, for differences that stand in for derivatives.
 _NUDGE = 1e-3
 
@@ -192,6 +194,19 @@ class Robust:
             ratios = np.maximum(ratios, np.median(ratios[faint]))
         return np.maximum(p_values, ndtr(ndtri(np.maximum(p_values, 1e-300)) * ratios))
 
+    def _plausible(self, deviation: Floats) -> Hawkes:
+        """With few events the likelihood is far from normal, so what it rules out is drawn in."""
+        estimate = self._estimate
+        model = estimate.deviated(deviation)
+        if len(estimate.events) > _FEW_EVENTS:
+            return model
+        least = estimate.log_likelihood - _RULED_OUT - 2 * deviation.size
+        for share in 0.7 ** np.arange(1, 20):
+            if model.log_likelihood(estimate.events) > least:
+                break
+            model = estimate.deviated(share * deviation)
+        return model
+
     def sample(self, count: int, rng: np.random.Generator) -> list[Hawkes]:
         """Pairs of draws are opposite, so that a few have the right mean."""
         covariance = self._estimate.joint
@@ -205,6 +220,4 @@ class Robust:
         for _ in range((count + 1) // 2):
             usual = covariance.deviation(rng) + rng.standard_normal(len(hidden)) @ hidden
             deviations.append(wider * usual + rng.standard_normal(len(beyond)) @ beyond)
-        return [self._estimate.deviated(sign * one) for one in deviations for sign in (1, -1)][
-            :count
-        ]
+        return [self._plausible(sign * one) for one in deviations for sign in (1, -1)][:count]

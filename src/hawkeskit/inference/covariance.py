@@ -113,7 +113,12 @@ class Covariance:
         shape_params = flat[theta.size :]
         own = problem.own_shape_params(shape_params)
         np.clip(own, *problem.range_around(kernel, self._shape_params), out=own)
-        return np.maximum(drawn, 0.0) if optimum.model.process.linear else drawn, shape_params
+        if not optimum.model.process.linear:
+            return drawn, shape_params
+        # An entry that the data hardly bears on still cannot account for more events than came.
+        source = problem.source
+        costs = np.maximum(optimum.layout.row(source.costs, source.counts), 1e-300)
+        return np.clip(drawn, 0.0, 2 * theta + (source.counts[:, None] + 3) / costs), shape_params
 
     def _matrix(self) -> Floats:
         size = self.optimum.theta.size + self._shape_params.size

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from hawkeskit.arrays import Array, Floats
 from hawkeskit.families.gained.track import Smoothed, smoothed
@@ -15,10 +16,13 @@ from hawkeskit.parts.baselines.gain import HiddenGain, chain_of, upward_shares
 _GRID = 0.7 * np.sinh(np.linspace(-3, 3, 24))
 _STRETCHES = np.log([0.15, 1.6])
 # Every level keeps this chance, so that new events find none impossible. It leaves the mean alone.
-_RESERVE = 1e-3 * np.exp(-np.abs(_GRID)) / np.exp(-np.abs(_GRID)).sum()
+_RESERVE = 1e-3 * softmax(-np.abs(_GRID) - np.maximum(_GRID, 0))
 # The greatest odds of a step and of a jump. A gain that lasted for fewer events would be
 # excitation by another name.
 _QUICKEST = np.array([1.0, 0.15])
+# The gain's mean is held near this multiple of what the background shows, or below. Otherwise brief
+# bursts would earn it high levels, which in a simulation last as long as any.
+_GENEROUS = 1.2
 _FIRST_ODDS = np.array([0.05, 0.01])
 # The climb stops once this many passes gain less than its tolerance; or two, if that is rough.
 _PATIENCE, _ROUGH = 4, 20.0
@@ -28,7 +32,8 @@ _STEP, _JUMP, _SCALE, _MULTIPLE, _LAW = range(5)
 
 
 class Learned(NamedTuple):
-    """`value` is the log-likelihood, with the excitation at this `multiple`."""
+    """`value` is the log-likelihood with the excitation at this `multiple`, less what the bound on
+    the gain's mean takes off."""
 
     gain: HiddenGain
     multiple: float
@@ -52,8 +57,13 @@ def _law_slopes(chances: Floats, moves: Floats, expected: Floats, arrivals: Floa
 class _Likelihood:
     """`cost` is the excitation's integral, or NaN where its multiple is held at 1."""
 
-    def __init__(self, asked: HiddenGain, terms: Terms, at_events: Array, cost: float) -> None:
+    def __init__(
+        self, asked: HiddenGain, terms: Terms, at_events: Array, cost: float, multiple: float
+    ) -> None:
         self.asked = asked
+        background = max(at_events.size - multiple * np.nan_to_num(cost), at_events.size / 20, 1.0)
+        self.greatest_mean = _GENEROUS * background / max(terms.exposure.sum(), 1e-300)
+        self.stiffness = 10 + at_events.size / 20
         self.terms = terms
         self.cost = cost
         self.triggered = np.zeros(terms.heads.size)
@@ -98,19 +108,25 @@ class _Likelihood:
             parts[:, _MULTIPLE] = np.einsum("s,s", found.by_excitation, self.triggered), self.cost
         # A level's odds of staying go by how far its log lies above the mean.
         staying, above, slope = moves[0] - expected[0], logs - chances @ logs, np.zeros(1)
+        over = 0.0
         if asked.levels is None:
+            over = max(float(np.log(chances @ levels / self.greatest_mean)), 0.0)
+            # The bound's pull on each level, and on its chance.
+            pulls = 2 * self.stiffness * over * chances * levels / (chances @ levels)
+            exposures = exposures + pulls
             parts[:, _SCALE] = counts.sum(), exposures.sum()
             parts[:, _SCALE] /= max(theta[_SCALE], 1e-12)
             arrivals = sums[ARRIVALS] * chances + sums[STARTS]
             by_chance = _law_slopes(chances, moves, expected, arrivals) / chances
             by_mean = -staying.sum() * above
             by_chance += np.maximum([by_mean, -by_mean], 0.0)
+            by_chance[1] += pulls / chances
             whole = theta[_LAW:].sum()
             by_chance += (by_chance @ theta[_LAW:] / whole)[::-1, None]
             parts[:, _LAW:] = by_chance * (1 - _RESERVE.sum()) / whole
             slope[0] = (counts - exposures) @ logs + staying @ above
         curvature = np.array([counts @ logs**2 + 1])
-        value = found.value - np.nan_to_num(self.cost) * theta[_MULTIPLE]
+        value = found.value - np.nan_to_num(self.cost) * theta[_MULTIPLE] - self.stiffness * over**2
         return Slopes(value, parts[0], parts[1], slope, curvature)
 
 
@@ -119,7 +135,7 @@ def first_gain(asked: HiddenGain, scale: float = 1.0) -> HiddenGain:
     odds = {"step": _FIRST_ODDS[0], "jump": _FIRST_ODDS[1]}
     start = {name: value for name, value in odds.items() if getattr(asked, name) is None}
     if asked.levels is None:
-        chances = 1 / (1 + _GRID**2)
+        chances = 1 / (1 + _GRID**2) / (1 + np.exp(_GRID))
         start |= {"levels": scale * np.exp(_GRID), "chances": chances / chances.sum()}
     return replace(asked, **start)
 
@@ -157,7 +173,7 @@ def learn_gain(
 ) -> Learned:
     """From the `start`, with what was `asked` for held. The excitation in the `terms` has the
     integral `cost`, and begins at this `multiple`; or that is NaN, and it stays as it is."""
-    likelihood = _Likelihood(asked, terms, at_events, cost)
+    likelihood = _Likelihood(asked, terms, at_events, cost, multiple)
     climb = Ascent(likelihood, *_parameters(start, multiple), _STRETCHES[:, None])
     left = np.inf
     while left >= tolerance and climb.passes < max_passes:

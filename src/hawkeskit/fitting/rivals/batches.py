@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, gammaln, xlogy
 
 from hawkeskit.arrays import Array, Ints
 from hawkeskit.data.events import Events
@@ -39,8 +39,16 @@ def _size_counts(events: Events, reach: float) -> Ints:
     return np.bincount(np.minimum(sizes, _LARGEST_SIZE), minlength=_LARGEST_SIZE + 1)[1:]
 
 
+def _unlike_any_cascade(counts: Ints) -> float:
+    """In nats: how far these counts of each size are from Borel's law, which cascades follow."""
+    sizes, means = np.arange(1, counts.size)[:, None], np.linspace(0.001, 0.999, 999)
+    chances = np.exp((sizes - 1) * np.log(means * sizes) - means * sizes - gammaln(sizes + 1))
+    chances = np.vstack([chances, np.maximum(1 - chances.sum(axis=0), 1e-300)])
+    return float(xlogy(counts, counts / counts.sum()).sum() - (counts @ np.log(chances)).max())
+
+
 def _unlike_cascades(estimate: Estimate, reach: float) -> float:
-    """In nats: how far the batches' sizes are from those that the fitted excitation makes."""
+    """In nats: how far the batches' sizes are from those of the fitted excitation, or of any."""
     events = estimate.events
     events = events.head(_SAMPLE) if events.times.size > 2 * _SAMPLE else events
     try:
@@ -49,7 +57,8 @@ def _unlike_cascades(estimate: Estimate, reach: float) -> float:
         return 0.0
     counts = np.array([_size_counts(own, reach) for own in (events, replica)]) + 0.5
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-    return float((counts * np.log(counts / expected)).sum())
+    nats = float((counts * np.log(counts / expected)).sum())
+    return min(nats, _unlike_any_cascade(_size_counts(events, reach)))
 
 
 def _near_batches(estimate: Estimate) -> tuple[float, float]:

@@ -29,8 +29,8 @@ _RUNNER_UP = 0.25
 # event, by the crowd of events within an effect's time. Below the first it is too quick for that.
 _CROWDED, _LEFT_OVER = (QUICK, 1.0, 2.0, 6.0), (0.0, 1e-3, 1e-3, 3e-3)
 # A drive with no excitation is preferred if it is this many nats better, by that crowd:
-# slow excitation is the less likely story. Within `_CLOSE`, it is a doubt.
-_CROWDS, _LEADS, _CLOSE = np.log([8, 24]), (4.0, -3.0), 2.0
+# the slowest excitation is the less likely story. Within `_CLOSE`, it is a doubt.
+_CROWDS, _LEADS, _CLOSE = np.log([40, 150]), (3.5, -3.0), 2.0
 # In nats an event: more than any types that follow a drive unevenly leave to the edges.
 _PLENTY = 0.2
 # With a larger p-value than this there is nothing to explain away.
@@ -236,6 +236,8 @@ def _by_pooling(base: Estimate, plain: Explanation, slack: float) -> Explanation
     if trial.estimate is None:
         return plain
     plain = replace(plain, trials=(*plain.trials, trial))
+    if trial.estimate.plain_p_value < FOUND**3 and trial.nats < trial.needed / 2:
+        return plain
     p_value = _confirmed(trial.estimate, pooled if pooled.driven else replace(pooled, p_value=1.0))
     if p_value < FOUND and not trial.nats > trial.needed / 2:
         return plain

@@ -124,7 +124,10 @@ def uneven_periods(events: Events, tick: float | None) -> Rhythm | None:
     span, best = events.end - events.start, None
     times = events.times[events.scored()]
     for length in dict.fromkeys([*_round_lengths(events), tick or np.inf]):
-        if not (events.duration / len(events) < 2 * length < span / 4 and span < 1e6 * length):
+        if not (
+            events.duration / len(events) < 2 * length < span / 4
+            and span < 4 * len(events) * length
+        ):
             continue
         edges = recurrences(
             events.clock, length, np.array([0, length / 2]), events.start, events.end
