@@ -16,7 +16,7 @@ DEFAULT = [
     "live",
     "commands",
 ]
-SUITES = [*DEFAULT, "beyond", "sweep", "calibrate", "gpu"]
+SUITES = [*DEFAULT, "beyond", "sweep", "calibrate", "claims", "gpu"]
 
 
 def main():
@@ -28,7 +28,9 @@ def main():
         default=60,
         help="seconds that a peer, or a step of the sweep, may take",
     )
-    parser.add_argument("--only", default="", help="a pattern for the names of the sweep's cases")
+    parser.add_argument(
+        "--only", default="", help="a pattern for the sweep's cases, or the claims' tables"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"unknown suite {unknown.pop()}")
@@ -36,7 +38,7 @@ def main():
     for suite in arguments.suites or DEFAULT:
         module = import_module(f"benchmarks.{suite}")
         print(f"\n## {module.__doc__}\n")
-        module.run(arguments.limit, *[arguments.only] * (suite == "sweep"))
+        module.run(arguments.limit, *[arguments.only] * (suite in ("sweep", "claims")))
 
 
 if __name__ == "__main__":

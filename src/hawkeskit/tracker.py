@@ -1,6 +1,7 @@
 """Following a model live, at a cost that does not grow with the history."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from hawkeskit import storage
 from hawkeskit.analysis.forecast import Forecast, forecast_from
+from hawkeskit.analysis.gain import conditioned, followed
 from hawkeskit.analysis.intensity import baseline_at, integrated_baseline
 from hawkeskit.arrays import Floats, Ints, checked, positive
 from hawkeskit.data.clock import stated_clock
@@ -21,6 +23,7 @@ from hawkeskit.model import Hawkes
 from hawkeskit.simulation.future import Future
 from hawkeskit.simulation.methods import Seed
 from hawkeskit.simulation.routes import owed_within
+from hawkeskit.tables import plain
 from hawkeskit.work import job
 
 _FORMAT = 2
@@ -75,6 +78,8 @@ class Tracker:
             )
         if past is not None or start is not None:
             self._move_to(self._clock.one("start", start) if past is None else past.end)
+        if past is not None:
+            self._process = conditioned(self._process, past, past.end)
 
     def __repr__(self) -> str:
         at = f", at {self._clock.show(self._now)}" if self._now > -math.inf else ""
@@ -118,6 +123,20 @@ class Tracker:
         out[1] = np.add.reduceat(
             found[1] * ~inside(frame.gaps, middles), np.append(0, own[:-1] + 1)
         )
+
+    def _background(
+        self, frame: Events, at: Floats, codes: Ints, excitation: Floats
+    ) -> tuple[Floats, Floats]:
+        """Each event's rate, and all types' integral since the one before. With no event, that is
+        over the frame. A hidden gain takes them in."""
+        edges = np.append(frame.start, at if at.size else frame.end)
+        if self._process.gain is None:
+            rates = baseline_at(self._process, frame, 0, at, codes)
+            return rates, integrated_baseline(self._process, frame, edges)
+        events = frame.replaced(times=at.copy(), types=codes.copy(), bounds=np.array([0, at.size]))
+        scored, rates = events.scored(), np.ones(at.size)
+        self._process, rates[scored], reached = followed(self._process, events, excitation[scored])
+        return rates, np.diff(reached[: edges.size - 1], prepend=0.0)
 
     def _time(self, name: str, when: Any) -> float:
         """A time that is not in the past."""
@@ -203,9 +222,8 @@ class Tracker:
         edges = np.append(at[0] if self._now == -math.inf else self._now, at)
         if self._steady is None:
             frame = self._frame(edges[0], edges[-1])
-            baselines = baseline_at(self._process, frame, 0, at, codes)
-            quiet = integrated_baseline(self._process, frame, edges)
             self._follow(frame, at, codes, weights, out)
+            baselines, quiet = self._background(frame, at, codes, out[0])
             unscored = inside(frame.gaps, at)
             out[0, unscored], baselines[unscored] = 0.0, 1.0
         else:
@@ -246,9 +264,8 @@ class Tracker:
         time = self._time("to", to)
         since = self._now
         if since > -math.inf:
-            self.log_likelihood -= integrated_baseline(
-                self._process, self._frame(since, time), np.array([since, time])
-            )[0]
+            nothing = np.empty(0), np.empty(0, np.int32), np.empty(0)
+            self.log_likelihood -= self._background(self._frame(since, time), *nothing)[1][0]
         self.log_likelihood -= self._move_to(time)
 
     def _moment(self, name: str, when: Any) -> float:
@@ -262,9 +279,12 @@ class Tracker:
         """Each type's rate just after `now`, or at a later time if nothing happens until then."""
         time = self._moment("at", at)
         excitation = owed_within(self._process, self._memory, time, None)
-        return (
-            baseline_at(self._process, self._frame(time, time), 0, np.array([time]))[0] + excitation
-        )
+        baselines = baseline_at(self._process, self._frame(time, time), 0, np.array([time]))[0]
+        if self._process.gain:
+            quiet = self._frame(self._now if self._now > -math.inf else time, time)
+            gain = followed(self._process, quiet, np.empty(0))[0].schedule.gain
+            baselines *= gain.start @ gain.chain.levels
+        return baselines + excitation
 
     def forecast(
         self,
@@ -307,6 +327,7 @@ class Tracker:
                 )
             ],
             "count": self.count,
+            "gain": plain(getattr(self._process.gain, "start", None)),
             "gaps": [gaps.tolist() for gaps in self._gaps],
             "memory": {name: array.tolist() for name, array in self._memory.arrays.items()},
         }
@@ -341,6 +362,12 @@ def _restored(saved: dict[str, Any]) -> Tracker:
         ).shape != array.shape:
             raise ValueError
         array[...] = values
+    if saved.get("gain") is not None:
+        gain = tracker._process.schedule.gain
+        start = checked("the gain", saved["gain"])
+        if start.shape != (tracker.model.n_types if gain.per else 1, gain.chain.law.size):
+            raise ValueError
+        tracker._process = tracker._process.with_gain(replace(gain, start=start))
     once, daily = (
         checked("gaps", gaps, signed=True).reshape(-1, 2) for gaps in saved.get("gaps", [[], []])
     )

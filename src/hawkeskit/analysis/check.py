@@ -171,7 +171,9 @@ def conclude(
     drift = found.drift
     distance, fit, correlation, serial, short = found.tests.T
     # Residuals cannot show a type that stays silent, or that stops early.
-    idle, alone, size = np.exp(-found.unused), found.totals >= _ENOUGH, int(counts.sum())
+    # Long residuals also take longest, so the window is likely to end in the longest of them all.
+    idle = np.minimum((counts + 1) * np.exp(-found.unused), 1.0)
+    alone, size = found.totals >= _ENOUGH, int(counts.sum())
     others = (
         [test.p_value() for test in (drift.over_day, drift.over_window) if test] if drift else [0.0]
     )

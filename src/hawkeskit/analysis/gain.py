@@ -13,7 +13,7 @@ from hawkeskit.engines.arrays import PieceArrays
 from hawkeskit.errors import InputError
 from hawkeskit.families.choice import family_of
 from hawkeskit.families.gained.family import Gained
-from hawkeskit.families.gained.track import Track, filtered, smoothed
+from hawkeskit.families.gained.track import Track, smoothed
 from hawkeskit.loops.gain import Terms
 from hawkeskit.loops.stream import longest_delay
 from hawkeskit.parts.process import Process
@@ -32,8 +32,9 @@ def _read(process: Process, events: Events, cuts: Floats | None = None) -> tuple
 
 
 def _until(events: Events, run: int, time: float) -> Events:
-    """One sequence, up to a time that may lie beyond its window."""
-    return events.within(run, events.starts[run], max(time, events.starts[run]))
+    """One sequence, just before a time that may lie beyond its window."""
+    own = events.within(run, events.starts[run], max(time, events.starts[run]))
+    return own.only(own.times < time)
 
 
 def _ended_by(track: Track, times: Floats) -> Any:
@@ -46,7 +47,7 @@ def gain_before(process: Process, events: Events, run: int, times: Floats) -> Fl
     """Its mean just before each time, given the events until then, shape (times, gains)."""
     gain, cuts = process.schedule.gain, np.unique(times)
     track, terms = _read(process, _until(events, run, cuts.max(initial=-np.inf)), cuts)
-    found = np.append(filtered(gain.chain, terms).gains, gain.levels @ gain.chances)
+    found = np.append(track.filtered(gain, terms).gains, gain.levels @ gain.chances)
     return found[_ended_by(track, times)].T
 
 
@@ -54,7 +55,7 @@ def background_between(process: Process, events: Events, run: int, grid: Floats)
     """The integral of each type's background rate between ascending times."""
     gain = process.schedule.gain
     track, terms = _read(process, _until(events, run, grid[-1]), grid)
-    timeline, spent = track.timeline, filtered(gain.chain, terms).spent
+    timeline, spent = track.timeline, track.filtered(gain, terms).spent
     n_gains, n_pieces = track.at_ends.shape
     amounts = sum_by(track.pieces * n_gains + track.owners, spent, n_pieces * n_gains)
     amounts = amounts.reshape(n_pieces, n_gains)
@@ -76,8 +77,24 @@ def conditioned(process: Process, events: Events, time: float) -> Process:
     renewals = gain.renewals(events)
     if ((renewals > track.timeline.begins[-1]) & (renewals <= end)).any():
         return process
-    states = filtered(gain.chain, terms, track.at_ends[:, -1].copy()).states
+    states = track.filtered(gain, terms).states
     return process.with_gain(replace(gain, start=states))
+
+
+def followed(
+    process: Process, events: Events, excitation: Floats
+) -> tuple[Process, Floats, Floats]:
+    """Through one sequence's window, from the gain's `start`, given each scored event's excitation:
+    the process at the end, each such event's background rate, and the integral of all types' up to
+    each event and to the end."""
+    gain, times = process.schedule.gain, np.append(events.times, events.end)
+    track = Track.of(events, process.schedule.timeline(events, np.unique(times)), gain)
+    terms = track.terms(process.levels, excitation)
+    gains, spent, states = track.filtered(gain, terms)
+    reached = np.append(0.0, np.cumsum(sum_by(track.pieces, spent)))
+    after = process.with_gain(replace(gain, start=states))
+    rates = (gains * terms.baseline)[track.at_events]
+    return after, rates, reached[np.searchsorted(track.timeline.begins, times)]
 
 
 def calm_background(process: Process, frame: Events) -> float:

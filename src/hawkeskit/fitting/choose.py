@@ -11,9 +11,7 @@ import numpy as np
 from hawkeskit.arrays import frozen
 from hawkeskit.data.clock import NANOSECONDS
 from hawkeskit.data.events import Events
-from hawkeskit.data.labels import positions
 from hawkeskit.errors import ConvergenceWarning, InputError
-from hawkeskit.families.family import MAX_DENSE_TYPES
 from hawkeskit.families.lowrank.objective import Structure
 from hawkeskit.fitting.estimate import Stamps
 from hawkeskit.fitting.fit import recipe_for
@@ -23,6 +21,7 @@ from hawkeskit.fitting.result import Fit
 from hawkeskit.fitting.rivals.batches import batches_in
 from hawkeskit.fitting.rivals.rhythms import are_trials, calendar_periods
 from hawkeskit.fitting.rivals.trials import QUICK
+from hawkeskit.fitting.structures import restricted
 from hawkeskit.parts.baselines.shapes import Periodic, Steps, Trend
 from hawkeskit.parts.baselines.whole import Part, as_baseline
 from hawkeskit.parts.kernels.erlang import Exponential, FreeForm
@@ -33,10 +32,12 @@ from hawkeskit.sources.stored import in_memory
 from hawkeskit.ties.settle import TieRule, Ties, settle_ties
 from hawkeskit.work import job
 
-_MANY_TYPES, _RANK_TYPES = 20, 3
+_MANY_TYPES = 20
 _MOST_SCALES, _FEW_TYPES = 6, 30
 # In events times types; and the share of the excitation's gain that shows a tail.
 _LARGE_WORK, _TAIL = 1_000_000, 0.1
+# In BIC.
+_CLEAR_LEAD = 25.0
 # A change in the spectral radius.
 _MATERIAL = 0.02
 # A baseline may cut the windows into this many pieces, and this many more for each event.
@@ -162,8 +163,12 @@ def _under_gain(ladder: Ladder, driven: Fit, best: Fit) -> None:
         _more_scales(ladder, driven)
 
 
-def _leader(ladder: Ladder) -> Fit:
-    return min((fit for fit in ladder.fits if fit.excites), key=lambda fit: fit.bic)
+def _leader(ladder: Ladder, driven: bool) -> Fit:
+    """A slow scale imitates a drive. Where one was found, a model without it must lead clearly."""
+    return min(
+        (fit for fit in ladder.fits if fit.excites),
+        key=lambda fit: fit.bic + _CLEAR_LEAD * (driven and not fit.model.baseline_parts),
+    )
 
 
 def _under_its_rivals(ladder: Ladder, fit: Fit) -> Fit:
@@ -176,41 +181,6 @@ def _under_its_rivals(ladder: Ladder, fit: Fit) -> Fit:
     other = ladder.fit(recipe, found.estimate.model, needed=True) or fit
     moved = abs(other.model.spectral_radius - fit.model.spectral_radius) > _MATERIAL
     return other if other.bic < fit.bic or (found.driven and (moved or not found.found)) else fit
-
-
-def _restricted(ladder: Ladder, whole: Fit) -> Fit:
-    """Only the significant links, only self-excitation, or one factor; or else the whole."""
-    count, recipe = ladder.events.n_types, whole.recipe
-    if count == 1 or count > MAX_DENSE_TYPES:
-        return whole
-    allowed, masks = recipe.free_links(count), [np.eye(count, dtype=bool)]
-    if recipe.structure is None:
-        links, significant = whole.links(), np.zeros((count, count), bool)
-        places = positions(whole.model.labels)
-        ends = (
-            [places[str(label)] for label in links[end][links["significant"]]]
-            for end in ("target", "source")
-        )
-        significant[tuple(np.array(end, int) for end in ends)] = True
-        masks.append(significant)
-    start = whole.model if recipe.structure is None else None
-    changes: list[dict[str, Any]] = [
-        {
-            "branching": np.where(mask & allowed, np.nan, 0.0)[None],
-            "structure": None,
-            "initial": start,
-        }
-        for mask in masks
-        if (mask & allowed).any() and (allowed & ~mask).any()
-    ]
-    if (
-        count >= _RANK_TYPES
-        and recipe.structure is None
-        and whole.explanation.estimate is whole
-        and whole.plain_check.passed
-    ):
-        changes.append({"structure": Structure(1, False, False)})
-    return ladder.climb(whole, changes, len(changes))
 
 
 def _floored(fit: Fit) -> Fit:
@@ -241,10 +211,11 @@ def _climbed(ladder: Ladder, recipe: Recipe, plain: Fit) -> Fit:
         _with_fewer_parts(ladder, best, len(recipe.baseline.parts))
         if driven.recipe.baseline.gain:
             _under_gain(ladder, driven, best)
-    whole = ladder.exact(_under_its_rivals(ladder, ladder.exact(_leader(ladder))))
+    whole = ladder.exact(
+        _under_its_rivals(ladder, ladder.exact(_leader(ladder, plain.explanation.driven)))
+    )
     if whole.excitation_found or whole.links()["significant"].any():
-        best = _restricted(ladder, whole)
-        best = whole if best is whole else ladder.exact(best)
+        best = ladder.exact(restricted(ladder, whole))
     else:
         ladder.fit(whole.recipe.without_excitation(count), needed=True)
         best = ladder.exact(

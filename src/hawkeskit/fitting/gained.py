@@ -87,6 +87,11 @@ class Turns:
         if earlier is not None:
             theta = np.maximum(theta + reach * (theta - earlier.solution.theta), theta / 4)
             move = np.clip(reach * (shape_params - earlier.solution.shape_params), -0.5, 0.5)
+            limits = self.problem.limits_around(
+                self.recipe.kernel.groups(self.problem.n_types)[0][1], shape_params
+            )
+            if limits.shape[1] == move.size:
+                move = np.nan_to_num(np.clip(move, *(limits - shape_params)))
             shape_params = shape_params + move
         model = model_at(self.recipe, self.problem, theta, shape_params)
         turn = self.gain_for(model, before.learned.gain, 1.0, self.tolerance / 2)

@@ -18,7 +18,8 @@ from hawkeskit.tables import Table
 _DIFFUSE, _REJECTED, _LEAST_TYPES = 0.1, 1e-3, 5
 # If a quarter of the pairs lie this many errors from what a drive gives, edges are many.
 _ALIKE = 4.0
-_ECHO = 0.05
+# Stamps that err by a fifth of the delay turn about this share of an edge round.
+_ECHO = 0.1
 
 
 class EdgeTests(NamedTuple):

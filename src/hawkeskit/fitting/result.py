@@ -107,9 +107,9 @@ class Fit(Estimate):
             return intervals_under(own, theirs, [trial.name for trial in self.explanation.accepted])
 
     @cached_property
-    def _edge_tests(self) -> EdgeTests:
+    def edge_tests(self) -> EdgeTests:
         if self.unrestricted is not None:
-            return self.unrestricted._edge_tests
+            return self.unrestricted.edge_tests
         with job(self.threads):
             return edge_tests(self._tested, self.explanation)
 
@@ -118,7 +118,7 @@ class Fit(Estimate):
     ) -> Table:
         """A row for each pair of types, significant ones first, with false discoveries held to
         the share `fdr`. `errors` may come from `bootstrap`."""
-        tested, (p_values, delays) = self._tested, self._edge_tests
+        tested, (p_values, delays) = self._tested, self.edge_tests
         with job(self.threads):
             own = self.explanation.errors
         pairs = own.targets, own.sources

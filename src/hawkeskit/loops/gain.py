@@ -82,20 +82,20 @@ def _forward(
 
 @compiled
 def filter_gain(
-    chain: Chain, terms: Terms, gains: Floats, spent: Floats, wanted: Ints, states: Floats
+    chain: Chain, terms: Terms, gains: Floats, spent: Floats, lasts: Ints, states: Floats
 ) -> None:
     """Given all that came before: the mean gain at the end of each step, and the integral of the
-    background's rate over it. `states` receives the levels' chances after the `wanted` steps."""
-    size, saved = chain.levels.size, 0
-    state, kept, moves = np.zeros(size), np.zeros(2 * size), np.zeros(2 * size + 3 * PADDING)
-    for s in range(gains.size):
-        mass, moment = _forward(chain, terms, s, state, kept, 0, moves)
-        gains[s] = moment / mass
-        spent[s] = max(chain.levels[0] * terms.exposure[s] - np.log(mass), 0.0)
-        if saved < wanted.size and wanted[saved] == s:
-            for k in range(size):
-                states[saved, k] = state[k]
-            saved += 1
+    background's rate over it. Gain c has the steps up to `lasts[c]`. `states[c]` holds its levels'
+    chances before them, unless the first is a head, and receives those after."""
+    size, first = chain.levels.size, 0
+    kept, moves = np.zeros(2 * size), np.zeros(2 * size + 3 * PADDING)
+    for c, last in enumerate(lasts):
+        state = states[c]
+        for s in range(first, last + 1):
+            mass, moment = _forward(chain, terms, s, state, kept, 0, moves)
+            gains[s] = moment / mass
+            spent[s] = max(chain.levels[0] * terms.exposure[s] - np.log(mass), 0.0)
+        first = last + 1
 
 
 @inline

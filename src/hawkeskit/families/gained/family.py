@@ -7,9 +7,8 @@ import numpy as np
 
 from hawkeskit.arrays import Floats, frozen
 from hawkeskit.engines.arrays import PieceArrays
-from hawkeskit.errors import InputError
 from hawkeskit.families.family import AtEvents, Family
-from hawkeskit.families.gained.track import Track, filtered, smoothed
+from hawkeskit.families.gained.track import Track, smoothed
 from hawkeskit.families.memory import Memory
 from hawkeskit.loops.gain import Terms
 from hawkeskit.loops.linear.parents import Weights
@@ -89,7 +88,7 @@ class Gained(Family):
         self, process: Process, span: float, piece: PieceArrays, openings: Sequence[Opening | None]
     ) -> AtEvents:
         track, terms, excited = self.read(process, span, piece)
-        gains, spent, _ = filtered(process.schedule.gain.chain, terms)
+        gains, spent, _ = track.filtered(process.schedule.gain, terms)
         if len(track.at_ends) > 1:
             reached, totals = _own_integrals(track, spent)
         else:
@@ -101,7 +100,7 @@ class Gained(Family):
         )
 
     def memory(self, process: Process) -> Memory:
-        raise InputError("A tracker does not combine with a hidden gain. Fit a model without one.")
+        return self.plain.memory(process)
 
     def parent_weights(self, process: Process) -> Weights:
         return self.plain.parent_weights(process)

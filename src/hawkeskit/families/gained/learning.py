@@ -63,7 +63,7 @@ class _Likelihood:
         self.asked = asked
         background = max(at_events.size - multiple * np.nan_to_num(cost), at_events.size / 20, 1.0)
         self.greatest_mean = _GENEROUS * background / max(terms.exposure.sum(), 1e-300)
-        self.stiffness = 10 + at_events.size / 20
+        self.size = at_events.size
         self.terms = terms
         self.cost = cost
         self.triggered = np.zeros(terms.heads.size)
@@ -83,6 +83,12 @@ class _Likelihood:
         levels = max(theta[_SCALE], 1e-12) * np.exp(np.exp(log_stretch) * _GRID)
         chances = _RESERVE + (1 - _RESERVE.sum()) * theta[_LAW:] / theta[_LAW:].sum()
         return levels, chances, step, jump
+
+    def beyond_bound(self, mean: float) -> tuple[float, float]:
+        """What a mean gain above its bound costs, and the slope of that in its log. It is soft at
+        first, so that a climb can follow it."""
+        over, gentle = max(float(np.log(mean / self.greatest_mean)), 0.0), 10 + self.size / 100
+        return gentle * over**2 + self.size * over**4 / 4, 2 * gentle * over + self.size * over**3
 
     def smoothed(self, chain: Chain, theta: Floats, shape_params: Floats) -> Smoothed:
         key = theta.tobytes() + shape_params.tobytes()
@@ -108,11 +114,11 @@ class _Likelihood:
             parts[:, _MULTIPLE] = np.einsum("s,s", found.by_excitation, self.triggered), self.cost
         # A level's odds of staying go by how far its log lies above the mean.
         staying, above, slope = moves[0] - expected[0], logs - chances @ logs, np.zeros(1)
-        over = 0.0
+        paid = 0.0
         if asked.levels is None:
-            over = max(float(np.log(chances @ levels / self.greatest_mean)), 0.0)
+            paid, pull = self.beyond_bound(chances @ levels)
             # The bound's pull on each level, and on its chance.
-            pulls = 2 * self.stiffness * over * chances * levels / (chances @ levels)
+            pulls = pull * chances * levels / (chances @ levels)
             exposures = exposures + pulls
             parts[:, _SCALE] = counts.sum(), exposures.sum()
             parts[:, _SCALE] /= max(theta[_SCALE], 1e-12)
@@ -126,7 +132,7 @@ class _Likelihood:
             parts[:, _LAW:] = by_chance * (1 - _RESERVE.sum()) / whole
             slope[0] = (counts - exposures) @ logs + staying @ above
         curvature = np.array([counts @ logs**2 + 1])
-        value = found.value - np.nan_to_num(self.cost) * theta[_MULTIPLE] - self.stiffness * over**2
+        value = found.value - np.nan_to_num(self.cost) * theta[_MULTIPLE] - paid
         return Slopes(value, parts[0], parts[1], slope, curvature)
 
 

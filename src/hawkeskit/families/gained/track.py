@@ -33,14 +33,6 @@ class Smoothed(NamedTuple):
     sums: Floats
 
 
-def filtered(chain: Chain, terms: Terms, wanted: Ints | None = None) -> Filtered:
-    wanted = np.empty(0, np.int64) if wanted is None else wanted
-    gains, spent = np.empty((2, terms.heads.size))
-    found = Filtered(gains, spent, np.empty((wanted.size, chain.law.size)))
-    filter_gain(chain, terms, found.gains, found.spent, wanted, found.states)
-    return found
-
-
 def smoothed(chain: Chain, terms: Terms) -> Smoothed:
     out, sums = np.empty((3, terms.heads.size)), np.zeros((STARTS + 1, chain.law.size))
     value = smooth_gain(chain, terms, out, sums)
@@ -123,6 +115,16 @@ class Track:
         return Terms(
             self.lengths * rates[self.pieces, self.owners], baseline, excited, self.heads, self.tied
         )
+
+    def filtered(self, gain: HiddenGain, terms: Terms) -> Filtered:
+        """From the gain's `start`, if it has one."""
+        lasts, (gains, spent) = self.at_ends[:, -1].copy(), np.empty((2, self.heads.size))
+        states = np.tile(gain.chain.law, (lasts.size, 1))
+        if gain.start is not None and self.events.start not in gain.renewals(self.events):
+            states[:], terms = gain.start, terms._replace(heads=self.heads.copy())
+            terms.heads[np.append(0, lasts[:-1] + 1)] = False
+        filter_gain(gain.chain, terms, gains, spent, lasts, states)
+        return Filtered(gains, spent, states)
 
     def means(self, gains: Floats) -> Floats:
         """Of each gain over the time observed, from its value in each step."""
