@@ -43,9 +43,7 @@ def _with_triggering(name, events, n_types, seed, chooses):
 
 def run_traps(pool):
     sizes = [f"{events:,} of {n_types}" for events, n_types in SIZES]
-    print(
-        "Each cell: % claimed with no triggering; % found and % covered with it; choose's error\n"
-    )
+    print("% claimed with no triggering; % found, % covered with it; choose's error\n")
     header("Background", "Plain test's false claims", *sizes)
     for name in TRAPS:
         cells, plain = [], []

@@ -114,7 +114,7 @@ def _ratio_test(cells: Floats, expected: Floats, total: float) -> Statistic:
     cost = np.append(expected, max(total - expected.sum(), 0.0))
 
     def slopes(scales: Floats, none: Floats) -> Slopes:
-        ratio = scales[owner] * share + scales[-1] * (1 - share)
+        ratio = np.maximum(scales[owner] * share + scales[-1] * (1 - share), 1e-100)
         level: Any = np.bincount(owner, weight * share / ratio, cost.size)
         level[-1] = (weight * (1 - share) / ratio).sum()
         return Slopes(weight @ np.log(ratio) - (scales - 1) @ cost, level, cost, none, none)

@@ -5,21 +5,26 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri, softmax, stdtrit
 
 from hawkeskit.analysis.forecast import Forecast, assembled, counts_of, default_paths, quiet_chance
 from hawkeskit.analysis.scenarios import Paths, Scenario, paths_of
 from hawkeskit.arrays import Floats, chance, stable_order, whole
 from hawkeskit.data.events import Events
 from hawkeskit.errors import ExplosionError
+from hawkeskit.fitting.estimate import Estimate
 from hawkeskit.fitting.rivals.batches import Batches
 from hawkeskit.fitting.rivals.explain import Explanation
 from hawkeskit.fitting.robust import Robust
+from hawkeskit.parts.kernels.erlang import Exponential
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.methods import Seed, seed_number
 from hawkeskit.work import announce, quietly
 
 # Models are drawn up to this many times, and fewer where events or parameters are many.
 _MOST_MODELS, _LEAST_MODELS, _WORK = 100, 10, 4e6
+# Up to this many events, a decay that is not known is drawn from a grid of this many.
+_FEW_EVENTS, _DECAYS = 2000, 10
 # A low-rank model is drawn by refitting, this often, if its events times types are this few.
 _REFITS, _REFIT_WORK = 8, 2e6
 # A path that may explode is stopped at this many times the usual count, and no sooner than here.
@@ -64,7 +69,22 @@ def past_misses(
     squares = np.maximum(np.mean(np.square(misses), axis=0), 1e-12)
     # What the model lacks is taken to wander, so its variance grows with the horizon.
     excess = np.maximum(squares - _TRUSTED * np.mean(expected, axis=0), 0.0) * horizon / length
+    # Few separate windows give a rough variance, and Student's quantile pays for that.
+    excess *= (stdtrit(min(span / length, _WINDOWS), 0.95) / ndtri(0.95)) ** 2
     return misses * np.sqrt(np.minimum(excess, _WIDEST**2) / squares / _WINDOWS)
+
+
+def _over_decays(estimate: Estimate, count: int, rng: np.random.Generator) -> list[Process]:
+    """Where no excitation stands out, the best decay is noise, and excitation at another could have
+    gone unseen. So the models come from a grid of decays, by their likelihood."""
+    rate = len(estimate.events) / estimate.events.duration
+    decays = np.geomspace(min(5 / estimate.span, rate), 10 * rate, _DECAYS)
+    fits = [estimate.variant(replace(estimate.recipe, kernel=Exponential(own))) for own in decays]
+    sizes = rng.multinomial(count, softmax([fit.log_likelihood for fit in fits]))
+    drawn = (
+        Robust(fit, False).sample(size, rng) for fit, size in zip(fits, sizes, strict=True) if size
+    )
+    return [model.process for models in drawn for model in models]
 
 
 def _models(explanation: Explanation, most: int, rng: np.random.Generator) -> list[Process]:
@@ -74,6 +94,9 @@ def _models(explanation: Explanation, most: int, rng: np.random.Generator) -> li
         count = int(
             np.clip(_WORK / (size + 10 * estimate.n_parameters), _LEAST_MODELS, _MOST_MODELS)
         )
+        vague = estimate.decay_learned and model.process.plain and not explanation.found
+        if vague and estimate.excites and size <= _FEW_EVENTS:
+            return _over_decays(estimate, min(count, most), rng)
         robust = explanation.robust if estimate is explanation.estimate else Robust(estimate, True)
         return [drawn.process for drawn in robust.sample(min(count, most), rng)]
     try:
