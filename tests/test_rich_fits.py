@@ -280,6 +280,7 @@ def test_a_chosen_strength_predicts_better_than_none():
 
 
 PARTS = {
+    "a hidden gain": {"baseline": hk.HiddenGain()},
     "shared scales": {"kernel": hk.Exponential([0.5, 20])},
     "a decay per target": {"kernel": OPEN["target"]},
     "a decay per pair": {"kernel": OPEN["pair"]},

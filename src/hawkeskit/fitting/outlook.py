@@ -80,7 +80,9 @@ def _over_decays(estimate: Estimate, count: int, rng: np.random.Generator) -> li
     rate = len(estimate.events) / estimate.events.duration
     decays = np.geomspace(min(5 / estimate.span, rate), 10 * rate, _DECAYS)
     fits = [estimate.variant(replace(estimate.recipe, kernel=Exponential(own))) for own in decays]
-    sizes = rng.multinomial(count, softmax([fit.log_likelihood for fit in fits]))
+    # By Laplace's rule a decay also counts for the range of branching that it leaves open.
+    rooms = [np.clip(fit.standard_errors.branching.mean(), 1e-3, 1.0) for fit in fits]
+    sizes = rng.multinomial(count, softmax(np.log(rooms) + [fit.log_likelihood for fit in fits]))
     drawn = (
         Robust(fit, False).sample(size, rng) for fit, size in zip(fits, sizes, strict=True) if size
     )
