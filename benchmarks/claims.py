@@ -18,7 +18,7 @@ DATA = Path(
     os.environ.get("HAWKESKIT_DATA", Path(__file__).parent.parent.parent / "shared" / "data")
 )
 # Events and types, with the runs of each trap, and those of them that `choose` sees too.
-SIZES = {(2000, 1): (30, 9), (2000, 10): (18, 6), (20_000, 1): (9, 3), (20_000, 10): (6, 3)}
+SIZES = {(2000, 1): (30, 9), (2000, 10): (15, 6), (20_000, 1): (9, 3), (20_000, 10): (6, 3)}
 RADIUS = 0.4
 
 
@@ -53,9 +53,8 @@ def run_traps(pool):
             )
             tasks = [(name, *size, seed, seed < chosen) for seed in range(runs)]
             found, covered, error = np.nanmean(pool.starmap(_with_triggering, tasks, 1), axis=0)
-            cells.append(
-                f"{100 * none[:, 1].mean():.0f}; {100 * found:.0f}, {100 * covered:.0f}; {error:.2f}"
-            )
+            claimed = 100 * none[:, 1].mean()
+            cells.append(f"{claimed:.0f}; {100 * found:.0f}, {100 * covered:.0f}; {error:.2f}")
             plain += none[:, 0].tolist()
         row(name, f"{np.mean(plain):.0%}", *cells)
 
@@ -122,6 +121,10 @@ def _series():
     }
 
 
+def _share(held):
+    return "" if np.isnan(held).all() else f"{np.nanmean(held):.0%}"
+
+
 def run_forecasts(pool):
     header("90% ranges", "Forecasts", "Held by `fit.forecast`", "By `model.forecast`, if stable")
     cases = {
@@ -141,7 +144,7 @@ def run_forecasts(pool):
         row(
             name,
             len(tasks),
-            *(f"{share:.0%}" for share in np.nanmean(pool.starmap(work, tasks, 1), axis=0)),
+            *(_share(column) for column in np.transpose(pool.starmap(work, tasks, 1))),
         )
 
 

@@ -56,6 +56,9 @@ def test_a_drive_is_no_excitation_under_a_link_in_counts_or_in_a_stream(tmp_path
     linked = hk.fit(events, link="relu")
     assert linked.plain_p_value < 1e-6 and not linked.excitation_found
     assert not linked.links()["significant"].any()
+    assert linked.gain().at([100, 2900]).std() > 0.1
+    for name, seed in (("a trend", 2), ("batches", 0)):
+        assert not hk.fit(trap(name, 800, 2, 0, seed)[0], link="relu").excitation_found
     hk.write_events(events, path := tmp_path / "e.parquet")
     assert not hk.fit(hk.scan_events(path, type="type")).excitation_found
     cases = np.random.default_rng(0).negative_binomial(2, 0.25, 400)
@@ -145,7 +148,7 @@ def test_a_forecast_has_the_uncertainty_of_its_parameters():
 @pytest.mark.parametrize("link", ["linear", "relu"])
 def test_a_fit_past_criticality_still_gives_quantiles(link):
     events = hk.Hawkes(1, 1.4, hk.Exponential(1)).simulate(10, seed=1)
-    fit = hk.fit(events, link=link)
+    fit = hk.fit(events, link=link, baseline=1)
     with pytest.raises(hk.ExplosionError):
         fit.model.forecast(events, 60, seed=1)
     ahead = fit.forecast(60, paths=20, seed=1)
@@ -223,3 +226,9 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
     assert any(printed("compare a.csv b.csv")["significant"])
     assert not any(printed("compare b.csv --split 0.5")["significant"])
     assert len(printed("fit b.csv --window 300 --errors")["decay_lower"]) > 1
+
+
+def test_a_silent_type_leaves_the_radius_alone():
+    drawn = about(1000, random_model(2))
+    events = hk.Events(drawn.times, drawn.types, start=0, end=drawn.end, labels=[0, 1, 2])
+    assert row_of(hk.fit(events).intervals(), "spectral_radius").upper < 1.2

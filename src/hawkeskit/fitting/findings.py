@@ -10,6 +10,7 @@ from hawkeskit.analysis.intensity import rows
 from hawkeskit.fitting.estimate import Estimate
 from hawkeskit.fitting.rivals.explain import Explanation
 from hawkeskit.fitting.rivals.trials import BATCHES, CYCLE, GAIN, SCALE, TREND, TRIAL, Trial
+from hawkeskit.optimise.significance import FOUND
 from hawkeskit.tables import Table
 
 _CAUSES = {
@@ -65,7 +66,10 @@ def _of_named(named: Estimate, explanation: Explanation) -> str:
     if not named.excites:
         return ""
     if explanation.found:
-        return f"The model below lacks this, and has {radius}."
+        moved = (
+            radius != f"{(explanation.linear or explanation).estimate.model.spectral_radius:.2g}"
+        )
+        return f"The model below lacks this, and has {radius}." * moved
     return (
         f"The model below lacks this, so its spectral radius of {radius} is no sign of triggering."
     )
@@ -75,9 +79,11 @@ def _doubt(explanation: Explanation) -> str:
     if not explanation.doubts:
         return "" if explanation.accepted else "No rival explanation does clearly better."
     doubt = explanation.doubts[0]
+    radius = f"{doubt.radius:.2g}"
     if doubt.kind == SCALE:
-        radius = f"{doubt.radius:.2g}"
         return f"The data cannot tell that drive from slower excitation, at a radius of {radius}."
+    if doubt.estimate is not None and doubt.estimate.plain_p_value < FOUND:
+        return f"But the data cannot tell its slow part from {doubt.name}, at a radius of {radius}."
     return f"But the data cannot tell it from {doubt.name} with no excitation at all."
 
 
@@ -88,8 +94,9 @@ def opening(named: Estimate, tested: Estimate, explanation: Explanation) -> str:
     rivals, p_value = _listed(explanation.accepted), verdict.show_p(explanation.p_value)
     effect = "Excitation" if tested.model.process.linear else "Dependence on earlier events"
     if not (explanation.found or rivals):
-        return f"No significant excitation was found (p-value {p_value})."
+        return f"No significant excitation was found (p-value {p_value}; it takes {FOUND})."
     if not explanation.found:
+        rivals += " and the model's hidden gain" * bool(tested.model.process.gain)
         first = (
             f"No excitation is established: the clustering is explained by {rivals}, beside which "
             f"excitation has a p-value of {p_value}."
@@ -99,7 +106,9 @@ def opening(named: Estimate, tested: Estimate, explanation: Explanation) -> str:
     if rivals:
         sentences = [f"{effect} was found, and the events also show {rivals}."]
         sentences += [f"Allowing for that, {_size(explanation)}.", _of_named(named, explanation)]
-    return " ".join([*sentences, _doubt(explanation)]).strip()
+    if explanation.estimate.plain_p_value >= FOUND:
+        sentences.append("It shows only in all events together, so those figures are rough.")
+    return " ".join(filter(None, [*sentences, _doubt(explanation)]))
 
 
 def _verdict(trial: Trial, explanation: Explanation) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hawkeskit.families.choice import family_of
 from hawkeskit.families.family import weighed_by
 from hawkeskit.families.gained.family import excitation_at_events
 from hawkeskit.families.gained.learning import Learned, first_gain, learn_gain, suits
@@ -56,7 +57,7 @@ class Turns:
         """The excitation is rescaled too, from this `multiple`, unless that is None."""
         process, problem = model.process.with_gain(None), self.problem
         source = weighed_by(process, self.source).resident
-        excited = excitation_at_events(self.recipe.family, process, source.span, source.piece)
+        excited = excitation_at_events(family_of(process), process, source.span, source.piece)
         cost = float(excited.totals.sum())
         held = problem.branching is not None and np.nan_to_num(problem.branching).any()
         fixed = multiple is None or held or problem.penalty is not None or not cost
@@ -111,31 +112,30 @@ class Turns:
 
 def _first_turn(turns: Turns, initial: Hawkes | None) -> tuple[Turn, bool]:
     """Also whether the kernel is still to be searched for."""
-    asked, source = turns.asked, turns.source
+    asked, problem, kernel = turns.asked, turns.problem, turns.recipe.kernel
     gain = None if initial is None else initial.process.gain
     plain = None if initial is None else initial.with_process(initial.process.with_gain(None))
     if plain is not None and gain is not None and suits(asked, gain):
-        start = replace(asked, **gain.settings() | asked.settings())
-        same = (
-            plain.labels == source.frame.labels
-            and plain.process.layout == turns.problem.layout.with_terms(turns.recipe.kernel.n_terms)
-        )
-        if same and plain.kernel.name == turns.recipe.kernel.name:
-            first = turns.gain_for(plain, start, 1.0, turns.tolerance)
-            return first._replace(value=-np.inf), False
-    model = solve(turns.recipe, turns.problem, plain).model
-    process = model.process
-    if turns.problem.levels is None:
+        same = plain.labels == turns.source.frame.labels
+        same &= plain.process.layout.n_levels == problem.layout.n_levels
+        unexcited = problem.allows_edges and not plain.excitation.largest()
+        alike = (plain.kernel.name, plain.kernel.n_terms) == (kernel.name, kernel.n_terms)
+        if same and (alike or unexcited):
+            start = replace(asked, **gain.settings() | asked.settings())
+            return turns.gain_for(plain, start, 1.0, turns.tolerance), unexcited
+    model = solve(turns.recipe, problem, plain).model
+    if problem.levels is None:
         # Where excitation took the whole of a drive, the baseline must begin by taking it back.
-        levels = (process.levels + turns.problem.poisson(0)) / 2
-        model = model.with_process(replace(process, levels=levels).scaled())
-    first = turns.gain_for(model, first_gain(asked), 0.5, 10 * turns.tolerance)
-    return first._replace(value=-np.inf), True
+        levels = (model.process.levels + problem.poisson(0)) / 2
+        model = model.with_process(replace(model.process, levels=levels).scaled())
+    return turns.gain_for(model, first_gain(asked), 0.5, 10 * turns.tolerance), True
 
 
-def solve_gained(recipe: Recipe, problem: Problem, initial: Hawkes | None = None) -> Solved:
+def _climbed(recipe: Recipe, problem: Problem, initial: Hawkes | None) -> Solved:
     turns = Turns(recipe, problem)
     turn, search = _first_turn(turns, initial)
+    # That model need not be one that the recipe allows, so the first round always counts as a gain.
+    turn = turn._replace(value=-np.inf)
     earlier, reach, left = None, 1.0, np.inf
     for done in range(_MAX_ROUNDS):
         announce(f"Fitting the hidden gain: round {done + 1}")
@@ -160,3 +160,17 @@ def solve_gained(recipe: Recipe, problem: Problem, initial: Hawkes | None = None
     )
     size = solved.n_parameters + turns.asked.n_parameters
     return Solved(model, found, model.log_likelihood(turns.source.frame), size)
+
+
+def solve_gained(recipe: Recipe, problem: Problem, initial: Hawkes | None = None) -> Solved:
+    """With no `initial` model it starts from the fit without a gain. If the kernel then stays slow
+    enough to have kept the drive for itself, it also starts from a gain without excitation."""
+    found = _climbed(recipe, problem, initial)
+    process, source = found.model.process, problem.source
+    slowest = process.time_scales(*process.excitation.strongest(20)[:2])[1]
+    dense = problem.allows_edges and recipe.structure is None
+    if initial is not None or not dense or slowest * source.size < source.duration:
+        return found
+    unexcited = recipe.without_excitation(problem.n_types)
+    alone = _climbed(unexcited, unexcited.problem(source.frame), None).model
+    return max(found, _climbed(recipe, problem, alone), key=lambda one: one.log_likelihood)

@@ -53,7 +53,7 @@ def _beyond_echoes(estimate: Estimate, p_values: Floats) -> Floats:
     """Where the model is wrong, a little of each edge shows in reverse: as when stamps err, or
     events of the source go unrecorded. So that share of the reverse counts as a further error."""
     process = estimate.model.process
-    if process.low_rank or not process.linear or estimate.plain_check.p_value >= _REJECTED:
+    if process.low_rank or not process.linear or estimate.plain_check.passed:
         return p_values
     flows = process.excitation.matrix * estimate.events.counts
     echoes = (_ECHO * flows.T * ~np.eye(len(flows), dtype=bool) / np.maximum(flows, 1e-9)).ravel()
@@ -63,7 +63,7 @@ def _beyond_echoes(estimate: Estimate, p_values: Floats) -> Floats:
 
 def edge_tests(plain: Estimate, explanation: Explanation) -> EdgeTests:
     estimate, p_values = explanation.estimate, explanation.robust.p_values
-    inhibits = estimate.standard_errors.links.estimate < 0
+    inhibits = explanation.inhibits
     if explanation.linear is not None:
         linear = edge_tests(explanation.linear.estimate, explanation.linear).p_values
         p_values = np.where(inhibits, p_values, np.maximum(p_values, linear))

@@ -15,6 +15,7 @@ from hawkeskit.errors import ExplosionError
 from hawkeskit.fitting.estimate import Estimate
 from hawkeskit.fitting.rivals.batches import Batches
 from hawkeskit.fitting.rivals.explain import Explanation
+from hawkeskit.fitting.rivals.trials import GAIN
 from hawkeskit.fitting.robust import Robust
 from hawkeskit.parts.kernels.erlang import Exponential
 from hawkeskit.parts.process import Process
@@ -124,7 +125,9 @@ def _notes(
     explanation: Explanation, models: int, misses: Floats, found: Paths, cap: int
 ) -> list[str]:
     notes = [
-        f"It allows for {trial.name}." for trial in explanation.accepted if not explanation.linear
+        f"It allows for {trial.name}."
+        for trial in explanation.accepted
+        if trial.kind != GAIN or not explanation.linear
     ]
     notes += [f"The paths come from {models} models, drawn from the fit's uncertainty."] * (
         models > 1

@@ -13,7 +13,7 @@ from hawkeskit.data.events import Events
 from hawkeskit.engines.engine import NUMBA, Engine
 from hawkeskit.errors import InputError
 from hawkeskit.families.choice import family_for
-from hawkeskit.families.family import Family
+from hawkeskit.families.family import MAX_DENSE_TYPES, Family, too_many
 from hawkeskit.families.linear import small
 from hawkeskit.families.lowrank.objective import Structure
 from hawkeskit.optimise.problem import Problem
@@ -118,6 +118,8 @@ class Recipe:
         require_combination(features)
         self.kernel.require_countable(fitting=True)
         self.family.require_room(self.kernel, n_types)
+        if self.baseline.gain and n_types > MAX_DENSE_TYPES:  # its test is against a dense model
+            raise too_many("with a hidden gain", MAX_DENSE_TYPES, n_types)
         self.kernel.groups(n_types)
 
     def require_ties(self, rule: str) -> None:

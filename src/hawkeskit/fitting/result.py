@@ -89,7 +89,15 @@ class Fit(Estimate):
 
     def gain(self) -> Gain:
         """The hidden gain in each sequence and over time: the model's, or that of its rival."""
-        own = self if self.model.process.gain else self.explanation.supported
+        own = (
+            self
+            if self.model.process.gain
+            else (self.explanation.linear or self.explanation).supported
+        )
+        if own.model.process.gain is None:
+            raise InputError(
+                "The events need no hidden gain. To fit one, give HiddenGain() (--hidden-gain)."
+            )
         return own.model.gain(own.events)
 
     def intervals(self, level: float = 0.95) -> Table:
@@ -186,7 +194,7 @@ class Fit(Estimate):
         events = in_memory(self.events, "A backtest")
         one, span = one_sequence(events, sequence, horizon)
         if len(events) <= _LEAST_PAST:
-            raise InputError(f"{len(events)} events are too few for a backtest.")
+            raise InputError(f"A backtest needs more than {_LEAST_PAST} events.")
         # Each fit needs a past, which other sequences may supply.
         earliest = np.partition(events.times[events.scored()], _LEAST_PAST)[_LEAST_PAST]
         later = one.within(0, min(max(one.start, earliest), one.end), one.end)

@@ -196,6 +196,8 @@ class Uncertainty:
         # Of many entries, some lower limits are above zero by chance.
         further = ndtri((1 - level) / 2) - ndtri((1 - level) / limits[0].size / 10)
         limits[0, limits[0] <= further * self.links.error] = 0.0
+        # Nothing is known of a source that never came, and it bears on nothing that did.
+        limits[:, np.isinf(self.links.error)] = 0.0
         weights = process.finite_weights
         return np.array([radius(self._matrix(at) * weights) for at in np.clip(limits, 0.0, 1e100)])
 

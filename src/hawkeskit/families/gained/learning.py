@@ -116,7 +116,7 @@ class _Likelihood:
         staying, above, slope = moves[0] - expected[0], logs - chances @ logs, np.zeros(1)
         paid = 0.0
         if asked.levels is None:
-            paid, pull = self.beyond_bound(chances @ levels)
+            paid, pull = self.beyond_bound(float(chances @ levels))
             # The bound's pull on each level, and on its chance.
             pulls = pull * chances * levels / (chances @ levels)
             exposures = exposures + pulls

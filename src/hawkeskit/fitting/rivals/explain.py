@@ -9,11 +9,22 @@ from functools import cached_property
 
 import numpy as np
 
+from hawkeskit.arrays import Array
 from hawkeskit.data.events import Events
 from hawkeskit.fitting.estimate import Estimate
 from hawkeskit.fitting.recipe import Recipe
 from hawkeskit.fitting.rivals.batches import Batches, batches_in, types_coincide
-from hawkeskit.fitting.rivals.trials import BATCHES, GAIN, QUICK, SCALE, SLOW, Trial, Trials
+from hawkeskit.fitting.rivals.trials import (
+    BATCHES,
+    CLOSE,
+    GAIN,
+    LOWER,
+    QUICK,
+    SCALE,
+    SLOW,
+    Trial,
+    Trials,
+)
 from hawkeskit.fitting.robust import Robust
 from hawkeskit.inference import shared_drive
 from hawkeskit.inference.uncertainty import Uncertainty
@@ -29,8 +40,8 @@ _RUNNER_UP = 0.25
 # event, by the crowd of events within an effect's time. Below the first it is too quick for that.
 _CROWDED, _LEFT_OVER = (QUICK, 1.0, 2.0, 6.0), (0.0, 1e-3, 1e-3, 3e-3)
 # A drive with no excitation is preferred if it is this many nats better, by that crowd:
-# the slowest excitation is the less likely story. Within `_CLOSE`, it is a doubt.
-_CROWDS, _LEADS, _CLOSE = np.log([40, 150]), (3.5, -3.0), 2.0
+# the slowest excitation is the less likely story. Within `CLOSE`, it is a doubt.
+_CROWDS, _LEADS = np.log([40, 150]), (3.5, -3.0)
 # In nats an event: more than any types that follow a drive unevenly leave to the edges.
 _PLENTY = 0.2
 # With a larger p-value than this there is nothing to explain away.
@@ -63,6 +74,13 @@ class Explanation:
         """Whether something unseen moves the baseline."""
         drives = any(trial.drives for trial in self.accepted)
         return drives or self.estimate.model.process.gain is not None
+
+    @property
+    def inhibits(self) -> Array:
+        """The negative edges that stand on their own test. Slow ones can imitate a drive, or undo
+        one that was fitted."""
+        trusted = self.linear is None or self.estimate.crowd < SLOW
+        return (self.estimate.standard_errors.links.estimate < 0) & trusted
 
     @property
     def doubted(self) -> bool:
@@ -180,6 +198,18 @@ def _leads(base: Estimate, trials: list[Trial]) -> list[tuple[float, Trial]]:
     ]
 
 
+def _lower_radii(estimate: Estimate, trials: list[Trial]) -> tuple[Trial, ...]:
+    """A drive that does about as well beside quicker excitation, and leaves far less of it."""
+    return tuple(
+        trial
+        for trial in trials
+        if trial.kind == GAIN
+        and trial.estimate is not None
+        and trial.estimate.log_likelihood > estimate.log_likelihood - CLOSE
+        and trial.radius < estimate.model.spectral_radius - LOWER
+    )[:1]
+
+
 def _under_drives(base: Estimate, slack: float) -> Explanation:
     trials, accepted = _accepted(base, slack)
     estimate = accepted[-1].estimate or base if accepted else base
@@ -188,16 +218,12 @@ def _under_drives(base: Estimate, slack: float) -> Explanation:
     if so_far.driven:
         p_value = _confirmed(estimate, None) if several else _p_under_drive(estimate)
         doubts = (
-            [
-                t
-                for t in trials
-                if t.kind == SCALE and t.clear and t.nats > accepted[0].nats - _CLOSE
-            ]
+            [t for t in trials if t.kind == SCALE and t.clear and t.nats > accepted[0].nats - CLOSE]
             if accepted and accepted[0].drives
             else []
         )
         return replace(so_far, p_value=p_value, doubts=tuple(doubts[:1]))
-    plain = replace(so_far, p_value=min(estimate.plain_p_value, 1.0))
+    plain = replace(so_far, p_value=estimate.plain_p_value, doubts=_lower_radii(estimate, trials))
     if not (slow and plain.found):
         return plain
     if several:
@@ -212,8 +238,9 @@ def _under_drives(base: Estimate, slack: float) -> Explanation:
             estimate=trial.estimate,
             p_value=_p_under_drive(trial.estimate),
             accepted=(trial,),
+            doubts=(),
         )
-    return replace(plain, doubts=(trial,) * bool(lead > -_CLOSE))
+    return replace(plain, doubts=(trial,)) if lead > -CLOSE else plain
 
 
 def _by_pooling(base: Estimate, plain: Explanation, slack: float) -> Explanation:
@@ -235,15 +262,16 @@ def _by_pooling(base: Estimate, plain: Explanation, slack: float) -> Explanation
     )
     if trial.estimate is None:
         return plain
-    plain = replace(plain, trials=(*plain.trials, trial))
+    others = (own for own in plain.trials if own.kind != trial.kind)
+    plain = replace(plain, trials=(*others, trial))
     if trial.estimate.plain_p_value < FOUND**3 and trial.nats < trial.needed / 2:
         return plain
     p_value = _confirmed(trial.estimate, pooled if pooled.driven else replace(pooled, p_value=1.0))
     if p_value < FOUND and not trial.nats > trial.needed / 2:
         return plain
     if not pooled.driven:
-        return replace(plain, doubts=(trial,) * bool(p_value >= FOUND))
-    return replace(plain, estimate=trial.estimate, p_value=p_value, accepted=(trial,))
+        return replace(plain, doubts=(trial,)) if p_value >= FOUND else plain
+    return replace(plain, estimate=trial.estimate, p_value=p_value, accepted=(trial,), doubts=())
 
 
 def _under_batches(base: Estimate) -> Explanation:
@@ -261,8 +289,8 @@ def _under_batches(base: Estimate) -> Explanation:
 
 
 def _under_link(estimate: Estimate) -> Explanation:
-    """Rivals are tried on the linear model. They only make events come together, so they are no
-    threat to inhibition."""
+    """Rivals are tried on the linear model, and those that a link can take are then fitted under
+    it. Excitation must survive in both."""
     plain = Explanation(estimate, estimate.plain_p_value)
     linear = explain(estimate.variant(replace(_linear_recipe(estimate.recipe, False), slack=0.05)))
     plain = replace(plain, trials=linear.trials)
@@ -275,10 +303,19 @@ def _under_link(estimate: Estimate) -> Explanation:
         and estimate.plain_check.passed
     ):
         return plain
-    found = replace(plain, accepted=linear.accepted, linear=linear)
-    negative = estimate.standard_errors.links.estimate < 0
-    inhibition = found.robust.p_values[negative].min(initial=1.0) * negative.size
-    return replace(found, p_value=max(min(linear.p_value, inhibition), plain.p_value))
+    theirs, recipe = linear.estimate, replace(estimate.recipe, slack=0.05)
+    if not recipe.holds_baseline:
+        recipe = replace(recipe, baseline=theirs.recipe.with_gain(None).baseline)
+    if (
+        theirs.events is not estimate.events
+        or recipe.baseline.parts != estimate.recipe.baseline.parts
+    ):
+        estimate = Estimate.of(recipe, theirs.events, estimate.ties)
+    found = replace(
+        plain, estimate=estimate, accepted=linear.accepted, batches=linear.batches, linear=linear
+    )
+    inhibition = found.robust.p_values[found.inhibits].min(initial=1.0) * found.inhibits.size
+    return replace(found, p_value=max(min(linear.p_value, inhibition), estimate.plain_p_value))
 
 
 def _before_redrawing(estimate: Estimate) -> Explanation:
@@ -287,8 +324,8 @@ def _before_redrawing(estimate: Estimate) -> Explanation:
     events = estimate.ties.applied(estimate.stamps.events, estimate.recipe.seed)
     found = explain(Estimate.of(estimate.recipe, events, estimate.ties, estimate.model))
     # Times are even within a tick only because they were spread, which a gain for each tick fits.
-    every = getattr(found.estimate.model.process.gain, "every", None)
-    if found.driven and not (found.found and every == estimate.ties.tick):
+    every = getattr(found.estimate.model.process.gain, "every", None) or np.inf
+    if found.driven and not (found.found and every < 4 * (estimate.ties.tick or 0.0)):
         return found
     return Explanation(estimate, estimate.plain_p_value, found.trials)
 

@@ -124,10 +124,9 @@ def uneven_periods(events: Events, tick: float | None) -> Rhythm | None:
     span, best = events.end - events.start, None
     times = events.times[events.scored()]
     for length in dict.fromkeys([*_round_lengths(events), tick or np.inf]):
-        if not (
-            events.duration / len(events) < 2 * length < span / 4
-            and span < 4 * len(events) * length
-        ):
+        # A gain that is new for every event or two would be excitation by another name.
+        least = events.duration / len(events) * (0.5 if length == tick else 2.0)
+        if not (least < length < span / 8 and span < 4 * len(events) * length):
             continue
         edges = recurrences(
             events.clock, length, np.array([0, length / 2]), events.start, events.end

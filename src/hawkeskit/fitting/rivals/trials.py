@@ -31,6 +31,10 @@ _CLEAR_GAIN = 6.0
 _HANDICAP = 6.0
 # In events within an effect's time: excitation that is too quick to be a drive, and slow enough.
 QUICK, SLOW = 0.5, 2.0
+# Explanations within these nats cannot be told apart. It matters if a radius is this much lower.
+CLOSE, LOWER = 2.0, 0.15
+# Up to this many events times types, a gain is also fitted from no excitation.
+_THOROUGH = 50_000
 _EVENTS_A_PARAMETER, _LEAST_EVENTS = 5, 50
 # A kernel with more scales than this has been given all that it asks for.
 _MOST_SCALES = 2
@@ -153,9 +157,17 @@ class Trials:
         if 1 < events.n_types <= 5 * len(events) / events.windows.starts.size:
             found.append((HiddenGain(per="type"), 1.0))
         uneven = uneven_periods(events, self._base.ties.tick)
-        if uneven is not None and uneven.nats > 2:
+        if uneven is not None and uneven.nats > uneven.searched + 1:
             found.append((HiddenGain(every=uneven.period), uneven.searched))
         return [own for own in found if self._allows(self._recipe.with_gain(own[0]), 0)]
+
+    @property
+    def _lingers(self) -> bool:
+        """Whether any of a small fit's excitation is slow enough to be a drive."""
+        process, events = self._base.model.process, self._events
+        slowest = process.time_scales(*process.excitation.strongest(20)[:2])[1]
+        small = len(events) * events.n_types <= _THOROUGH
+        return small and slowest * len(events) / events.duration > SLOW
 
     def with_gain(
         self, gain: HiddenGain, searched: float = 0.0, start: Process | None = None
@@ -164,6 +176,11 @@ class Trials:
         found = self._base.variant(
             self._recipe.with_gain(gain), model.with_process(start or model.process)
         )
+        if self._lingers and found.log_likelihood < self._base.log_likelihood + _CLEAR_GAIN:
+            # The slow part of the kernel may have kept the drive for itself.
+            other = self._base.variant(found.recipe, found.alone.model)
+            lower = other.model.spectral_radius < found.model.spectral_radius - LOWER
+            found = other if other.log_likelihood > found.log_likelihood - CLOSE * lower else found
         name = f"a {gain.describe(self._events.clock)}"
         return self._trial(GAIN, name, found, _CLEAR_GAIN + searched)
 
@@ -178,7 +195,7 @@ class Trials:
         if nats - searched > 1:
             # Excitation that is too quick to have stood in for the gain needs no new search.
             return self.with_gain(gain, searched, start if crowd < QUICK else None)
-        slow = crowd > SLOW and self._events.n_types == 1
+        slow = self._lingers or (crowd > SLOW and self._events.n_types == 1)
         return self.with_gain(HiddenGain()) if slow else self._unfitted(GAIN, nats, multiple)
 
     def scale(self) -> Trial:
