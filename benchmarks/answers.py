@@ -14,6 +14,7 @@ def measure(n_types):
     whole, fit = timed(fit_from_arrays(events), 4)
     works = {
         "standard errors": lambda: replace(fit).standard_errors,
+        "summary, with its rivals": lambda: replace(fit).summary(),
         "check": lambda: fit.model.check(events),
         "attribute": lambda: fit.model.attribute(events),
     }

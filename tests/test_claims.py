@@ -232,3 +232,8 @@ def test_a_silent_type_leaves_the_radius_alone():
     drawn = about(1000, random_model(2))
     events = hk.Events(drawn.times, drawn.types, start=0, end=drawn.end, labels=[0, 1, 2])
     assert row_of(hk.fit(events).intervals(), "spectral_radius").upper < 1.2
+
+
+def test_choose_takes_a_mask_that_allows_nothing():
+    fit = hk.choose(trap("a shift", 800, 1, 0, 1)[0], mask=False)
+    assert not fit.excites and fit.model.baseline_parts

@@ -1,4 +1,4 @@
-"""Choosing a model: a ladder of them on identical events, of which the best by BIC is kept."""
+"""Choosing a model: a ladder of them on identical events, of which one is kept."""
 
 import warnings
 from collections.abc import Iterator
@@ -36,9 +36,9 @@ _MANY_TYPES = 20
 _MOST_SCALES, _FEW_TYPES = 6, 30
 # In events times types; and the share of the excitation's gain that shows a tail.
 _LARGE_WORK, _TAIL = 1_000_000, 0.1
-# In BIC.
+# In BIC: what a slow scale must lead a drive by.
 _CLEAR_LEAD = 25.0
-# A change in the spectral radius.
+# A drive changes the answer if it moves the spectral radius by this much.
 _MATERIAL = 0.02
 # A baseline may cut the windows into this many pieces, and this many more for each event.
 _PIECES, _PIECES_AN_EVENT = 100_000, 3
@@ -147,28 +147,27 @@ def _with_fewer_parts(ladder: Ladder, best: Fit, given: int) -> None:
 
 def _under_gain(ladder: Ladder, driven: Fit, best: Fit) -> None:
     """The best kernel without a gain may have slow scales that only stood in for one."""
-    if best.model.kernel.n_terms > driven.model.kernel.n_terms + 1 or best.recipe.marks:
+    richer = best.model.kernel.n_terms > driven.model.kernel.n_terms + 1 or best.recipe.marks
+    if richer and best.model.process.linear:
         schedule, levels = driven.model.process.schedule, driven.model.process.levels
         start = best.model.with_process(
             replace(best.model.process, schedule=schedule, levels=levels)
         )
-        both = (
-            ladder.fit(best.recipe, start, baseline=driven.recipe.baseline)
-            if best.model.process.linear
-            else None
-        )
+        both = ladder.fit(best.recipe, start, baseline=driven.recipe.baseline)
         if both is not None and both.bic < driven.bic:
             return
     if driven.bic < best.bic:
         _more_scales(ladder, driven)
 
 
-def _leader(ladder: Ladder, driven: bool) -> Fit:
+def _leader(ladder: Ladder, plain: Fit) -> Fit:
     """A slow scale imitates a drive. Where one was found, a model without it must lead clearly."""
-    return min(
-        (fit for fit in ladder.fits if fit.excites),
-        key=lambda fit: fit.bic + _CLEAR_LEAD * (driven and not fit.model.baseline_parts),
-    )
+    drives = set(map(type, plain.explanation.estimate.model.baseline_parts))
+
+    def price(fit: Fit) -> float:
+        return fit.bic + _CLEAR_LEAD * (not drives <= set(map(type, fit.model.baseline_parts)))
+
+    return min([fit for fit in ladder.fits if fit.excites] or ladder.fits, key=price)
 
 
 def _under_its_rivals(ladder: Ladder, fit: Fit) -> Fit:
@@ -211,16 +210,14 @@ def _climbed(ladder: Ladder, recipe: Recipe, plain: Fit) -> Fit:
         _with_fewer_parts(ladder, best, len(recipe.baseline.parts))
         if driven.recipe.baseline.gain:
             _under_gain(ladder, driven, best)
-    whole = ladder.exact(
-        _under_its_rivals(ladder, ladder.exact(_leader(ladder, plain.explanation.driven)))
-    )
+    leader = ladder.exact(_leader(ladder, plain))
+    whole = ladder.exact(_under_its_rivals(ladder, leader))
     if whole.excitation_found or whole.links()["significant"].any():
         best = ladder.exact(restricted(ladder, whole))
     else:
         ladder.fit(whole.recipe.without_excitation(count), needed=True)
-        best = ladder.exact(
-            min((fit for fit in ladder.fits if not fit.excites), key=lambda fit: fit.bic)
-        )
+        unexcited = (fit for fit in ladder.fits if not fit.excites)
+        best = ladder.exact(min(unexcited, key=lambda fit: fit.bic))
     chosen = _floored(best)
     return replace(chosen, ladder=ladder.table(chosen), unrestricted=whole)
 

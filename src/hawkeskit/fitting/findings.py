@@ -8,7 +8,7 @@ from hawkeskit.analysis import verdict
 from hawkeskit.analysis.check import Check
 from hawkeskit.analysis.intensity import rows
 from hawkeskit.fitting.estimate import Estimate
-from hawkeskit.fitting.rivals.explain import Explanation
+from hawkeskit.fitting.rivals.explanation import Explanation
 from hawkeskit.fitting.rivals.trials import BATCHES, CYCLE, GAIN, SCALE, TREND, TRIAL, Trial
 from hawkeskit.optimise.significance import FOUND
 from hawkeskit.tables import Table

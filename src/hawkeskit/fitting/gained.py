@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hawkeskit.analysis.effects import leading_scales
 from hawkeskit.families.choice import family_of
 from hawkeskit.families.family import weighed_by
 from hawkeskit.families.gained.family import excitation_at_events
@@ -167,7 +168,7 @@ def solve_gained(recipe: Recipe, problem: Problem, initial: Hawkes | None = None
     enough to have kept the drive for itself, it also starts from a gain without excitation."""
     found = _climbed(recipe, problem, initial)
     process, source = found.model.process, problem.source
-    slowest = process.time_scales(*process.excitation.strongest(20)[:2])[1]
+    slowest = leading_scales(process)[1]
     dense = problem.allows_edges and recipe.structure is None
     if initial is not None or not dense or slowest * source.size < source.duration:
         return found

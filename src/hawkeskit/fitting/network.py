@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 from hawkeskit.arrays import Floats
 from hawkeskit.data.events import Events
 from hawkeskit.fitting.estimate import Estimate
-from hawkeskit.fitting.rivals.explain import Explanation
+from hawkeskit.fitting.rivals.explanation import Explanation
 from hawkeskit.inference import shared_drive
 from hawkeskit.tables import Table
 

@@ -14,7 +14,7 @@ from hawkeskit.data.events import Events
 from hawkeskit.errors import ExplosionError
 from hawkeskit.fitting.estimate import Estimate
 from hawkeskit.fitting.rivals.batches import Batches
-from hawkeskit.fitting.rivals.explain import Explanation
+from hawkeskit.fitting.rivals.explanation import Explanation
 from hawkeskit.fitting.rivals.trials import GAIN
 from hawkeskit.fitting.robust import Robust
 from hawkeskit.parts.kernels.erlang import Exponential

@@ -19,7 +19,8 @@ from hawkeskit.fitting.network import EdgeTests, edge_tests, intervals_under
 from hawkeskit.fitting.notes import notes_on
 from hawkeskit.fitting.outlook import outlook
 from hawkeskit.fitting.rivals.batches import Batches
-from hawkeskit.fitting.rivals.explain import Explanation, explain
+from hawkeskit.fitting.rivals.explain import explain
+from hawkeskit.fitting.rivals.explanation import Explanation
 from hawkeskit.fitting.robust import Robust
 from hawkeskit.fitting.summary import Summary, summarise
 from hawkeskit.inference.network import as_graph, link_table
@@ -89,11 +90,9 @@ class Fit(Estimate):
 
     def gain(self) -> Gain:
         """The hidden gain in each sequence and over time: the model's, or that of its rival."""
-        own = (
-            self
-            if self.model.process.gain
-            else (self.explanation.linear or self.explanation).supported
-        )
+        own: Estimate = self
+        if self.model.process.gain is None:
+            own = (self.explanation.linear or self.explanation).supported
         if own.model.process.gain is None:
             raise InputError(
                 "The events need no hidden gain. To fit one, give HiddenGain() (--hidden-gain)."
@@ -107,11 +106,9 @@ class Fit(Estimate):
             if self.explanation.estimate is self:
                 return theirs
             same = self.explanation.estimate is self.unrestricted
-            own = (
-                theirs
-                if same and self.model.rank
-                else Robust(self, not same).errors.intervals(level)
-            )
+            # Only its rows are needed, and one factor's would take a bootstrap.
+            spared = same and self.model.rank is not None
+            own = theirs if spared else Robust(self, not same).errors.intervals(level)
             return intervals_under(own, theirs, [trial.name for trial in self.explanation.accepted])
 
     @cached_property
@@ -169,9 +166,8 @@ class Fit(Estimate):
         the rivals, the present gain, and how far forecasts of the past would have missed."""
         options = {"paths": paths, "level": level, "seed": seed, "marks": marks}
         with job(self.threads):
-            if not isinstance(
-                self.events, Events
-            ):  # so many events leave no doubt of the parameters
+            # Events that are streamed are too many to leave any doubt of the parameters.
+            if not isinstance(self.events, Events):
                 return self.model.forecast(
                     self.events, horizon, start=start, sequence=sequence, **options
                 )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, ndtr
 
+from hawkeskit.analysis.effects import leading_scales
 from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.data.events import Events
 from hawkeskit.engines.arrays import stream_of
@@ -102,7 +103,7 @@ def _z_scores(known: Floats, sources: Array, own: Array) -> Floats:
 def shared_drive_scores(process: Process, events: Events) -> Scores:
     """At delays around those of the process's strongest links."""
     count, events = events.n_types, events.replaced(weights=None)
-    quick, slow = process.time_scales(*process.excitation.strongest(20)[:2])
+    quick, slow = leading_scales(process)
     slow = min(slow, 30 * events.duration / len(events) * count)
     quick = min(quick, slow)
     logs = log_grid((np.log(1 / slow), np.log(20 / quick)), 3)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, gammaln, xlogy
 
+from hawkeskit.analysis.effects import leading_scales
 from hawkeskit.arrays import Array, Ints
 from hawkeskit.data.events import Events
 from hawkeskit.errors import ExplosionError
@@ -65,7 +66,7 @@ def _near_batches(estimate: Estimate) -> tuple[float, float]:
     """The longest gap within a batch and the evidence, or zeros."""
     events, process = estimate.events, estimate.model.process
     usual = events.duration / len(events)
-    reach = _LASTS * process.time_scales(*process.excitation.strongest(20)[:2])[0]
+    reach = _LASTS * leading_scales(process)[0]
     if reach > _BRIEF * usual or not process.linear:
         return 0.0, 0.0
     gaps = intervals_before(events)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
+from hawkeskit.analysis.effects import leading_scales
 from hawkeskit.errors import InputError
 from hawkeskit.families.linear.search import learns_scales
 from hawkeskit.fitting.estimate import Estimate
@@ -165,7 +166,7 @@ class Trials:
     def _lingers(self) -> bool:
         """Whether any of a small fit's excitation is slow enough to be a drive."""
         process, events = self._base.model.process, self._events
-        slowest = process.time_scales(*process.excitation.strongest(20)[:2])[1]
+        slowest = leading_scales(process)[1]
         small = len(events) * events.n_types <= _THOROUGH
         return small and slowest * len(events) / events.duration > SLOW
 
