@@ -106,8 +106,13 @@ def daily(rng):
 
 
 def two_scales(rng):
-    slow = about(6000, random_model(1, decay=0.5), int(rng.integers(99))).times
-    return hk.Events(np.append(slow, slow[::4] + rng.exponential(1e-3, slow[::4].size)))
+    model = hk.Hawkes(0.5, [0.45, 0.25], hk.Exponential([0.5, 1000]))
+    return model.simulate(4500, seed=rng)
+
+
+def duplicated(rng):
+    times = rng.uniform(0, 3000, 3000)
+    return hk.Events(np.append(times, times[::4] + rng.exponential(1e-3, 750)))
 
 
 def heaped(rng):
@@ -123,6 +128,7 @@ def heaped(rng):
         (regimes, "drifting baseline"),
         (daily, "daily baseline"),
         (two_scales, "second time scale"),
+        (duplicated, "batches"),
         (heaped, "heaped clock"),
         (lambda rng: hk.Events(np.round(rng.uniform(0, 3000, 3000))), "coarse clock"),
         (lambda rng: hk.Events(np.cumsum(0.2 + rng.exponential(1, 3000))), "refractoriness"),

@@ -237,3 +237,8 @@ def test_a_silent_type_leaves_the_radius_alone():
 def test_choose_takes_a_mask_that_allows_nothing():
     fit = hk.choose(trap("a shift", 800, 1, 0, 1)[0], mask=False)
     assert not fit.excites and fit.model.baseline_parts
+
+
+def test_a_rate_that_rises_from_zero_is_a_trend():
+    times = np.sqrt(np.random.default_rng(1).random(3000))
+    assert "explained by a trend" in hk.fit(hk.Events(times)).finding

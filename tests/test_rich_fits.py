@@ -280,7 +280,6 @@ def test_a_chosen_strength_predicts_better_than_none():
 
 
 PARTS = {
-    "a hidden gain": {"baseline": hk.HiddenGain()},
     "shared scales": {"kernel": hk.Exponential([0.5, 20])},
     "a decay per target": {"kernel": OPEN["target"]},
     "a decay per pair": {"kernel": OPEN["pair"]},
@@ -288,6 +287,7 @@ PARTS = {
     "a free-form kernel": {"kernel": hk.FreeForm(3)},
     "marks": {"marks": "exp"},
     "a changing baseline": {"baseline": hk.Steps(2) + hk.Periodic(7, 3)},
+    "a hidden gain": {"baseline": hk.HiddenGain()},
     "gaps": {},
     "held baselines": {"baseline": [0.5, None]},
     "held branchings": {"mask": [[1, 0], [1, 1]]},

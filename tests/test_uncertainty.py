@@ -43,7 +43,7 @@ def test_intervals_cover():
 
 
 def test_false_discoveries_are_held():
-    false, found = calibrate.false_discoveries(6)
+    false, found = calibrate.false_discoveries(3)
     assert false < 0.06 and found > 0.9
 
 

@@ -42,6 +42,8 @@ _MOST_SCALES = 2
 # A further scale is first sought among this many events times types.
 _SCALE_WORK = 600_000
 _LARGE = 200_000
+# An effect that lasts for this many events may be a trend.
+_TRENDING = 30
 # Past this many cycles, steps are much quicker than a spline.
 _MANY_CYCLES = 400
 
@@ -72,6 +74,14 @@ class Trial(NamedTuple):
 
 def _needed(freedom: float) -> float:
     return float(chdtri(max(freedom, 1), _LEVEL)) / 2
+
+
+def _worth_alone(trial: Trial) -> float:
+    """With no excitation, less what its parameters gain by chance."""
+    own = trial.estimate
+    return (
+        -np.inf if own is None else own.log_likelihood - own.excitation_gain - own.n_parameters / 2
+    )
 
 
 class Trials:
@@ -150,7 +160,14 @@ class Trials:
         return best
 
     def trend(self) -> Trial:
-        return self._unfitted(TREND) if self._has(Trend) else self.with_part(TREND, Trend(2))
+        if self._has(Trend):
+            return self._unfitted(TREND)
+        first = self.with_part(TREND, Trend(2))
+        if first.estimate is None or first.estimate.crowd < _TRENDING:
+            return first
+        # Few pieces cannot rise steeply from zero, and slow excitation then stays to mend that.
+        finer = self.with_part(TREND, Trend(8))
+        return max(first, finer, key=_worth_alone)
 
     def _gains(self) -> list[tuple[HiddenGain, float]]:
         """Each kind that is worth a screen, with what chance gains in picking it."""

@@ -38,7 +38,8 @@ _RUNNER_UP = 0.25
 _CROWDED, _LEFT_OVER = (QUICK, 1.0, 2.0, 6.0), (0.0, 1e-3, 1e-3, 3e-3)
 # A drive with no excitation is preferred if it is this many nats better, by that crowd:
 # the slowest excitation is the less likely story. Within `CLOSE`, it is a doubt.
-_CROWDS, _LEADS = np.log([40, 150]), (3.5, -3.0)
+_CROWDS, _LEADS = np.log([40, 150]), (3.5, -6.0)
+_TREND_MISFIT = 3e-4
 # In nats an event: more than any types that follow a drive unevenly leave to the edges.
 _PLENTY = 0.2
 # With a larger p-value than this there is nothing to explain away.
@@ -173,7 +174,9 @@ def _by_lead(base: Estimate, plain: Explanation) -> Explanation:
     """A drive that adds little to slow excitation may yet do better in its place."""
     trial = max(plain.trials, key=lambda own: _lead(base, own))
     lead, theirs = _lead(base, trial), trial.estimate
-    if theirs is not None and lead > np.interp(np.log(base.crowd), _CROWDS, _LEADS):
+    # A trend's misfit grows with the events, so it may fall short by more where they are many.
+    leads = _LEADS[0], _LEADS[1] - _TREND_MISFIT * len(base.events)
+    if theirs is not None and lead > np.interp(np.log(base.crowd), _CROWDS, leads):
         return Explanation(theirs, _p_under_drive(theirs), plain.trials, (trial,))
     return replace(plain, doubts=(trial,)) if lead > -CLOSE else plain
 
