@@ -5,6 +5,7 @@ from hawkeskit.errors import ConvergenceWarning, ExplosionError, InputError
 
 # Names load on first use, so that `--help` waits for neither Numba nor Polars.
 lazy import hawkeskit.plots as plots  # noqa: F401
+lazy from hawkeskit.analysis.correlogram import correlogram
 lazy from hawkeskit.data.events import Events
 lazy from hawkeskit.explorer.page import explore
 lazy from hawkeskit.fitting.choose import choose
@@ -18,15 +19,17 @@ lazy from hawkeskit.model import Hawkes, load
 lazy from hawkeskit.parts.baselines.covariates import Covariates
 lazy from hawkeskit.parts.baselines.gain import HiddenGain
 lazy from hawkeskit.parts.baselines.shapes import Periodic, Steps, Trend
+lazy from hawkeskit.parts.baselines.since_last import SinceLast
 lazy from hawkeskit.parts.kernels.delay import Delay
 lazy from hawkeskit.parts.kernels.erlang import Exponential, FreeForm
 lazy from hawkeskit.parts.kernels.expansion import Erlang
 lazy from hawkeskit.parts.kernels.functions import Kernel
 lazy from hawkeskit.parts.kernels.powerlaw import PowerLaw
+lazy from hawkeskit.parts.kernels.smooth import Smooth
 lazy from hawkeskit.parts.links import Exp, Sigmoid, Softplus
 lazy from hawkeskit.parts.marks.distributions import GutenbergRichter
 lazy from hawkeskit.parts.marks.rules import Marks
-lazy from hawkeskit.parts.penalties import L1, Ridge
+lazy from hawkeskit.parts.penalties import L1, GroupL1, Ridge
 lazy from hawkeskit.reading.read import read_events
 lazy from hawkeskit.reading.write import write_events
 lazy from hawkeskit.report.page import make_report
@@ -46,6 +49,7 @@ __all__ = [
     "Exponential",
     "Fit",
     "FreeForm",
+    "GroupL1",
     "GutenbergRichter",
     "Hawkes",
     "HiddenGain",
@@ -56,12 +60,15 @@ __all__ = [
     "PowerLaw",
     "Ridge",
     "Sigmoid",
+    "SinceLast",
+    "Smooth",
     "Softplus",
     "Steps",
     "Tracker",
     "Trend",
     "choose",
     "compare",
+    "correlogram",
     "cross_validate",
     "explore",
     "fit",

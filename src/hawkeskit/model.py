@@ -9,17 +9,20 @@ from numpy.typing import ArrayLike
 
 from hawkeskit import storage
 from hawkeskit.analysis import intensity
+from hawkeskit.analysis.anomalies import anomalies
 from hawkeskit.analysis.attribution import Attribution, attribute
 from hawkeskit.analysis.backtest import backtest
 from hawkeskit.analysis.check import Check, conclude, examine
 from hawkeskit.analysis.forecast import Forecast, forecast, forecast_from, one_sequence
 from hawkeskit.analysis.gain import Gain, conditioned, gain_of
+from hawkeskit.analysis.impulse import exact_response, simulated_response
+from hawkeskit.analysis.prediction import Prediction, predict_next
 from hawkeskit.analysis.streamed import check_stored
-from hawkeskit.arrays import Floats, checked
+from hawkeskit.arrays import Floats, checked, positive
 from hawkeskit.data.clock import Clock, stated_clock, unit_name
 from hawkeskit.data.events import Events
-from hawkeskit.data.labels import Labels, as_label, as_labels, positions
-from hawkeskit.errors import InputError, listing
+from hawkeskit.data.labels import Labels, as_label, as_labels, code_of
+from hawkeskit.errors import InputError
 from hawkeskit.files import PathLike
 from hawkeskit.parts.baselines.covariates import Covariates
 from hawkeskit.parts.excitation import Dense
@@ -56,9 +59,9 @@ class Hawkes:
         (types, types). Row = target, column = source. If the kernel has several scales or
         terms, a matrix for each: shape (terms, types, types).
     kernel
-        The density of the delay: `Exponential`, `PowerLaw` or `FreeForm`, with its values. For
-        simulation also a `Kernel`, or rows of kernels with one for each pair; the branching
-        then defaults to 1.
+        The density of the delay: `Exponential`, `PowerLaw`, `FreeForm` or `Smooth`, with its
+        values. For simulation also a `Kernel`, or rows of kernels with one for each pair; the
+        branching then defaults to 1.
     marks
         How an event's mark sets its weight: `Marks`, or "weight".
     weights
@@ -257,9 +260,10 @@ class Hawkes:
         return np.linalg.solve(identity - matrix, matrix).astype(np.float64)
 
     def _stable_offspring(self) -> Dense | LowRank:
-        if not self.process.linear:
+        if not self.process.branches:
+            under = "a baseline by the last event" if self.process.linear else "a link"
             raise InputError(
-                "Under a link effects do not add up to a closed form. Simulate instead."
+                f"Under {under} effects do not add up to a closed form. Simulate instead."
             )
         if self.spectral_radius >= 1:
             raise InputError(
@@ -318,11 +322,14 @@ class Hawkes:
 
     def kernel_at(self, delays: ArrayLike, target: Any = None, source: Any = None) -> Floats:
         """What one event of the source, of weight 1, adds to the target after each delay."""
-        places = positions(self.labels) | ({"None": 0} if self.n_types == 1 else {})
-        if str(target) not in places or str(source) not in places:
-            raise InputError(f"Give target and source, each one of {listing(self.labels)}.")
-        spans = checked("delays", delays).ravel()
-        return self.process.response(places[str(target)], places[str(source)], spans)
+        pair = code_of("target", target, self.labels), code_of("source", source, self.labels)
+        return self.process.response(*pair, self.delays(delays))
+
+    def delays(self, given: Any) -> Floats:
+        """Numbers or spans, as numbers."""
+        own = np.ravel(given)
+        spans = own if own.dtype.kind in "iuf" else [self.clock.span("delays", d) for d in own]
+        return checked("delays", spans)
 
     def with_covariates(
         self,
@@ -434,6 +441,37 @@ class Hawkes:
         """Each event's chance of being background, and its `top` likeliest parents."""
         with job():
             return attribute(self.process, self.matched(events), top)
+
+    def predict_next(self, events: Events) -> Prediction:
+        """For each scored event: the `probabilities` of its type, given its time; and its mean
+        `time`, as that was expected after the event before."""
+        with job():
+            return predict_next(self.process, self.matched(events))
+
+    def anomalies(self, events: Events, window: Any) -> Table:
+        """Each whole window of this length, such as 60.0 or "1min", with its count beside what was
+        expected when it opened. The most surprising come first."""
+        events = self.matched(events)
+        length = positive("window", events.clock.span("window", window))
+        with job():
+            return anomalies(self.process, events, length)
+
+    def impulse_response(
+        self, source: Any, delays: Any, *, paths: int = 20_000, seed: Seed = 0
+    ) -> Floats:
+        """The further events of each type that one more event of the source brings within each
+        delay, through every generation. Shape (delays, types).
+
+        It is exact where effects add up. Under a link or `SinceLast` it is the mean difference
+        between so many simulated `paths` with the event and as many without.
+        """
+        code, spans = code_of("source", source, self.labels), self.delays(delays)
+        self.process.require_recursive()
+        with job():
+            if self.process.branches or not spans.any():
+                return exact_response(self.process, code, spans)
+            frame = self._blank(0.0, 0.0, None).sequence_range(0, 1)
+            return simulated_response(self.process, frame, code, spans, paths, seed)
 
     def gain(self, events: Events) -> Gain:
         """The hidden gain in each sequence, and over time."""

@@ -15,10 +15,12 @@ from hawkeskit.files import PathLike, atomic_write
 from hawkeskit.parts.baselines.covariates import Covariates
 from hawkeskit.parts.baselines.gain import HiddenGain
 from hawkeskit.parts.baselines.shapes import Periodic, Steps, Trend
+from hawkeskit.parts.baselines.since_last import SinceLast
 from hawkeskit.parts.baselines.whole import Baseline
 from hawkeskit.parts.kernels.delay import KERNELS, Delay
 from hawkeskit.parts.kernels.erlang import Exponential, FreeForm
 from hawkeskit.parts.kernels.powerlaw import PowerLaw
+from hawkeskit.parts.kernels.smooth import Smooth
 from hawkeskit.parts.links import NAMED, FunctionLink, Link
 from hawkeskit.parts.marks.distributions import GutenbergRichter, Observed
 from hawkeskit.parts.marks.rules import Marks
@@ -39,8 +41,8 @@ _OPTIONAL = (
     "zone",
 )
 # A user's kernel cannot take one of these names.
-_OWN_KERNELS = {kind.name: kind for kind in (Exponential, PowerLaw, FreeForm)}
-_PARTS = {kind.name: kind for kind in (Steps, Trend, Periodic, Covariates, HiddenGain)}
+_OWN_KERNELS = {kind.name: kind for kind in (Exponential, PowerLaw, FreeForm, Smooth)}
+_PARTS = {kind.name: kind for kind in (Steps, Trend, Periodic, Covariates, SinceLast, HiddenGain)}
 _DRAWS = {"observed": Observed, "gutenberg-richter": GutenbergRichter}
 
 

@@ -8,6 +8,13 @@ from typing import Any
 import numpy as np
 
 from hawkeskit import storage
+from hawkeskit.analysis.anomalies import (
+    MAX_WINDOWS,
+    SIMULATED,
+    SIMULATED_EVENTS,
+    Watch,
+    count_law,
+)
 from hawkeskit.analysis.forecast import Forecast, forecast_from
 from hawkeskit.analysis.gain import conditioned, followed
 from hawkeskit.analysis.intensity import baseline_at, integrated_baseline
@@ -22,8 +29,8 @@ from hawkeskit.files import PathLike
 from hawkeskit.model import Hawkes
 from hawkeskit.simulation.future import Future
 from hawkeskit.simulation.methods import Seed
-from hawkeskit.simulation.routes import owed_within
-from hawkeskit.tables import plain
+from hawkeskit.simulation.routes import owed_by, owed_within
+from hawkeskit.tables import Table, plain
 from hawkeskit.work import job
 
 _FORMAT = 2
@@ -44,6 +51,8 @@ class Tracker:
         time in them is not quiet time, and events in them are not scored.
     start
         In place of `history`: when watching began. By default at the first event.
+    window
+        The length of the windows, such as "1min", that `anomalies` ranks.
 
     Attributes
     ----------
@@ -51,7 +60,9 @@ class Tracker:
         Of the events taken since tracking began.
     """
 
-    def __init__(self, model: Hawkes, history: Events | None = None, *, start: Any = None) -> None:
+    def __init__(
+        self, model: Hawkes, history: Events | None = None, *, start: Any = None, window: Any = None
+    ) -> None:
         if not isinstance(model, Hawkes):
             raise InputError(f"Tracker takes a model, not {type(model).__name__}. Give fit.model.")
         self.model, self._process = model, model.process
@@ -76,10 +87,12 @@ class Tracker:
             self._memory.follow(
                 times.copy(), types.copy(), weights.copy(), np.empty((2, times.size))
             )
+            self._remember(times, types)
         if past is not None or start is not None:
             self._move_to(self._clock.one("start", start) if past is None else past.end)
         if past is not None:
             self._process = conditioned(self._process, past, past.end)
+        self._watch = None if window is None else self._new_watch(window)
 
     def __repr__(self) -> str:
         at = f", at {self._clock.show(self._now)}" if self._now > -math.inf else ""
@@ -97,8 +110,19 @@ class Tracker:
             return None
         return self.model.baseline.tolist(), float(self.model.baseline.sum())
 
-    def _frame(self, start: float, end: float) -> Events:
+    def _remember(self, times: Floats, codes: Ints) -> None:
+        if self._process.schedule.follows_events:
+            self._memory.remember(times, codes)
+
+    def _frame(self, start: float, end: float, coming: Floats | None = None) -> Events:
+        """With the events that the baseline follows: the recent ones, and rows of time and type
+        that are `coming`."""
         frame = Events.blank(self.model.labels, self._clock, start, end, (self._sequence,))
+        if self._process.schedule.follows_events:
+            rows = np.vstack([self._memory.recent, np.empty((0, 2)) if coming is None else coming])
+            times, types = rows[np.lexsort(rows.T[::-1])].T.copy()
+            bounds = np.array([0, times.size])
+            frame = frame.replaced(times=times, types=types.astype(np.int32), bounds=bounds)
         return frame.replaced(
             openings=np.array([start if self._opening is None else self._opening]),
             gaps=with_daily(*self._gaps, self._clock, start, end),
@@ -191,6 +215,9 @@ class Tracker:
             kinds, marks = (None if given is None else [given] for given in (type, mark))
             return float(self.extend([time], kinds, marks, [weight])[0])
         now = self._time("time", time)
+        if self._watch:
+            self._open_window(now)
+            self._watch.counts[code] += 1
         times, types, weights, out = self._one
         baselines, total = self._steady
         times[0], types[0], weights[0] = now, code, 1.0
@@ -214,14 +241,21 @@ class Tracker:
         if not at.size:
             return at
         order = np.argsort(at, kind="stable") if (at[1:] < at[:-1]).any() else slice(None)
-        at, codes, weights, out = at[order], codes[order], weights[order], np.empty((2, at.size))
+        at, codes, weights = at[order], codes[order], weights[order]
         if at[0] < self._now:
             raise self._late("time", at[0])
         if at[0] - max(self._now, 0.0) > self._longest_step:
             self._require_dates("time", times)
+        surprises = np.empty(at.size)
+        surprises[order] = (self._take_by_window if self._watch else self._take)(at, codes, weights)
+        return surprises
+
+    def _take(self, at: Floats, codes: Ints, weights: Floats) -> Floats:
+        """Events in order, none of which is late. Returns their surprises."""
+        out = np.empty((2, at.size))
         edges = np.append(at[0] if self._now == -math.inf else self._now, at)
         if self._steady is None:
-            frame = self._frame(edges[0], edges[-1])
+            frame = self._frame(edges[0], edges[-1], np.column_stack([at, codes]))
             self._follow(frame, at, codes, weights, out)
             baselines, quiet = self._background(frame, at, codes, out[0])
             unscored = inside(frame.gaps, at)
@@ -231,12 +265,69 @@ class Tracker:
             quiet = self._steady[1] * np.diff(edges)
             self._memory.follow(at, codes, weights, out)
         with np.errstate(divide="ignore"):
-            out[0, order] = out[1] + quiet - np.log(out[0] + baselines)
+            surprises = out[1] + quiet - np.log(out[0] + baselines)
+        self._remember(at, codes)
         self._now = float(at[-1])
         self._opening = float(edges[0]) if self._opening is None else self._opening
         self.count += at.size
-        self.log_likelihood -= float(out[0].sum())
-        return out[0].copy()
+        self.log_likelihood -= float(surprises.sum())
+        return surprises
+
+    def _new_watch(self, window: Any) -> Watch:
+        length, process = positive("window", self._clock.span("window", window)), self._process
+        each = length * process.baseline.sum() / max(1 - process.spectral_radius, 0.01)
+        start = self._now if self._now > -math.inf else 0.0
+        count = np.clip(SIMULATED_EVENTS / max(each, 1e-9), 20, SIMULATED)
+        with job():
+            frame = self._frame(start, start + count * length).replaced(gaps=NO_GAPS)
+            return Watch(length, count_law(process, frame, length), np.zeros(process.n_types, int))
+
+    def _window_of(self, times: Any) -> Any:
+        """Windows are laid from the start of tracking, which may be the first of these times."""
+        assert self._watch is not None
+        if math.isnan(self._watch.origin):
+            self._watch.origin = float(np.min(times) if self._now == -math.inf else self._now)
+        found = self._watch.index_of(times)
+        if np.max(found) - self._watch.index > MAX_WINDOWS:
+            raise InputError(f"That is over {MAX_WINDOWS:,} windows ahead. Nothing was changed.")
+        return found
+
+    def _open_window(self, time: float) -> None:
+        """That which holds this time, as nothing has happened until then."""
+        watch, process = self._watch, self._process
+        assert watch is not None
+        if (index := int(self._window_of(time))) <= watch.index:
+            return
+        edges = watch.origin + np.arange(watch.index + 1, index + 2) * watch.length
+        since = min(self._now, edges[0]) if self._now > -math.inf else edges[0]
+        frame = self._frame(since, edges[-1])
+        known = process.gain and process.gain.start
+        if known is not None:
+            process = process.with_gain(None).scaled((known @ process.gain.chain.levels)[:, None])
+        calm = integrated_baseline(process, frame, edges)
+        calm += np.diff(owed_by(process, self._memory, since, edges - since))
+        cuts = frame.gaps.ravel()
+        opened = np.searchsorted(cuts, edges[:-1], "right")
+        calm[(opened % 2 == 1) | (opened < np.searchsorted(cuts, edges[1:]))] = np.nan
+        watch.move_on(calm)
+
+    def _take_by_window(self, at: Floats, codes: Ints, weights: Floats) -> Floats:
+        assert self._watch is not None
+        cuts, surprises = np.flatnonzero(np.diff(self._window_of(at))) + 1, []
+        for own in zip(*(np.split(column, cuts) for column in (at, codes, weights)), strict=True):
+            self._open_window(own[0][0])
+            np.add.at(self._watch.counts, own[1], 1)
+            surprises.append(self._take(*own))
+        return np.concatenate(surprises)
+
+    def anomalies(self) -> Table:
+        """As `Hawkes.anomalies`: the 100 most surprising windows so far, and the open one if it
+        already has more events than were expected."""
+        if self._watch is None:
+            raise InputError(
+                "This tracker has no windows. Make it as Tracker(model, window='1min')."
+            )
+        return self._watch.table(self._frame(0.0, 0.0))
 
     def _read(self, size: int, types: Any, marks: Any, weights: Any) -> tuple[Ints, Floats]:
         labels, rule = self.model.labels, self._process.marks
@@ -263,6 +354,8 @@ class Tracker:
         """Record that nothing happened until this time. That counts in `log_likelihood`."""
         time = self._time("to", to)
         since = self._now
+        if self._watch:
+            self._open_window(time)
         if since > -math.inf:
             nothing = np.empty(0), np.empty(0, np.int32), np.empty(0)
             self.log_likelihood -= self._background(self._frame(since, time), *nothing)[1][0]
@@ -279,7 +372,8 @@ class Tracker:
         """Each type's rate just after `now`, or at a later time if nothing happens until then."""
         time = self._moment("at", at)
         excitation = owed_within(self._process, self._memory, time, None)
-        baselines = baseline_at(self._process, self._frame(time, time), 0, np.array([time]))[0]
+        after = np.nextafter([time], np.inf if self._memory.recent.size else time)
+        baselines = baseline_at(self._process, self._frame(time, time), 0, after)[0]
         if self._process.gain:
             quiet = self._frame(self._now if self._now > -math.inf else time, time)
             gain = followed(self._process, quiet, np.empty(0))[0].schedule.gain
@@ -330,6 +424,8 @@ class Tracker:
             "gain": plain(getattr(self._process.gain, "start", None)),
             "gaps": [gaps.tolist() for gaps in self._gaps],
             "memory": {name: array.tolist() for name, array in self._memory.arrays.items()},
+            "recent": self._memory.recent.tolist(),
+            "watch": self._watch and self._watch.fields(),
         }
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -372,6 +468,11 @@ def _restored(saved: dict[str, Any]) -> Tracker:
         checked("gaps", gaps, signed=True).reshape(-1, 2) for gaps in saved.get("gaps", [[], []])
     )
     tracker._gaps = once, daily
+    recent = checked("recent", saved.get("recent", []), signed=True).reshape(-1, 2)
+    if not np.isin(recent[:, 1], np.arange(tracker.model.n_types)).all():
+        raise ValueError
+    tracker._memory.recent = recent
+    tracker._watch = saved.get("watch") and Watch.restored(saved["watch"], tracker.model.n_types)
     if not tracker._memory.possible(now) or saved["count"] < 0:
         raise ValueError
     tracker._memory.clock[0] = now

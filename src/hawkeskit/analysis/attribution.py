@@ -1,12 +1,12 @@
 """Which earlier event caused each one, as probabilities."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy.special import factorial
 lazy import pandas as pd
 
 from hawkeskit.analysis.gain import competing_backgrounds
@@ -20,7 +20,7 @@ from hawkeskit.families.choice import family_of
 from hawkeskit.families.family import weighed_by
 from hawkeskit.families.gained.stand_in import stand_in
 from hawkeskit.loops.linear.parents import likeliest_parents
-from hawkeskit.loops.linear.peaks import humps_of, parents_near_peaks, sources_of
+from hawkeskit.loops.linear.peaks import Humps, humps_of, parents_near_peaks, sources_of
 from hawkeskit.memory import require_memory
 from hawkeskit.optimise.objective import Objective
 from hawkeskit.optimise.problem import Problem
@@ -125,17 +125,10 @@ class Attribution:
         return self._page()._repr_html_()
 
 
-def _by_stage(process: Process) -> Floats:
-    """The branching in the Erlang density of each number of stages: (targets, sources, stages)."""
+def _humps(process: Process) -> Humps:
     heights, orders, rates, _ = process.delay.closed_form()
-    if np.ptp(rates):
-        raise InputError(
-            "Attribution needs a kernel that only falls, or whose stages share a rate."
-        )
-    amounts = np.zeros((process.n_types, process.n_types, orders.max() + 1))
-    for term, height, order in zip(process.delay.component_terms(), heights, orders, strict=True):
-        amounts[:, :, order] += height * math.factorial(order) * process.terms[term].matrix
-    return amounts
+    terms = np.dstack([process.terms[term].matrix for term in process.delay.component_terms()])
+    return humps_of(rates.ravel(), orders, terms * heights * factorial(orders))
 
 
 def attribute(process: Process, events: Events, top: int) -> Attribution:
@@ -149,7 +142,7 @@ def attribute(process: Process, events: Events, top: int) -> Attribution:
     index = np.arange(events.times.size)[events.scored()]
 
     if shape.orders.any():
-        humps = humps_of(shape.rates.flat[0], _by_stage(process))
+        humps = _humps(process)
         sources = sources_of(stream, process.n_types)
 
         def search(part: slice) -> None:

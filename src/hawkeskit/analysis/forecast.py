@@ -158,7 +158,7 @@ def _calm_under_link(process: Process, future: Future) -> float:
         for bank in family.banks(process, span)
     ]
     quiet = future.frame.only(np.zeros(future.frame.times.size, bool))
-    piece = PieceArrays.of(quiet, process.schedule.timeline(quiet))
+    piece = PieceArrays.of(quiet, process.schedule.timeline(future.frame))
     return float(family.at_events(process, span, piece, openings).totals.sum())
 
 
@@ -234,7 +234,7 @@ def assembled(
         "next_type": np.bincount(drawn.types[firsts], minlength=process.n_types)
         / max(firsts.size, 1),
         "cascade": mean_cascade(process, future)
-        if process.linear and not frame.gaps.size
+        if process.branches and not frame.gaps.size
         else None,
     }
     page = _page(futures, counts, next_times, quiet, level, **fields)

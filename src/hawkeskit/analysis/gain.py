@@ -51,6 +51,15 @@ def gain_before(process: Process, events: Events, run: int, times: Floats) -> Fl
     return found[_ended_by(track, times)].T
 
 
+def chances_before(process: Process, events: Events, run: int, times: Floats) -> Floats:
+    """As `gain_before`, of each level: shape (times, gains, levels)."""
+    gain, cuts = process.schedule.gain, np.unique(times)
+    track, terms = _read(process, _until(events, run, cuts[-1]), cuts)
+    chances = np.tile(gain.chain.law, (terms.heads.size + 1, 1))
+    track.filtered(gain, terms, chances)
+    return chances[_ended_by(track, times).T]
+
+
 def background_between(process: Process, events: Events, run: int, grid: Floats) -> Floats:
     """The integral of each type's background rate between ascending times."""
     gain = process.schedule.gain

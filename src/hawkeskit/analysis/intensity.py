@@ -18,7 +18,7 @@ from hawkeskit.loops.recursion import Bank, bank_of, states_at
 from hawkeskit.loops.stream import longest_delay
 from hawkeskit.memory import require_memory
 from hawkeskit.optimise.problem import Problem
-from hawkeskit.parts.combinations import GAIN, STREAMED, require_combination
+from hawkeskit.parts.baselines.whole import require_streamable
 from hawkeskit.parts.process import Process
 from hawkeskit.sources.source import Source
 from hawkeskit.sources.stored import StoredEvents
@@ -29,8 +29,8 @@ _ENTRIES_AT_ONCE = 1 << 20
 
 def source_for(process: Process, events: Events | StoredEvents) -> Source:
     """With the weights that the model's marks give."""
-    if process.gain and isinstance(events, StoredEvents):
-        require_combination({GAIN, STREAMED})
+    if isinstance(events, StoredEvents):
+        require_streamable(process.schedule)
     return weighed_by(process, source_of(events, process.schedule.timeline))
 
 
@@ -39,25 +39,29 @@ def log_likelihood(process: Process, events: Events | StoredEvents) -> float:
     return family_of(process).log_likelihood(process, problem)
 
 
+def states_before(
+    events: Events, run: int, bank: Bank, times: Floats, blocks: list[slice]
+) -> Iterator[Floats]:
+    """Of one sequence's weighed events, at each block of the ascending times."""
+    stream, state = stream_of(events), bank.states()
+    event, high = events.bounds[run : run + 2]
+    for block in blocks:
+        states, then = bank.states(times[block].size), times[max(block.start - 1, 0)]
+        event = states_at(stream, bank, state, event, high, then, times[block], states)
+        yield states
+
+
 def _excitation(process: Process, events: Events, run: int, times: Floats, spent: bool) -> Floats:
     """At ascending times: each type's excitation or, if `spent`, its integral until then."""
-    stream, out = stream_of(process.weighed(events)), np.empty((times.size, process.n_types))
+    weighed, out = process.weighed(events), np.empty((times.size, process.n_types))
     low, high = events.bounds[run : run + 2]
     span = times.max(initial=-np.inf) - events.times[low] if low < high else 0.0
-
-    def follow(bank: Bank, blocks: list[slice]) -> Iterator[Floats]:
-        state = bank.states()
-        event = low
-        for block in blocks:
-            states, then = bank.states(times[block].size), times[max(block.start - 1, 0)]
-            event = states_at(stream, bank, state, event, high, then, times[block], states)
-            yield states
-
     for rows, jacobian in process.jacobians(max(span, 0.0)):
         bank, size = jacobian.bank, max(_ENTRIES_AT_ONCE // jacobian.bank.states().size, 1)
         blocks = [slice(first, first + size) for first in range(0, times.size, size)]
-        counts = follow(bank_of(np.zeros((1, bank.n_rates)), process.n_types), blocks)
-        for block, states in zip(blocks, follow(bank, blocks), strict=True):
+        lasting = bank_of(np.zeros((1, bank.n_rates)), process.n_types)
+        counts, faded = (states_before(weighed, run, own, times, blocks) for own in (lasting, bank))
+        for block, states in zip(blocks, faded, strict=True):
             densities = next(counts) - states.cumsum(axis=1) if spent else states * bank.lanes[0]
             out[block, rows] = process.applied(rows, jacobian.terms(densities))
     return out

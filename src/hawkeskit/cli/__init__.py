@@ -10,7 +10,20 @@ from collections.abc import Sequence
 from typing import Any
 
 import hawkeskit as hk
-from hawkeskit.cli import check, compare, explore, fit, forecast, outputs, report, simulate
+from hawkeskit.cli import (
+    anomalies,
+    check,
+    compare,
+    correlogram,
+    explore,
+    fit,
+    forecast,
+    kernel,
+    outputs,
+    predict,
+    report,
+    simulate,
+)
 lazy from hawkeskit.work import job
 
 _COMMANDS = {
@@ -19,6 +32,10 @@ _COMMANDS = {
     "check": check,
     "compare": compare,
     "forecast": forecast,
+    "predict": predict,
+    "anomalies": anomalies,
+    "kernel": kernel,
+    "correlogram": correlogram,
     "report": report,
     "explore": explore,
 }

@@ -68,13 +68,17 @@ def add_events_and_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
-def add_events(parser: argparse.ArgumentParser) -> None:
+def add_file(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file",
         nargs="+",
         help="CSV or text, JSON, Parquet, Arrow, Excel or NumPy; a folder or glob; - for stdin",
     )
     options.add_reading(parser)
+
+
+def add_events(parser: argparse.ArgumentParser) -> None:
+    add_file(parser)
     parts.add_arguments(parser)
     group = parser.add_argument_group("fitting")
     group.add_argument(
@@ -115,6 +119,14 @@ def saved_model(arguments: argparse.Namespace) -> tuple[hk.Hawkes, hk.Events]:
         raise hk.InputError(f"--model is used as it is. Drop it, or drop {used[0]}.")
     model = options.load(arguments)
     return model, options.read(arguments, unit=arguments.unit or model.unit)
+
+
+def model_and_events(arguments: argparse.Namespace) -> tuple[hk.Hawkes, hk.Events, int]:
+    """Saved or fitted, with the exit code."""
+    if arguments.model:
+        return *saved_model(arguments), 0
+    fitted = fit_file(arguments)
+    return fitted.model, fitted.events, int(not fitted.converged)
 
 
 def _fit_each(arguments: argparse.Namespace) -> int:

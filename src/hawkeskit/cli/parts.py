@@ -14,12 +14,14 @@ from hawkeskit.cli import options
 # Each of these rules out --model, which is used as it is.
 CHOICES = (
     "kernel", "decay", "scales", "per", "terms", "offset", "exponent", "kernel_horizon", "link",
-    "etas", "branching", "l1", "ridge", "initial",
+    "etas", "branching", "l1", "group_l1", "ridge", "initial", "shortest", "longest", "stages",
+    "smoothness",
 )  # fmt: skip
 EXTRAS = (
     "rank", "marks", "mark_exponent", "steps", "step_at", "trend", "periodic", "baseline", "mask",
-    "auto", "hidden_gain", "gain_every",
+    "auto", "hidden_gain", "gain_every", "since_last", "symmetry", "marks_per",
 )  # fmt: skip
+_PENALTIES = {"l1": "L1", "group_l1": "GroupL1", "ridge": "Ridge"}
 
 
 def _matrix(text: str | None) -> Any:
@@ -49,18 +51,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--auto", action="store_const", const=True, help="try a ladder of models; keep the best BIC"
     )
-    add("--kernel", choices=["exponential", "power-law", "free-form"])
+    add("--kernel", choices=["exponential", "power-law", "free-form", "smooth"])
     add(
         "--decay", type=options.rows, help="hold the decay, or several as 0.1,10 (default: learned)"
     )
     add("--scales", type=int, metavar="N", help="learn this many decays")
     add("--per", choices=["target", "pair"], help="a decay for each")
     add("--terms", type=int, metavar="N", help="of a free-form kernel (default: 8)")
+    span: Any = {"type": options.number_or_text, "metavar": "DELAY"}
+    add("--shortest", help="of a smooth kernel's bumps (default: found)", **span)
+    add("--longest", help="likewise", **span)
+    add("--stages", type=int, metavar="N", help="their sharpness (default: found)")
+    add("--smoothness", type=float, help="of it and --since-last, under exp or sigmoid links")
     add("--offset", type=float, help="hold a power law's offset")
     add("--exponent", type=float, help="hold a power law's exponent")
     add("--kernel-horizon", type=float, metavar="DELAY", help="up to which its branching counts")
     add("--marks", choices=["weight", "exp", "power"], help="how --mark sets an event's weight")
-    add("--mark-exponent", type=float, metavar="A", help="hold it (default: learned)")
+    add("--mark-exponent", type=options.rows, metavar="A", help="hold it, or one for each type")
+    add("--marks-per", choices=["type"], help="learn an exponent for each")
     add("--etas", action="store_const", const=True, help="a power law, with --mark as magnitude")
     add("--reference-magnitude", type=float, metavar="M", help="of Ogata's K (default: the least)")
     add("--largest-magnitude", type=float, metavar="M", help="default: the largest seen, plus 0.5")
@@ -82,6 +90,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="draw it afresh this often",
     )
     add("--lags", type=options.listed, metavar="X,Y", help="of the covariates (default: 0)")
+    add("--lag-basis", type=int, metavar="N", help="smooth bumps that make up their response")
+    meaning = "by the last event's type and age: a number of bins, or their ends (default: found)"
+    add("--since-last", type=options.listed, nargs="?", const=[], metavar="AGES", help=meaning)
 
     add = parser.add_argument_group(
         "structure (a row for each target, in the labels' order)"
@@ -98,10 +109,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="hold these; leave blank those to fit",
     )
     add("--branching", metavar="ROWS", help="hold these, as ',0.2;0.5,'; or a file")
-    for name in ("l1", "ridge"):
-        meaning = "a penalty, by default of the strength that predicts best"
+    add("--symmetry", metavar="A=B,C=D", help="pairs of types that can be swapped")
+    for name in _PENALTIES:
+        meaning = "a penalty, by default of a strength that the events choose"
         add(
-            f"--{name}",
+            f"--{name.replace('_', '-')}",
             type=options.number_or_text,
             nargs="?",
             const="auto",
@@ -137,7 +149,13 @@ def _kernel(arguments: argparse.Namespace) -> Any:
     )
     _only_with(arguments, kind == "free-form", ("terms",), "--kernel free-form")
     _only_with(arguments, kind == "exponential", ("scales", "per"), "an exponential kernel")
-    _only_with(arguments, kind != "power-law", ("decay",), "a kernel other than a power law")
+    _only_with(arguments, kind in ("exponential", "free-form"), ("decay",), "a kernel that has one")
+    _only_with(arguments, kind == "smooth", ("shortest", "longest", "stages"), "--kernel smooth")
+    smooth = kind == "smooth" or arguments.since_last is not None
+    _only_with(arguments, smooth, ("smoothness",), "--kernel smooth or --since-last")
+    if kind == "smooth":
+        ends = arguments.shortest, arguments.longest
+        return hk.Smooth(*ends, arguments.stages, arguments.smoothness)
     if kind == "power-law":
         return hk.PowerLaw(arguments.offset, arguments.exponent, arguments.kernel_horizon)
     if kind == "free-form":
@@ -154,7 +172,7 @@ def _periodic(text: str, smooth: bool) -> hk.Periodic:
 
 
 def _baseline(arguments: argparse.Namespace) -> Any:
-    _only_with(arguments, arguments.covariates is not None, ("lags",), "--covariates")
+    _only_with(arguments, arguments.covariates is not None, ("lags", "lag_basis"), "--covariates")
     if arguments.smooth and not arguments.periodic:
         raise hk.InputError("--smooth needs --periodic.")
     parts: list[Any] = [_periodic(text, arguments.smooth) for text in arguments.periodic or ()]
@@ -163,7 +181,13 @@ def _baseline(arguments: argparse.Namespace) -> Any:
     if arguments.trend is not None:
         parts.append(hk.Trend(arguments.trend))
     if arguments.covariates is not None:
-        parts.append(hk.Covariates(arguments.covariates, lags=arguments.lags or (0,)))
+        lags = {"lags": arguments.lags or (0,), "basis": arguments.lag_basis}
+        parts.append(hk.Covariates(arguments.covariates, **lags))
+    if (ages := arguments.since_last) is not None:
+        count = len(ages) == 1 and isinstance(ages[0], int)
+        parts.append(
+            hk.SinceLast(ages[0] if count else ages or None, smoothness=arguments.smoothness)
+        )
     _only_with(arguments, not parts, ("baseline",), "a baseline that does not change")
     _only_with(arguments, arguments.hidden_gain is not None, ("gain_every",), "--hidden-gain")
     whole = sum(parts[1:], parts[0]) if parts else options.single(arguments.baseline)
@@ -173,25 +197,38 @@ def _baseline(arguments: argparse.Namespace) -> Any:
     return hk.HiddenGain(per=per, every=arguments.gain_every) + whole
 
 
+def _pairs(text: str) -> dict[str, str]:
+    pairs = [[label.strip() for label in pair.split("=")] for pair in text.split(",")]
+    if any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) < len(pairs):  # type: ignore[arg-type]
+        raise hk.InputError(f"--symmetry is {text!r}. Give each type one pair, as buy=sell.")
+    return dict(pairs)  # type: ignore[arg-type]
+
+
 def settings(arguments: argparse.Namespace) -> dict[str, Any]:
     """The arguments of `fit` that were asked for."""
     _only_with(
         arguments, bool(arguments.etas), ("reference_magnitude", "largest_magnitude"), "--etas"
     )
     _only_with(arguments, bool(arguments.marks or arguments.etas), ("mark_exponent",), "--marks")
-    _only_with(arguments, arguments.l1 is None, ("ridge",), "a fit without --l1")
+    _only_with(arguments, bool(arguments.marks), ("marks_per",), "--marks")
+    if len(penalties := given(arguments, tuple(_PENALTIES))) > 1:
+        raise hk.InputError(f"{penalties[1]} needs a fit without {penalties[0]}.")
+    exponent = options.single(arguments.mark_exponent)
     found = {name: getattr(arguments, name) or None for name in ("symmetric", "diagonal")}
     found |= {name: _matrix(getattr(arguments, name)) for name in ("mask", "branching")}
     found["rank"] = arguments.rank
     found["baseline"] = _baseline(arguments)
-    found["marks"] = arguments.marks and hk.Marks(arguments.marks, arguments.mark_exponent)
+    found["marks"] = arguments.marks and hk.Marks(
+        arguments.marks, exponent, per=arguments.marks_per
+    )
+    found["symmetry"] = arguments.symmetry and _pairs(arguments.symmetry)
     found["initial"] = arguments.initial and hk.load(arguments.initial)
     if given(arguments, CHOICES) or arguments.link_scale is not None:
         found |= {"kernel": _kernel(arguments), "link": options.link(arguments)}
-    for kind, strength in ((hk.L1, arguments.l1), (hk.Ridge, arguments.ridge)):
-        if strength is not None:
-            found["penalty"] = kind(None if strength == "auto" else strength)
+    for name, kind in _PENALTIES.items():
+        if (strength := getattr(arguments, name)) is not None:
+            found["penalty"] = getattr(hk, kind)(None if strength == "auto" else strength)
     if arguments.etas:
         found["magnitudes"] = hk.GutenbergRichter(largest=arguments.largest_magnitude)
-        found |= {"reference": arguments.reference_magnitude, "a": arguments.mark_exponent}
+        found |= {"reference": arguments.reference_magnitude, "a": exponent}
     return {name: value for name, value in found.items() if value is not None}

@@ -106,3 +106,12 @@ def decode(labels: Labels, codes: Ints) -> Array:
     if all(isinstance(label, int) and abs(label) < 2**63 for label in labels):
         return np.array(labels, dtype=np.int64)[codes]
     return np.array([str(label) for label in labels], dtype=object)[codes]
+
+
+def code_of(name: str, label: Any, labels: Labels) -> int:
+    """Of one type. With only one, it need not be named."""
+    if label is None and len(labels) == 1:
+        return 0
+    if (code := positions(labels).get(str(as_label(label)))) is None or label is None:
+        raise InputError(f"{name} is {label!r}. Give one of the types: {listing(labels)}.")
+    return code

@@ -134,9 +134,13 @@ class Family:
             return problem.source.poisson_value()
         return self.without_excitation(replace(problem, levels=None)).value
 
-    def paid(self, problem: Problem, theta: Floats, layout: Layout) -> float:
+    def paid(self, problem: Problem, kernel: Delay, theta: Floats) -> float:
         """The penalty."""
         return float(np.sum(problem.paid(theta)))
+
+    def shrinkage(self, problem: Problem, kernel: Delay, found: Solution) -> float:
+        """The degrees of freedom that the smoothness of its parts takes away."""
+        return 0.0
 
     def excitation(self, theta: Floats, layout: Layout) -> dict[str, Any]:
         """As arguments of `Hawkes`."""

@@ -23,12 +23,23 @@ class Memory:
     def __init__(self, process: Process, now: float) -> None:
         self.clock = np.array([now])
         self._span = process.delay.tracked_span
+        # The time and type of the last event of the two latest instants, if the baseline needs it.
+        self.recent = np.empty((0, 2))
 
     def follow(self, times: Floats, types: Ints, weights: Floats, out: Floats) -> None:
         self._follow(*self._arguments, self.clock, times, types, weights, out)
 
     def span(self, start: float, end: float) -> float:
         return self._span
+
+    def remember(self, times: Floats, types: Ints) -> None:
+        every = np.vstack([self.recent, np.column_stack([times, types])])
+        every = every[np.lexsort(every.T[::-1])]
+        self.recent = every[np.diff(every[:, 0], append=np.inf) > 0][-2:]
+
+    def last(self) -> tuple[float, int]:
+        time, kind = self.recent[-1] if self.recent.size else (-np.inf, 0)
+        return float(time), int(kind)
 
     def possible(self, now: float) -> bool:
         """Whether events up to now could have left these arrays."""

@@ -22,6 +22,7 @@ from hawkeskit.families.gained.stand_in import stand_in
 from hawkeskit.fitting.gained import solve_gained
 from hawkeskit.fitting.recipe import Recipe
 from hawkeskit.fitting.solve import model_at, solve, solve_small
+from hawkeskit.fitting.tuning import tuned
 from hawkeskit.inference.bootstrap import from_bootstrap, refits
 from hawkeskit.inference.covariance import Covariance
 from hawkeskit.inference.information import Information
@@ -31,6 +32,7 @@ from hawkeskit.loops.stream import longest_delay
 from hawkeskit.model import Hawkes
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.optimise.significance import FOUND, excitation_p_value
+from hawkeskit.optimise.symmetry import doubled
 from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.simulation.methods import Seed, seed_number
 from hawkeskit.sources.stored import StoredEvents, in_memory
@@ -40,6 +42,10 @@ from hawkeskit.work import job, job_threads, quietly
 
 # Of what is worked out later, a pickle takes only this.
 _KEPT = frozenset(("standard_errors",))
+# For the errors of a low-rank model.
+_REFITS = 30
+# In nats: what a fit may fall short by, if only errors and tests are taken from it.
+_SLACK_AN_EDGE = 1e-4
 
 
 class Stamps(NamedTuple):
@@ -79,6 +85,7 @@ class Estimate:
         stamps: Stamps | None = None,
     ) -> Self:
         """Of events whose ties are settled."""
+        recipe, initial = tuned(recipe, events, initial)
         quick = solve_small(recipe, events) if initial is None else None
         solver = solve_gained if recipe.baseline.gain else solve
         model, found, value, size = quick or solver(recipe, recipe.problem(events), initial)
@@ -138,6 +145,12 @@ class Estimate:
         return self._problem
 
     @cached_property
+    def _tested_problem(self) -> Problem:
+        """That of which the estimate is a free optimum."""
+        partners = self.recipe.partners
+        return self.problem() if partners is None else doubled(self.problem(), partners)
+
+    @cached_property
     def crowd(self) -> float:
         """The events that come, at the mean rate, in the time that an effect lasts."""
         lasts = half_life(self.model.process, self.span) / math.log(2)
@@ -170,7 +183,9 @@ class Estimate:
         with job(self.threads):
             if self.model.process.gain:
                 return self.log_likelihood - self.alone.log_likelihood
-            return self.log_likelihood - self.recipe.family.baseline_value(self.problem())
+            problem = self._tested_problem
+            copies = problem.source.size / self.problem().source.size
+            return self.log_likelihood - self.recipe.family.baseline_value(problem) / copies
 
     @property
     def searched(self) -> float:
@@ -181,7 +196,8 @@ class Estimate:
     def chance_of(self, gain: float) -> float:
         """That all of the excitation gains this much where there is none."""
         problem, model = self.problem(), self.model
-        shapes = model.kernel.shape_params().size * self.decay_learned + problem.learns_marks
+        shapes = model.kernel.shape_params().size * self.decay_learned
+        shapes += problem.learns_marks * problem.n_mark_params
         entries, signed = self.recipe.family.freedom(
             problem, model.process, self.n_parameters, shapes
         )
@@ -197,19 +213,22 @@ class Estimate:
         """A penalty shrinks the estimates, which intervals and tests must not follow."""
         if not (self.penalty and self.penalty.strength):
             return self.model
-        return self.variant(replace(self.recipe, penalty=None, engine="numba"), self.model).model
+        slack = max(self.recipe.slack, _SLACK_AN_EDGE * self.model.n_types**2)
+        free = replace(self.recipe, penalty=None, engine="numba", slack=slack)
+        return self.variant(free, self.model).model
 
     @cached_property
     def _information(self) -> Information:
-        problem, process = stand_in(self.problem(), self.unpenalised.process)
-        model, recipe = self.unpenalised, self.recipe.with_gain(None)
+        problem, process = stand_in(self._tested_problem, self.unpenalised.process)
+        model, recipe = self.unpenalised, replace(self.recipe.with_gain(None), partners=None)
         model = model if process is model.process else model.with_process(process)
 
         def refit(kernel: Delay, problem: Problem) -> Hawkes:
             return solve(replace(recipe, kernel=kernel), problem, model).model
 
         identified = self.plain_p_value < FOUND
-        return Information(model, recipe.kernel, problem, identified, self.searched, refit)
+        asked = recipe.kernel, problem, self.recipe.partners
+        return Information(model, *asked, identified, self.searched, refit)
 
     @property
     def _units(self) -> Floats:
@@ -227,7 +246,7 @@ class Estimate:
         bootstrap of 30 refits."""
         if self.model.rank is not None:
             if not (self.penalty and self.penalty.strength):
-                return self.bootstrap(30, seed=0)
+                return self.bootstrap(_REFITS, seed=0)
             free = self.variant(replace(self.recipe, penalty=None), self.model)
             return free.standard_errors.beside(self.model)
         with job(self.threads):
@@ -253,6 +272,18 @@ class Estimate:
             if found or not self.decay_learned
             else np.minimum(p_values * 0.05 / FOUND, 1.0)
         )
+
+    def kernel_variances(self, target: int, source: int, delays: Floats) -> Floats:
+        """If the model is right, of one pair's kernel at each delay."""
+        if self.model.rank is None:
+            return self._information.kernel_variances(target, source, delays)
+        drawn = (model.process.response(target, source, delays) for model in self._usual_refits)
+        own = self.model.process.response(target, source, delays)
+        return np.mean([(values - own) ** 2 for values in drawn], axis=0)
+
+    @cached_property
+    def _usual_refits(self) -> list[Hawkes]:
+        return list(islice(self._refits(0), _REFITS))
 
     @cached_property
     def plain_check(self) -> Check:

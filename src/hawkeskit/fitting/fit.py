@@ -1,7 +1,7 @@
 """Maximum likelihood, from events to a result."""
 
 import math
-from dataclasses import replace
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, Literal
 
@@ -16,9 +16,9 @@ from hawkeskit.fitting.estimate import Stamps
 from hawkeskit.fitting.recipe import Recipe, known_branching, structure_of
 from hawkeskit.fitting.result import Fit
 from hawkeskit.fitting.stored import fit_stored
-from hawkeskit.fitting.strength import choose_strength
 from hawkeskit.model import Hawkes
 from hawkeskit.optimise.significance import FOUND
+from hawkeskit.optimise.symmetry import partners_of
 from hawkeskit.parts.baselines.whole import as_baseline
 from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.kernels.erlang import Exponential
@@ -40,6 +40,7 @@ def fit(
     mask: Any = None,
     branching: Any = None,
     penalty: Penalty | None = None,
+    symmetry: Mapping[Any, Any] | None = None,
     rank: int | None = None,
     symmetric: bool = False,
     diagonal: bool = False,
@@ -59,10 +60,12 @@ def fit(
     events
         From `Events` or `read_events`; or from `scan_events`, if they are too many for memory.
     kernel
-        `Exponential`, `PowerLaw` or `FreeForm`. Values that are given are held, and the rest
-        learned. By default one decay, the best from the least interval to the longest sequence.
+        `Exponential`, `PowerLaw`, `FreeForm` or `Smooth`. Values that are given are held, and the
+        rest learned. By default one decay, the best from the least interval to the longest
+        sequence.
     baseline
-        Parts that change with time, which add: `Steps`, `Trend`, `Periodic` and `Covariates`.
+        Parts that change with time, which add: `Steps`, `Trend`, `Periodic`, `Covariates` and
+        `SinceLast`.
         `HiddenGain` multiplies them by a level that wanders, and differs by sequence.
         Or rates to hold: one for all types, or one for each, with None for those to fit.
     marks
@@ -75,7 +78,10 @@ def fit(
     branching
         Values to hold, shaped as for `Hawkes`, with None for those to fit.
     penalty
-        `L1` or `Ridge`, on the branching. By default there is none.
+        `L1`, `GroupL1` or `Ridge`, on the branching. By default there is none.
+    symmetry
+        Pairs of types, such as {"buy": "sell"}, that can all be swapped with no change to the
+        model.
     rank
         Fit `branching = u @ v.T` with this many non-negative factors, for thousands of types.
         The optimum is then a local one, and `seed` chooses the start.
@@ -105,7 +111,8 @@ def fit(
         Whether long work shows a bar. By default it does in a terminal or a notebook.
     """
     parts = kernel, baseline, marks, link, mask, branching, penalty
-    recipe = recipe_for(events, *parts, rank, symmetric, diagonal, tolerance, engine, seed)
+    factors = rank, symmetric, diagonal, tolerance
+    recipe = recipe_for(events, *parts, *factors, engine, seed, symmetry)
     if initial is not None and not isinstance(initial, Hawkes):
         raise InputError(f"initial is {type(initial).__name__}. Give a model, such as fit.model.")
     recipe.require_ties(ties)
@@ -115,11 +122,8 @@ def fit(
         else:
             used, tie_record, redrawing = settle_ties(events, ties, tick, recipe.seed)
             recipe = recipe.after(tie_record, events)
-            if penalty is not None and penalty.strength is None:
-                recipe = replace(recipe, penalty=choose_strength(recipe, used, penalty))
-            climb = partial(
-                Fit.of, recipe, used, tie_record, stamps=redrawing and Stamps(events, redrawing)
-            )
+            stamps = redrawing and Stamps(events, redrawing)
+            climb = partial(Fit.of, recipe, used, tie_record, stamps=stamps)
         found = climb(initial)
         if initial is not None and found.decay_learned and found.plain_p_value >= FOUND:
             return max(found, climb(None), key=lambda one: one.log_likelihood)
@@ -141,10 +145,12 @@ def recipe_for(
     tolerance: float | None = None,
     engine: str = "numba",
     seed: int = 0,
+    symmetry: Mapping[Any, Any] | None = None,
 ) -> Recipe:
     """Check the arguments of `fit`."""
     _require_fittable(events)
     kernel = Exponential() if kernel is None else kernel
+    kernel = kernel.in_clock(events.clock) if isinstance(kernel, Delay) else kernel
     count = events.n_types
     link = as_link(link).settled(events.counts / events.duration)
     terms = getattr(kernel, "n_terms", 1)
@@ -163,6 +169,7 @@ def recipe_for(
         None if tolerance is None else positive("tolerance", tolerance),
         engine,
         whole("seed", seed, least=0),
+        partners_of(symmetry, events.labels),
     )
     if rank is None and count <= MAX_DENSE_TYPES:
         _require_repeated_types(events)

@@ -97,7 +97,7 @@ class Turns:
             shape_params = shape_params + move
         model = model_at(self.recipe, self.problem, theta, shape_params)
         turn = self.gain_for(model, before.learned.gain, 1.0, self.tolerance / 2)
-        paid = self.recipe.family.paid(self.problem, theta, model.process.layout)
+        paid = self.recipe.family.paid(self.problem, model.kernel, theta)
         return turn._replace(value=turn.value - paid)
 
     def whole(self, turn: Turn) -> Hawkes:

@@ -91,9 +91,9 @@ class Ladder:
         if needed or self._affords(recipe):
             announce(f"Choosing: model {len(self.fits) + 1}")
             with quietly():
-                self._tried[key] = found = Fit.of(
-                    recipe, self.events, self.ties, initial, self.stamps
-                )
+                found = Fit.of(recipe, self.events, self.ties, initial, self.stamps)
+            # The fit may have settled what the recipe left open.
+            self._tried[key := _key(found.recipe)] = found
             lead = found.log_likelihood - found.problem().source.poisson_value()
             self.slack = self.slack or max(_ROUGH * lead, 0.02)
         return self._tried[key]

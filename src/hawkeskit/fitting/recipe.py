@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hawkeskit.arrays import Floats, checked, whole
+from hawkeskit.arrays import Floats, Ints, checked, whole
 from hawkeskit.data.events import Events
 from hawkeskit.engines.engine import NUMBA, Engine
 from hawkeskit.errors import InputError
@@ -23,10 +23,13 @@ from hawkeskit.parts.combinations import (
     GAIN,
     JAX,
     LINK,
+    OWN_EXPONENTS,
     OWN_GAINS,
     RANK,
     SET_BASELINE,
+    SINCE_LAST,
     STREAMED,
+    SYMMETRY,
     require_combination,
 )
 from hawkeskit.parts.kernels.delay import Delay
@@ -57,6 +60,8 @@ class Recipe:
     tolerance: float | None
     engine: str
     seed: int
+    # Under a symmetry, the type that each is swapped with.
+    partners: Ints | None = None
     # As in `Problem`.
     slack: float = 0.0
 
@@ -81,6 +86,7 @@ class Recipe:
         reference, draw = (getattr(self.marks, name, ()) for name in ("reference", "draw"))
         own_marks = np.size(reference) > 1 or getattr(draw, "types", None) is not None
         levels = self.holds_baseline and (self.baseline.parts or np.ndim(self.baseline.constant))
+        own_marks |= np.size(getattr(self.marks, "exponent", 0)) > 1 or self.partners is not None
         return bool(self.branching is not None or levels or own_decays or own_marks)
 
     def with_gain(self, gain: HiddenGain | None) -> Recipe:
@@ -98,7 +104,7 @@ class Recipe:
                 f"kernel is {self.kernel!r}. Give a kernel, such as hk.Exponential(2.0)."
             )
         if not (self.penalty is None or isinstance(self.penalty, Penalty)):
-            raise InputError(f"penalty is {self.penalty!r}. Use hk.L1() or hk.Ridge().")
+            raise InputError(f"penalty is {self.penalty!r}. Use hk.L1(), GroupL1() or Ridge().")
         if isinstance(self.link, FunctionLink):
             raise InputError(f"A link that is a function cannot be fitted. Use {', '.join(NAMED)}.")
         if self.engine not in ("numba", "jax"):
@@ -112,6 +118,9 @@ class Recipe:
             OWN_GAINS: getattr(self.baseline.gain, "per", None),
             SET_BASELINE: self.holds_baseline or self.baseline.parts,
             "held branchings": self.branching is not None,
+            SYMMETRY: self.partners is not None,
+            OWN_EXPONENTS: getattr(self.marks, "per", None),
+            SINCE_LAST: self.baseline.follows_events,
         }
         features = {name for name, given in present.items() if given}
         features |= {part.feature for part in (self.kernel, self.penalty) if part is not None}
@@ -175,6 +184,7 @@ class Recipe:
             self.branching,
             self.penalty,
             self.structure,
+            self.partners,
             events.weights,
             self.baseline.constant,
         )

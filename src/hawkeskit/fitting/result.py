@@ -11,7 +11,9 @@ from hawkeskit.analysis.backtest import backtest
 from hawkeskit.analysis.check import Check
 from hawkeskit.analysis.forecast import Forecast, one_sequence
 from hawkeskit.analysis.gain import Gain
+from hawkeskit.arrays import chance
 from hawkeskit.data.events import Events
+from hawkeskit.data.labels import code_of
 from hawkeskit.errors import InputError
 from hawkeskit.fitting import findings
 from hawkeskit.fitting.estimate import Estimate
@@ -24,10 +26,10 @@ from hawkeskit.fitting.rivals.explanation import Explanation
 from hawkeskit.fitting.robust import Robust
 from hawkeskit.fitting.summary import Summary, summarise
 from hawkeskit.inference.network import as_graph, link_table
-from hawkeskit.inference.uncertainty import Uncertainty
+from hawkeskit.inference.uncertainty import Spread, Uncertainty
 from hawkeskit.simulation.methods import Seed
 from hawkeskit.sources.stored import in_memory
-from hawkeskit.tables import Table, plain
+from hawkeskit.tables import Table, cell, plain
 from hawkeskit.work import job, quietly
 
 # A backtest's first fit has at least this many events.
@@ -110,6 +112,29 @@ class Fit(Estimate):
             spared = same and self.model.rank is not None
             own = theirs if spared else Robust(self, not same).errors.intervals(level)
             return intervals_under(own, theirs, [trial.name for trial in self.explanation.accepted])
+
+    def kernel_interval(
+        self, delays: Any, target: Any = None, source: Any = None, level: float = 0.95
+    ) -> Table:
+        """What one event of the source adds to the target's drive, as `model.kernel_at` gives it:
+        a row for each delay, with its standard error and interval."""
+        model, level = self.model, chance("level", level)
+        pair = code_of("target", target, model.labels), code_of("source", source, model.labels)
+        if not (spans := model.delays(delays)).size:
+            raise InputError("delays is empty. Give one or more.")
+        with job(self.threads):
+            found = self.explanation
+            errors = found.robust.kernel_errors(*pair, spans)
+            centre = found.estimate.unpenalised.process.response(*pair, spans)
+            own = self.model if found.estimate is self._tested else found.errors.model
+        estimate = own.process.response(*pair, spans)
+        lower, upper = Spread(estimate, centre, errors, 0.0, centre).interval(
+            level, model.process.linear
+        )
+        columns = {"delay": spans, "estimate": estimate, "standard_error": errors}
+        columns |= {"lower": lower, "upper": upper, "fitted": model.process.response(*pair, spans)}
+        names = (cell(str(model.labels[code])) for code in pair[::-1])
+        return Table(columns, f"The kernel from {' to '.join(names)}, with {level:.0%} intervals")
 
     @cached_property
     def edge_tests(self) -> EdgeTests:

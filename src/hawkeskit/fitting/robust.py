@@ -194,6 +194,23 @@ class Robust:
             ratios = np.maximum(ratios, np.median(ratios[faint]))
         return np.maximum(p_values, ndtr(ndtri(np.maximum(p_values, 1e-300)) * ratios))
 
+    def kernel_errors(self, target: int, source: int, delays: Floats) -> Floats:
+        """Of one pair's kernel at each delay."""
+        estimate = self._estimate
+        own = estimate.kernel_variances(target, source, delays)
+        if not self._needed:
+            return np.sqrt(own)
+
+        def kernel(deviation: Floats) -> Floats:
+            return estimate.deviated(_NUDGE * deviation).process.response(target, source, delays)
+
+        centre = kernel(np.zeros(estimate.joint.places.size))
+        hidden, redrawn, by_blocks = (
+            sum((((kernel(one) - centre) / _NUDGE) ** 2 for one in deviations), 0 * own)
+            for deviations in (self._hidden, self._by_redraws, self._by_blocks)
+        )
+        return np.sqrt(np.maximum(self._model_variance(own, hidden, redrawn), by_blocks))
+
     def _plausible(self, deviation: Floats) -> Hawkes:
         """With few events the likelihood is far from normal, so what it rules out is drawn in."""
         estimate = self._estimate

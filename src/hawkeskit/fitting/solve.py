@@ -1,6 +1,7 @@
 """From a recipe and its problem to a model, by a search or from an earlier model."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +17,13 @@ from hawkeskit.fitting.recipe import Recipe
 from hawkeskit.model import Hawkes
 from hawkeskit.optimise.newton import Solution
 from hawkeskit.optimise.problem import Problem
+from hawkeskit.optimise.symmetry import doubled, symmetrised
 from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.kernels.erlang import Exponential
+from hawkeskit.parts.kernels.expansion import overlaps
+from hawkeskit.parts.links import Link
 from hawkeskit.parts.marks.weigher import observed_weights
+from hawkeskit.parts.penalties import GroupL1, Units
 
 
 class Solved(NamedTuple):
@@ -75,29 +80,73 @@ def _earlier(problem: Problem, kernel: Delay, initial: Hawkes) -> Earlier:
     return Earlier(initial.process, places, _earlier_levels(problem, initial, places), shape_params)
 
 
-def solve(recipe: Recipe, problem: Problem, initial: Hawkes | None = None) -> Solved:
+def grouped(problem: Problem, link: Link, kernel: Delay) -> Problem:
+    """With its group penalty scaled for these events, under a kernel whose values are known."""
+    assert isinstance(problem.penalty, GroupL1)
+    source, rates = problem.source, problem.rates
+    squares = np.diag(overlaps(kernel.mixture(source.span)))
+    spreads = np.sqrt(np.outer(squares, np.maximum(source.counts, 1)))
+    peaks = kernel.sharpness(kernel.shape_params(), source.span)
+    units = Units(link.log_slopes(rates), np.sqrt(rates), spreads, peaks)
+    return replace(problem, penalty=problem.penalty.scaled(units))
+
+
+def _simpler_first(recipe: Recipe, problem: Problem) -> Hawkes | None:
+    """A group penalty holds the kernel that is learned without it, and each type's mark exponent
+    starts from one for all."""
+    learned = np.isnan(recipe.kernel.shape_params()).any()
+    if problem.penalty and problem.penalty.groups and learned:
+        return solve(recipe, replace(problem, penalty=None, slack=max(problem.slack, 0.05))).model
+    if problem.weigher and problem.learns_marks and problem.n_mark_params > 1:
+        return solve(recipe, replace(problem, weigher=problem.weigher.shared())).model
+    return None
+
+
+def _optimum(recipe: Recipe, problem: Problem, initial: Hawkes | None) -> tuple[Solution, float]:
+    """And its value with no penalty."""
     family, kernel = recipe.family, recipe.kernel.settled(problem.source.span)
     if not problem.allows_edges:
+        problem = replace(problem, penalty=None)
         found = _without_edges(family, problem, kernel)
-    elif initial is None:
+        return found, found.value + family.paid(problem, kernel, found.theta)
+    if initial is not None:
+        _require_alike(family, problem, kernel, initial)
+    if problem.penalty and problem.penalty.groups:
+        kernel = kernel if initial is None else kernel.at(initial.kernel.shape_params())
+        problem = grouped(problem, recipe.link, kernel)
+    if initial is None:
         found = family.search(problem, kernel)
     else:
-        _require_alike(family, problem, kernel, initial)
         found = family.resume(problem, kernel, _earlier(problem, kernel, initial))
+    return found, found.value + family.paid(problem, kernel, found.theta)
+
+
+def solve(recipe: Recipe, problem: Problem, initial: Hawkes | None = None) -> Solved:
+    if problem.allows_edges and initial is None:
+        initial = _simpler_first(recipe, problem)
+    if recipe.partners is None:
+        found, unpenalised = _optimum(recipe, problem, initial)
+    else:
+        found, twice = _optimum(recipe, doubled(problem, recipe.partners), initial)
+        found, unpenalised = found._replace(value=found.value / 2), twice / 2
     if found.value == -np.inf and problem.levels is not None:
         raise InputError(
             "With the baseline held as given, some event has no possible cause, as a first event "
             "has none. Let the baseline be fitted, or give a later start so that it is history."
         )
     model = model_at(recipe, problem, found.theta, found.shape_params)
-    unpenalised = float(found.value + family.paid(problem, found.theta, model.process.layout))
-    return Solved(model, found, unpenalised, _n_parameters(recipe, problem, found.theta))
+    size = _n_parameters(recipe, problem, found.theta)
+    if recipe.partners is None:
+        size -= recipe.family.shrinkage(problem, model.kernel, found)
+    return Solved(model, found, float(unpenalised), max(round(size), 0))
 
 
 def model_at(recipe: Recipe, problem: Problem, theta: Floats, shape_params: Floats) -> Hawkes:
     frame, kernel = problem.source.frame, recipe.kernel.settled(problem.source.span)
     layout = problem.layout.with_terms(kernel.n_terms)
-    marks = problem.weigher.fitted(problem.mark_param(shape_params)) if problem.weigher else None
+    if recipe.partners is not None:
+        theta = symmetrised(theta, recipe.partners, problem.schedule, layout)
+    marks = problem.weigher.fitted(problem.mark_params(shape_params)) if problem.weigher else None
     return Hawkes(
         problem.schedule.with_levels(theta[:, layout.levels], problem.source.costs),
         kernel=kernel.at(problem.own_shape_params(shape_params)),
@@ -154,16 +203,23 @@ def solve_small(recipe: Recipe, events: Any) -> Solved | None:
     )
 
 
-def _n_parameters(recipe: Recipe, problem: Problem, theta: Floats) -> int:
-    """Those that were free."""
+def _n_parameters(recipe: Recipe, problem: Problem, theta: Floats) -> float:
+    """Those that were free. Under a symmetry, a parameter and its image are one."""
     kernel = recipe.kernel
     each = np.count_nonzero(problem.source.costs) - len(problem.schedule.partitions()) + 1
-    levels = problem.n_types * each if problem.levels is None else np.isnan(problem.levels).sum()
-    edges = recipe.family.n_edge_parameters(
-        problem, theta, problem.layout.with_terms(kernel.n_terms)
-    )
+    free = np.full(problem.n_types, each)
+    free = free if problem.levels is None else np.isnan(problem.levels).sum(axis=1)
+    layout = problem.layout.with_terms(kernel.n_terms)
+    entries: float = free.sum() + recipe.family.n_edge_parameters(problem, theta, layout)
+    if recipe.partners is not None:
+        own = recipe.partners == np.arange(problem.n_types)
+        known = np.nan if problem.branching is None else problem.branching
+        among = replace(problem, branching=np.where(np.outer(own, own)[None], known, 0.0))
+        unmoved = free[own].sum() + recipe.family.n_edge_parameters(among, theta, layout)
+        entries = (entries + unmoved) / 2
     shapes = np.isnan(kernel.shape_params()).sum()
     if kernel.per:
         owners = problem.allowed if kernel.per == "pair" else problem.allowed.any(axis=1)
         shapes *= np.count_nonzero(owners)
-    return int(levels + edges + (shapes + problem.learns_marks) * problem.allows_edges)
+    marks = problem.learns_marks * problem.n_mark_params
+    return float(entries + (shapes + marks) * problem.allows_edges)

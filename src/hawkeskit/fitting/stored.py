@@ -11,6 +11,7 @@ from hawkeskit.errors import InputError
 from hawkeskit.fitting.recipe import Recipe
 from hawkeskit.fitting.result import Fit
 from hawkeskit.fitting.solve import solve
+from hawkeskit.fitting.tuning import tuned
 from hawkeskit.model import Hawkes
 from hawkeskit.sources.pieces import Piece
 from hawkeskit.sources.stored import StoredEvents
@@ -59,9 +60,10 @@ def fit_stored(
         raise InputError("Choosing a penalty's strength needs the events in memory. Give one.")
     used, ties = _settled(stored, rule, tick, recipe.seed)
     recipe = recipe.after(ties, stored.sample)
+    recipe, initial = tuned(recipe, used.sample, initial)
     if initial is None or initial.kernel.n_terms < recipe.kernel.n_terms:
         sample, rough = used.sample, recipe
-        if recipe.penalty is not None and recipe.penalty.strength:
+        if recipe.penalty is not None and recipe.penalty.strength and not recipe.penalty.groups:
             strength = recipe.penalty.strength * len(sample) / len(used)
             rough = replace(recipe, penalty=type(recipe.penalty)(strength))
         initial = solve(rough, rough.problem(sample), initial).model

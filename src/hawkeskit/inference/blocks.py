@@ -5,11 +5,14 @@ away, with the bounds lifted. That step is sound only for entries that many even
 are lifted together, as one pooled entry for each term of the kernel.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats
+from hawkeskit.inference.by_source import SourceInformation
+from hawkeskit.optimise.matrices import inverse, root_of, symmetric
 from hawkeskit.optimise.objective import Local
 from hawkeskit.parts.layout import Layout
 
@@ -17,16 +20,6 @@ from hawkeskit.parts.layout import Layout
 _FIRM = 11.0
 # An entry is lifted if this many events bear on it, and the target has this many for each entry.
 _EVENTS_BEHIND, _EVENTS_AN_ENTRY = 20, 10
-
-
-def inverse(information: Floats) -> Floats:
-    scale = 1 / np.sqrt(np.diag(information))
-    unit = information * np.outer(scale, scale) + 1e-12 * np.eye(scale.size)
-    return np.linalg.inv(unit) * np.outer(scale, scale)
-
-
-def symmetric(upper: Floats) -> Floats:
-    return np.triu(upper) + np.triu(upper, 1).T
 
 
 def shape_param_covariance(curvature: Floats) -> tuple[Floats, Array]:
@@ -54,31 +47,39 @@ class Row(NamedTuple):
     value: float
     gradient: Floats
     cost: Floats
-    information: Floats
+    information: Any
     slope: Floats
     coupling: Floats
     bend: Floats
     count: int  # type: ignore[assignment]
 
     @staticmethod
-    def of(local: Local, b: int, theta: Floats, held: Array, count: int) -> Row:
+    def of(layout: Layout, local: Local, b: int, theta: Floats, held: Array, count: int) -> Row:
         size, gram = theta.size, local.gram[b]
         shape_params = slice(size, size + local.slope.shape[1])
-        coupling = gram[:size, shape_params].T.copy()
-        coupling[:, size - local.cross.shape[2] :] -= local.cross[b]
-        own = local.value[b], local.gradient[b], local.cost, symmetric(gram[:size, :size])
-        bend = symmetric(gram[shape_params, shape_params]) - local.bend[b]
-        return Row(theta, held, *own, local.slope[b], coupling, bend, count)
+        if gram.shape[0] == gram.shape[1]:
+            information: Any = symmetric(gram[:size, :size])
+            coupling, bend = gram[:size, shape_params].T.copy(), gram[shape_params, shape_params]
+        else:
+            information, own = (
+                SourceInformation(layout, gram),
+                gram[layout.n_levels + layout.n_terms : -1],
+            )
+            coupling, bend = own[:, :size].copy(), own[:, shape_params]
+            coupling[:, layout.levels] = gram[layout.levels, shape_params].T
+        coupling[:, layout.branching] -= local.cross[b]
+        first = local.value[b], local.gradient[b], local.cost, information, local.slope[b]
+        return Row(theta, held, *first, coupling, symmetric(bend) - local.bend[b], count)
 
     @property
     def movable(self) -> Array:
-        return (np.diag(self.information) > 0) & ~self.held
+        return (self.information.diagonal() > 0) & ~self.held
 
     def regular(self, first: Array) -> Array:
         """The entries of a linear model in which it is as good as quadratic. If the events are too
         few for them all, only those that come `first`."""
         level = self.gradient + self.cost
-        alone = np.diag(self.information)
+        alone = self.information.diagonal()
         found = self.movable & (level**2 > _EVENTS_BEHIND * alone)
         return found if _EVENTS_AN_ENTRY * found.sum() <= self.count else found & first
 
@@ -88,7 +89,8 @@ class Row(NamedTuple):
         return self.movable & ((self.theta > 0) | (regular & loose))
 
 
-class Block(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Block:
     """One target's row of theta at fixed shape parameters.
 
     The `free` entries, and after them the `pools`, have a `covariance`; the others only their `own`
@@ -98,16 +100,54 @@ class Block(NamedTuple):
 
     free: Array
     pools: Floats
-    covariance: Floats
+    covariance: Any
     own: Floats
     step: Floats
     response: Floats
     slope: Floats
     curvature: Floats
 
+    def within_sources(self, layout: Layout) -> Floats:
+        """The covariance of each source's terms, shape (sources, terms, terms)."""
+        places = np.where(self.free, np.cumsum(self.free), 0)[layout.places.T]
+        return np.pad(self.covariance, (1, 0))[places[:, :, None], places[:, None]]
+
+    def variances(self, rows: Floats) -> Floats:
+        """Of what each of these weighs of the entries that move."""
+        moving = np.hstack([rows[:, self.free], rows @ self.pools.T])
+        return np.einsum("rf,rf->r", moving @ self.covariance, moving)
+
+    def root(self) -> Any:
+        return root_of(self.covariance)
+
+
+class _SourceBlock(Block):
+    """Its `covariance` is a `SourceCovariance`, and it has no pools."""
+
+    def within_sources(self, layout: Layout) -> Floats:
+        return self.covariance.blocks.copy()
+
+    def variances(self, rows: Floats) -> Floats:
+        return np.einsum("rf,rf->r", self.covariance.times(rows), rows)
+
+    def root(self) -> Any:
+        return self.covariance.root()[self.free]
+
+
+def _block_by_source(row: Row, free: Array) -> Block:
+    covariance = row.information.inverse(free)
+    moves = covariance.times(np.vstack([row.gradient, -row.coupling]))
+    slope = row.slope - row.coupling @ moves[0]
+    curvature = row.bend + row.coupling @ moves[1:].T
+    own = np.where(free | row.held, 0.0, np.inf)
+    pools = np.zeros((0, free.size))
+    return _SourceBlock(free, pools, covariance, own, moves[0], moves[1:], slope, curvature)
+
 
 def block_of(row: Row, free: Array, linear: bool, pools: Floats | None = None) -> Block:
     """Each of the `pools` is 1 for some entries at zero, which then move as one."""
+    if isinstance(row.information, SourceInformation):
+        return _block_by_source(row, free)
     size, alone = row.theta.size, np.diag(row.information)
     pools = np.zeros((0, size)) if pools is None else pools
     across = pools @ row.information
@@ -162,13 +202,9 @@ def quantities(
     own, step = (np.where(beside & ~free, 0.0, a) for a in (block.own, block.step))
     vectors = np.vstack([theta, step, block.response])
     pairs = np.einsum("kpj,vpj->vkj", by_pair, vectors[:, at]).reshape(len(vectors), -1)
-    places = np.where(free, np.cumsum(free), 0)[at]
-    inner = np.pad(block.covariance, (1, 0))[places[:, None], places[None]]
-    spreads = np.einsum("kpj,pqj,kqj->kj", by_pair, inner, by_pair)
+    spreads = np.einsum("kpj,jpq,kqj->kj", by_pair, block.within_sources(layout), by_pair)
     spreads += _weighted(by_pair, own[at]).sum(axis=1)
-    moving = np.hstack([rows[:, free], rows @ block.pools.T])
-    whole = np.einsum("rf,rf->r", moving @ block.covariance, moving)
-    whole += _weighted(rows, own).sum(axis=1)
+    whole = block.variances(rows) + _weighted(rows, own).sum(axis=1)
     found = np.hstack([vectors @ rows.T, pairs])
     return Quantities(found[0], found[1], np.abs(np.append(whole, spreads)), found[2:].T)
 

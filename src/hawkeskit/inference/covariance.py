@@ -14,6 +14,8 @@ from hawkeskit.errors import InputError
 from hawkeskit.inference.blocks import Block, block_of, shape_param_covariance
 from hawkeskit.inference.curvature import Optimum
 from hawkeskit.inference.uncertainty import shape_param_labels
+from hawkeskit.optimise.matrices import root_of
+from hawkeskit.optimise.symmetry import mirror_places
 
 _MAX_PARAMETERS = 10_000
 
@@ -23,16 +25,9 @@ class _Target(NamedTuple):
     `root @ z + response @ shift`, for a standard normal z and a shift of the shared ones."""
 
     places: Ints
-    root: Floats
+    # Dense or sparse.
+    root: Any
     response: Floats
-
-
-def _root(covariance: Floats) -> Floats:
-    """A matrix whose product with its own transpose is the covariance, which may be singular."""
-    scale = np.sqrt(np.diag(covariance))
-    divisor = np.where(scale > 0, scale, 1.0)
-    sizes, axes = np.linalg.eigh(covariance / np.outer(divisor, divisor))
-    return scale[:, None] * axes * np.sqrt(np.maximum(sizes, 0.0))
 
 
 def _target(block: Block, places: Ints, own: int) -> tuple[_Target, Floats]:
@@ -42,8 +37,10 @@ def _target(block: Block, places: Ints, own: int) -> tuple[_Target, Floats]:
     response = np.vstack([block.response[:, block.free].T, np.eye(own, block.slope.size)])
     covariance, _ = shape_param_covariance(block.curvature[mine, mine])
     follows = -covariance @ block.curvature[mine, shared]
-    at_fixed_shape = np.pad(_root(block.covariance), ((0, own), (0, 0)))
-    root = np.hstack([at_fixed_shape, response[:, mine] @ _root(covariance)])
+    root = block.root()
+    if own:
+        at_fixed_shape = np.pad(root, ((0, own), (0, 0)))
+        root = np.hstack([at_fixed_shape, response[:, mine] @ root_of(covariance)])
     left = block.curvature[shared, shared] + block.curvature[shared, mine] @ follows
     return _Target(places, root, response[:, shared] + response[:, mine] @ follows), left
 
@@ -129,9 +126,15 @@ class Covariance:
             )
         matrix, loadings = np.zeros((size, size)), np.zeros((size, len(self.shared)))
         for places, root, response in self.targets:
-            matrix[np.ix_(places, places)] = root @ root.T
+            matrix[np.ix_(places, places)] = sparse.coo_array(root @ root.T).toarray()
             loadings[places] = response @ self.shared
-        return matrix + loadings @ loadings.T
+        matrix += loadings @ loadings.T
+        if (partners := self.optimum.partners) is not None:
+            image = np.arange(size)
+            own = mirror_places(partners, self.optimum.problem.schedule, self.optimum.layout)
+            image[: own.size] = own.ravel()
+            matrix = (matrix + matrix[image] + (matrix + matrix[image])[:, image]) / 4
+        return matrix
 
     def _reported(self) -> tuple[list[tuple[str, Any, Any]], Any]:
         """The parameters as users know them, and their sparse Jacobian in those of the solver."""
@@ -149,9 +152,9 @@ class Covariance:
         row = sparse.block_diag(
             [np.vstack([schedule.usual(), weights]), sparse.eye(layout.places.size)]
         )
-        weigher = self.optimum.problem.weigher
+        weigher, marks = self.optimum.problem.weigher, self.optimum.problem.n_mark_params
         slopes = model.kernel.values()
-        slopes = np.append(slopes, [] if weigher is None else 1 / weigher.unit)
+        slopes = np.append(slopes, [] if weigher is None else [1 / weigher.unit] * marks)
         jacobian = sparse.block_diag([*[row] * model.n_types, sparse.diags(slopes)], "csr")
         return index, jacobian[: len(index)]
 
@@ -184,4 +187,7 @@ def covariance_at(optimum: Optimum, own: int) -> Covariance:
     shared = theta.size + n_shape - optimum.learn.size + np.flatnonzero(optimum.learn)[own:]
     targets.append(_Target(shared, np.empty((shared.size, 0)), np.eye(shared.size)))
     covariance, _ = shape_param_covariance(np.sum(curvatures, axis=0))
-    return Covariance(optimum, targets, _root(covariance), own)
+    # A symmetric model is the mean of a deviation and its image, which has half the variance.
+    spread = 1.0 if optimum.partners is None else np.sqrt(2)
+    targets = [target._replace(root=spread * target.root) for target in targets]
+    return Covariance(optimum, targets, spread * root_of(covariance), own)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy from scipy.linalg import eig
 
-from hawkeskit.arrays import Array, Floats
+from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.families.choice import family_of
 from hawkeskit.inference.blocks import Row
 from hawkeskit.loops.linear.sums import Columns
@@ -18,6 +18,8 @@ from hawkeskit.optimise.problem import Problem
 from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.layout import Layout
 from hawkeskit.work import announce
+
+_WORK, _EVENTS_AN_ENTRY = 4e11, 10
 
 
 class RadiusGradient(NamedTuple):
@@ -31,11 +33,20 @@ class RadiusGradient(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Optimum:
     """`model` maximises `problem`. `learn` marks the shape parameters of one group whose errors
-    count."""
+    count. Under a symmetry with these `partners`, the problem is the doubled one."""
 
     model: Hawkes
     problem: Problem
     learn: Array
+    partners: Ints | None = None
+
+    @cached_property
+    def copies(self) -> Floats:
+        """For each pair, how often the problem has each event that bears on it."""
+        count = self.model.n_types
+        if self.partners is None:
+            return np.broadcast_to(1.0, (count, count))
+        return 1.0 + np.outer(*[self.partners == np.arange(count)] * 2)
 
     @cached_property
     def theta(self) -> Floats:
@@ -89,8 +100,7 @@ class Optimum:
         """The gradients of runs of targets."""
         for targets, _, objective, shape_params in self.groups():
             theta = self.theta[targets]
-            every = Columns.every(len(theta), self.layout.places.size) if objective.signed else None
-            for local in objective(theta, shape_params, every, self.learn):
+            for local in objective(theta, shape_params, None, self.learn):
                 yield (
                     slice(targets.start + local.rows.start, targets.start + local.rows.stop),
                     local,
@@ -101,11 +111,31 @@ class Optimum:
         curvature with the shape parameters, so that its noise has no say in them."""
         theta, count = self.theta, self.model.n_types
         for targets, own, objective, shape_params in self.groups():
-            every = Columns.every(targets.stop - targets.start, self.terms * count)
+            every = self._columns(objective, targets.stop - targets.start)
             for local in objective(theta[targets], shape_params, every, self.learn):
                 for b, i in enumerate(targets.start + np.array(local.rows)):
                     announce("Standard errors", i / count)
                     if not zeros_bend:
                         local.cross[b] *= theta[i, self.problem.layout.branching] != 0
-                    events = self.problem.source.counts[i]
-                    yield i, own, Row.of(local, b, theta[i], self.held[i], events)
+                    yield i, own, self._row(local, b, i)
+
+    def row(self, target: int) -> tuple[Delay, Row]:
+        """One of the `rows`, for its own share of the work."""
+        targets, own, objective, shape_params = next(
+            group for group in self.groups() if group[0].start <= target < group[0].stop
+        )
+        alone = objective.only(np.array([target - targets.start]))
+        found = alone(self.theta[[target]], shape_params, self._columns(objective, 1), self.learn)
+        return own, self._row(next(local for local in found if local.rows), 0, target)
+
+    def _row(self, local: Local, b: int, i: int) -> Row:
+        own = self.theta[i], self.held[i], self.problem.source.counts[i]
+        return Row.of(self.layout, local, b, *own)
+
+    def _columns(self, objective: Any, rows: int) -> Columns:
+        """Rows under a link are taken source by source where the whole is dear, or too noisy."""
+        width, counts = self.layout.places.size, self.problem.source.counts
+        dear = max(float(counts.sum()), 4.0 * counts.size * width) * width**2 > _WORK
+        noisy = np.median(counts) < _EVENTS_AN_ENTRY * width
+        apart = objective.wide and not objective.affords_whole_curvature and (dear or noisy)
+        return Columns.every(rows, width, self.terms * bool(apart))

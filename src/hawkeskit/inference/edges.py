@@ -8,14 +8,18 @@ refitted.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import kl_div
 
 from hawkeskit.arrays import Floats
 from hawkeskit.inference.blocks import Block, Row
 from hawkeskit.inference.curvature import Optimum
 from hawkeskit.inference.without import linear_without_sources, linked_without_sources
 from hawkeskit.optimise.significance import freedom_of_edge, q_values, tail
-from hawkeskit.parts.kernels.expansion import overlaps
+from hawkeskit.parts.kernels.delay import Delay
+from hawkeskit.parts.kernels.expansion import erlang_densities, overlaps
 from hawkeskit.parts.layout import Layout
+from hawkeskit.parts.process import Process
+from hawkeskit.sources.source import Source
 from hawkeskit.work import announce
 
 # An edge is refitted if a rough guess at its gain, times this, passes this false-discovery rate.
@@ -27,6 +31,8 @@ _ROUNDS, _SMALL_WORK = 6, 2e9
 # Under a link, curvature serves while one event moves its target's rate by less than this share.
 _GENTLE = 0.25
 _MANY_MEETINGS = 100
+# In nats: a gain by curvature that is too small to tell how far events are from Poisson.
+_DOUBT = 0.1
 
 
 class Gains(NamedTuple):
@@ -51,8 +57,7 @@ def clustered_gains(row: Row, layout: Layout, quadratic: Floats) -> Floats:
 def curved_gains(row: Row, block: Block, layout: Layout, linear: bool) -> Gains:
     """From the observed information, with the other free entries following."""
     at, free = layout.places.T, block.free
-    places, moving = np.where(free, np.cumsum(free), 0)[at], free[at]
-    variances = np.pad(block.covariance, (1, 0))[places[:, :, None], places[:, None]]
+    moving, variances = free[at], block.within_sources(layout)
     variances += np.eye(at.shape[1]) * (~moving + 1e-12 * np.einsum("jpp->jp", variances))[:, None]
     own = row.theta[at] * moving
     pulls = np.linalg.solve(variances, own[:, :, None])[:, :, 0]
@@ -63,6 +68,7 @@ def curved_gains(row: Row, block: Block, layout: Layout, linear: bool) -> Gains:
     rivals, strong = np.flatnonzero(row.movable & ~free), np.flatnonzero(gains > 1)
     least = gains.copy()
     if rivals.size and strong.size:
+        places = np.where(free, np.cumsum(free), 0)[at]
         across = row.information[np.ix_(free, rivals)]
         likeness = block.covariance @ across
         unlike = np.diag(row.information)[rivals] - np.einsum("fk,fk->k", across, likeness)
@@ -84,9 +90,8 @@ def edge_p_values(optimum: Optimum, gains: Floats, searched: Floats, more: int =
     order = np.argsort(own.shape_params()) if process.shared_scales else np.arange(optimum.terms)
     products = overlaps(own.mixture(optimum.problem.source.span))[np.ix_(order, order)]
     chances = freedom_of_edge(products, not process.linear)
-    return tail(
-        gains, np.arange(more, more + chances.size, dtype=np.float64), chances, searched[:, None]
-    )
+    freedoms = np.arange(more, more + chances.size, dtype=np.float64)
+    return tail(gains / optimum.copies, freedoms, chances, searched[:, None])
 
 
 def linear_p_values(optimum: Optimum, found: Gains, cost: Floats, searched: Floats) -> Floats:
@@ -116,6 +121,30 @@ def linear_p_values(optimum: Optimum, found: Gains, cost: Floats, searched: Floa
     return np.minimum(edge_p_values(optimum, gains, searched) * (1 + few), 1.0)
 
 
+def _straightened(
+    process: Process, kernel: Delay, branching: Floats, rates: Floats, source: Source, gains: Floats
+) -> Floats:
+    """Curvature overstates an edge that raises a rate much, and misses one that silences it. So
+    each gain is corrected as it would have to be among Poisson events, where both are known."""
+    link, (lanes, maps, *_) = process.link, kernel.mixture(source.span)
+    ends = np.log([0.03 / lanes.max(), min((6 + 2 * maps.shape[2]) / lanes.min(), source.span)])
+    delays = np.exp(np.arange(*ends, step := 0.6 / np.sqrt(maps.shape[2])))
+    shapes = np.einsum("pmr,nmr->pn", maps[0], erlang_densities(lanes[0], maps.shape[2], delays))
+    exposures = np.outer(source.total_weights, delays * step)
+    found = np.empty(gains.shape)
+    for i, (own, rate) in enumerate(zip(branching, rates, strict=True)):
+        effects = own.reshape(len(shapes), -1).T @ shapes
+        usual = link.inverse(np.array([rate]))
+        moved = np.minimum(link(usual + effects), 1e9 * rate)
+        nudge = 1e-5 / link.log_slopes(np.array([rate]))
+        slopes = (np.minimum(link(usual + effects + nudge), 1e9 * rate) - moved) / nudge
+        # No events come where the rate is next to nothing, so none show the curvature there.
+        curved = ((slopes * effects) ** 2 / (moved + 1e-3 * rate) * exposures).sum(axis=1) / 2
+        true = (kl_div(moved, rate) * exposures).sum(axis=1)
+        found[i] = true * (gains[i] + _DOUBT) / (curved + _DOUBT)
+    return found
+
+
 def linked_tests(optimum: Optimum, found: Gains, searched: Floats) -> tuple[Floats, Floats]:
     """Each edge's gain and p-value, shape (targets, sources).
 
@@ -125,10 +154,10 @@ def linked_tests(optimum: Optimum, found: Gains, searched: Floats) -> tuple[Floa
     process, problem = optimum.model.process, optimum.problem
     source = problem.weighed(problem.shape_params_of(process.delay, process.marks)).source
     rates = np.maximum(source.counts, 0.5) / source.duration
-    drives = process.link.inverse(rates)
-    slopes = (process.link(drives + 1e-6 * rates) - rates) / (1e-6 * rates)
     free = np.where(optimum.held, 0.0, optimum.theta)[:, problem.layout.branching]
-    effects = free.reshape(rates.size, optimum.terms, -1) * (slopes / rates)[:, None, None]
+    effects = (
+        free.reshape(rates.size, optimum.terms, -1) * process.link.log_slopes(rates)[:, None, None]
+    )
     meetings = np.outer(rates, source.total_weights)
     gains, few = found.least.copy(), np.zeros(meetings.shape, bool)
     for rows, kernel, objective, shape_params in optimum.groups():
@@ -140,12 +169,16 @@ def linked_tests(optimum: Optimum, found: Gains, searched: Floats) -> tuple[Floa
         close = meetings[rows] / sharpness.max(axis=0)
         least = np.minimum(np.minimum(usual, gains[rows]), close)
         doubtful = ~gentle & (np.maximum(usual, gains[rows]) > 1.2) & (least < 30)
-        if doubtful.any():
+        if objective.wide:
+            gains[rows] = _straightened(
+                process, kernel, free[rows], rates[rows], source, gains[rows]
+            )
+        elif doubtful.any():
             announce("Testing links")
             targets, sources = np.nonzero(doubtful)
             known = objective, optimum.theta[rows], shape_params, targets, sources
             gains[rows][doubtful] = found.value[rows][targets] - linked_without_sources(*known)
         # Where few events meet, a silence can be fitted in its length as well as in its depth.
-        few[rows] = ~gentle & (close < _MANY_MEETINGS)
+        few[rows] = ~gentle & (close < _MANY_MEETINGS) & (not objective.wide)
     plain, wary = (edge_p_values(optimum, gains, searched, more) for more in (0, 1))
     return gains, np.where(few, wary, plain)

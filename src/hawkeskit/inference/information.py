@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Array, Floats
+from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.errors import InputError
 from hawkeskit.inference.blocks import (
     Block,
@@ -41,6 +41,7 @@ from hawkeskit.optimise.problem import Problem
 from hawkeskit.optimise.significance import q_values
 from hawkeskit.parts.excitation import radius as radius_of
 from hawkeskit.parts.kernels.delay import Delay
+from hawkeskit.parts.kernels.expansion import erlang_densities
 
 # A log decay whose error is above this may have been chosen by noise.
 _LOOSE_SHAPE = 0.2
@@ -54,15 +55,16 @@ def _discovered(p_values: Floats) -> Array:
     return (q_values(p_values.ravel(), p_values.size) < 0.05).reshape(p_values.shape)
 
 
-def _peak_slopes(kernel: Delay, span: float, n_types: int) -> Floats:
-    """How each term's value at delay 0 moves with each shape parameter, shape (shape parameters,
-    terms, sources)."""
+def _term_values(kernel: Delay, span: float, delays: Floats, n_types: int) -> tuple[Floats, Floats]:
+    """Each term's value, shape (delays, terms, sources); and how that moves with each shape
+    parameter, shape (shape parameters, delays, terms, sources)."""
     rates, maps, *_ = kernel.expand(kernel.shape_params(), span, True)
-    shared = len(rates) == 1
-    slopes = np.einsum(
-        "hpr,jr->hpj", maps[1 : 1 + (kernel.shape_params().size if shared else 1), :, 0], rates
-    )
-    return slopes if shared else slopes * np.eye(n_types)[:, None]
+    shared, count = len(rates) == 1, kernel.shape_params().size
+    densities = erlang_densities(rates, maps.shape[2], delays)
+    found = np.einsum("hpmr,nmjr->hnpj", maps[: 1 + (count if shared else 1)], densities)
+    slopes = found[1:] if shared else found[1:] * np.eye(n_types)[:, None, None]
+    shape = delays.size, kernel.n_terms, n_types
+    return np.broadcast_to(found[0], shape), np.broadcast_to(slopes, (count, *shape))
 
 
 class _Joined(NamedTuple):
@@ -117,11 +119,13 @@ class Information:
         model: Hawkes,
         kernel: Delay,
         problem: Problem,
+        partners: Ints | None,
         identified: bool,
         searched: float,
         refit: Callable[[Delay, Problem], Hawkes],
     ) -> None:
-        """`kernel` is as it was asked for. `refit` climbs from the model."""
+        """`kernel` is as it was asked for. `refit` climbs from the model. Under a symmetry with
+        these `partners`, the problem is the doubled one."""
         self.model = model
         self._kernel = kernel
         self._problem = problem
@@ -132,10 +136,11 @@ class Information:
         self._layout = model.process.layout
         self._by_pair = kernel.per == "pair" and searched > 0
         groups = kernel.groups(model.n_types)
-        self._wanted = np.append(np.isnan(groups[0][1].shape_params()), problem.learns_marks)
-        learn = self._wanted if problem.weigher else self._wanted[:-1]
-        self._optimum = Optimum(model, problem, learn & (identified and problem.allows_edges))
-        self._own_shape_params = int(self._optimum.learn[: self._wanted.size - 1].sum())
+        unknown = np.isnan(groups[0][1].shape_params())
+        self._wanted = np.append(unknown, np.full(problem.n_mark_params, problem.learns_marks))
+        learn = self._wanted & (identified and problem.allows_edges)
+        self._optimum = Optimum(model, problem, learn, partners)
+        self._own_shape_params = int(learn[: unknown.size].sum())
         self._apart = self._own_shape_params * (len(groups) > 1)
         usual = model.process.schedule.usual()
         seen = problem.source.costs > 0
@@ -154,11 +159,37 @@ class Information:
         rows = np.vstack([layout.with_new_term(self._levels, terms), pull])
         by_pair = np.stack([np.ones((terms, count)), optimum.peaks[:, i]])
         found = quantities(layout, block, row.theta, rows, by_pair)
-        turning = _peak_slopes(kernel, self._problem.source.span, count)
-        turning = turning[optimum.learn[: kernel.shape_params().size]]
-        branching = row.theta[layout.places]
-        found.response[-count:, : len(turning)] += (turning * branching).sum(axis=1).T
-        return with_own_shape_params(block, found, self._apart)
+        if self._own_shape_params:
+            turning = _term_values(kernel, self._problem.source.span, np.zeros(1), count)[1][:, 0]
+            turning = turning[optimum.learn[: len(turning)]]
+            branching = row.theta[layout.places]
+            found.response[-count:, : len(turning)] += (turning * branching).sum(axis=1).T
+        if optimum.partners is None:
+            return with_own_shape_params(block, found, self._apart)
+        # What is its own mirror image has seen each event twice, as the radius and the kernel have.
+        copies = optimum.copies[i]
+        found.variance[:] *= np.concatenate([[copies[i]] * len(self._levels), [2], copies, copies])
+        return found, block.slope / 2, block.curvature / 2
+
+    def kernel_variances(self, target: int, source: int, delays: Floats) -> Floats:
+        """Of one pair's kernel at each delay. None of its terms is held at zero by the bound, as
+        the truth may lie above it."""
+        optimum, layout = self._optimum, self._layout
+        kernel, row = optimum.row(target)
+        span = max(self._problem.source.span, delays.max())
+        values, slopes = _term_values(kernel, span, delays, layout.n_types)
+        slopes = slopes[optimum.learn[: len(slopes)], :, :, source]
+        at, weights = layout.places[:, source], np.zeros((delays.size, layout.size))
+        weights[:, at] = values[:, :, source]
+        free = row.movable
+        if self._linear:
+            free = row.free(row.regular(layout.terms < 0)) | (free & (layout.sources == source))
+        block = block_of(row, free, self._linear)
+        found = quantities(layout, block, row.theta, weights, np.empty((0, *layout.places.shape)))
+        found.response[:, : len(slopes)] += (slopes @ row.theta[at]).T
+        _, _, variance, response = with_own_shape_params(block, found, self._apart)[0]
+        shared = ((response @ self._survey.joined.covariance) * response).sum(axis=1)
+        return (optimum.copies[target, source] * variance + shared)[: delays.size]
 
     @cached_property
     def _survey(self) -> _Survey:
@@ -211,7 +242,7 @@ class Information:
             sparse = self._refit(kernel, replace(self._problem, branching=branching))
         except InputError:  # with the baseline held, some event needs those edges
             return optimum
-        return Optimum(sparse, self._problem, optimum.learn)
+        return replace(optimum, model=sparse)
 
     @cached_property
     def _lifted(self) -> _Joined:
@@ -349,7 +380,8 @@ def _shape_param_spread(
     """`wanted` marks what was learned of one group's shape parameters and the marks'. `shift` and
     `errors` are for those that all targets share, and are empty if nothing is identified."""
     values, size = shape_param_values(model), model.kernel.shape_params().size
-    learned = np.append(np.resize(wanted[:-1], size), wanted[-1:][: values.size - size])
+    marks = problem.mark_params(wanted)[: values.size - size]
+    learned = np.append(np.resize(problem.own_shape_params(wanted), size), marks)
     moves = np.zeros(values.size)
     error = np.where(learned, np.inf, 0.0)
     if own is not None:

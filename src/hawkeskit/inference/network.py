@@ -51,7 +51,7 @@ def link_table(
         "q_value": rates,
         "significant": rates <= fdr,
     }
-    if linear and model.spectral_radius < 1 and tested.size == model.n_types**2:
+    if model.process.branches and model.spectral_radius < 1 and tested.size == model.n_types**2:
         columns["total"] = model.total_influence.ravel()
     columns |= {name: np.where(tested, own, np.nan) for name, own in beside.items()}
     order = np.lexsort((-np.abs(links.estimate), ~(rates <= fdr)))

@@ -64,8 +64,9 @@ def shape_param_labels(model: Hawkes) -> tuple[list[str], Ints, Ints]:
     names = model.process.delay.shape_param_names()
     places = model.process.delay.shape_param_places(model.n_types)
     if getattr(model.marks, "exponent", None) is not None:
-        names = [*names, "mark_exponent"]
-        places = np.pad(places, ((0, 0), (0, 1)), constant_values=-1)
+        count = np.size(model.marks.exponent)  # type: ignore[union-attr]
+        names = names + ["mark_exponent"] * count
+        places = np.hstack([places, [np.full(count, -1), np.arange(count) if count > 1 else [-1]]])
     return names, places[0], places[1]
 
 
@@ -164,12 +165,10 @@ class Uncertainty:
         return float(self.model.kernel.exponent * self.shape_params.error[1])
 
     @property
-    def mark_exponent(self) -> float:
-        return (
-            float(self.shape_params.error[-1])
-            if getattr(self.model.marks, "exponent", None) is not None
-            else 0.0
-        )
+    def mark_exponent(self) -> Any:
+        """Shaped as the marks' exponent is."""
+        errors = self.shape_params.error[self.model.kernel.shape_params().size :]
+        return errors if errors.size > 1 else float(errors.sum())
 
     @property
     def spectral_radius(self) -> float:

@@ -12,7 +12,7 @@ from hawkeskit.errors import InputError, listing
 from hawkeskit.jax.data import Data
 from hawkeskit.jax.recurrence import require_float64
 from hawkeskit.model import Hawkes
-from hawkeskit.parts.combinations import GAIN, JAX, require_combination
+from hawkeskit.parts.combinations import GAIN, JAX, OWN_EXPONENTS, require_combination
 from hawkeskit.parts.kernels.erlang import Exponential
 
 _EXCITATION = ("branching", "u", "v", "diagonal")
@@ -40,6 +40,7 @@ def parameters(model: Hawkes) -> dict[str, Array]:
     values |= {name: fields[name] for name in _EXCITATION if name in fields}
     values["decay"] = model.kernel.decay
     if model.marks is not None and model.marks.exponent is not None:
+        require_combination({JAX, *[OWN_EXPONENTS] * bool(model.marks.per)})
         values["mark_exponent"] = np.array(model.marks.exponent)
     if not process.linear:
         values["relu"] = np.zeros(0)

@@ -82,11 +82,18 @@ def _forward(
 
 @compiled
 def filter_gain(
-    chain: Chain, terms: Terms, gains: Floats, spent: Floats, lasts: Ints, states: Floats
+    chain: Chain,
+    terms: Terms,
+    gains: Floats,
+    spent: Floats,
+    lasts: Ints,
+    states: Floats,
+    chances: Floats,
 ) -> None:
     """Given all that came before: the mean gain at the end of each step, and the integral of the
     background's rate over it. Gain c has the steps up to `lasts[c]`. `states[c]` holds its levels'
-    chances before them, unless the first is a head, and receives those after."""
+    chances before them, unless the first is a head, and receives those after. So does each
+    row of `chances` for its step, unless that is empty."""
     size, first = chain.levels.size, 0
     kept, moves = np.zeros(2 * size), np.zeros(2 * size + 3 * PADDING)
     for c, last in enumerate(lasts):
@@ -95,6 +102,8 @@ def filter_gain(
             mass, moment = _forward(chain, terms, s, state, kept, 0, moves)
             gains[s] = moment / mass
             spent[s] = max(chain.levels[0] * terms.exposure[s] - np.log(mass), 0.0)
+            for k in stride(0, size if chances.size else 0, 1):
+                chances[s, k] = state[k]
         first = last + 1
 
 

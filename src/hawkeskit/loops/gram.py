@@ -54,6 +54,34 @@ def add_rows(rows: Floats, first: int, count: int, width: int, gram: Floats, n_l
             b += 2 * WIDTH
 
 
+@helper
+def add_by_source(
+    rows: Floats, first: int, count: int, width: int, edges: int, gram: Floats, n_levels: int
+) -> None:
+    """As `add_rows`, but of the products among the first `edges` entries only those within a
+    source. After the levels, row p of `gram` holds those with each source's term p; then come the
+    rows of the other entries, and last the products with the sum of a term over all sources."""
+    terms = len(gram) - n_levels - (width - edges) - 1
+    sources, step = edges // terms, in_vectors(width)
+    for at in range(first, first + count * step, step):
+        for p in range(terms):
+            own = rows[at + p * sources : at + (p + 1) * sources]
+            for q in range(p, terms):
+                other, out = rows[at + q * sources :], gram[n_levels + p, n_levels + q * sources :]
+                for j in range(sources):
+                    out[j] += own[j] * other[j]
+            pooled, out = 0.0, gram[-1, n_levels + p * sources :]
+            for j in range(sources):
+                pooled += own[j]
+            for j in range(sources):
+                out[j] += own[j] * pooled
+        for h in range(width - edges):
+            whole, out = rows[at : at + width], gram[n_levels + terms + h, n_levels:]
+            slope = whole[edges + h]
+            for f in range(width):
+                out[f] += whole[f] * slope
+
+
 @inline
 def in_tiles(width: int) -> int:
     """The size that `add_columns` needs for this many columns."""

@@ -15,6 +15,8 @@ from hawkeskit.parts.kernels.jacobian import Jacobian
 from hawkeskit.parts.penalties import Penalty
 from hawkeskit.sources.source import Source
 
+_FEW_SOURCES, _FEW_ENTRIES = 30, 400
+
 
 class Local(NamedTuple):
     """The log-likelihood of a batch of theta's rows, to second order around a point.
@@ -46,6 +48,11 @@ class Objective:
     signed = False
     # Whether a pass over some of the rows costs only their share, through `only`.
     divisible = False
+    # Whether its curvature is too dear or too rough for Newton's method, and never changes.
+    wide = has_steady_curvature = False
+    is_sample = False
+    # Of a row's value, for each of its events.
+    error = 1e-14
 
     def __init__(
         self, problem: Problem, kernel: Delay, targets: range | None = None, sample: int = 0
@@ -69,7 +76,26 @@ class Objective:
 
     def only(self, rows: Ints) -> Self:
         """For these of theta's rows."""
-        raise NotImplementedError
+        return _SomeRows(self, rows)  # type: ignore[return-value]
+
+    def roughly(self) -> Self:
+        """With quicker passes, if a greater `error` allows any."""
+        return self
+
+    @property
+    def target_list(self) -> Ints:
+        """Of theta's rows."""
+        return np.arange(self.problem.n_types)[self.rows]
+
+    @property
+    def affords_whole_curvature(self) -> bool:
+        """For each pass of a first-order climb, as opposed to that within each source."""
+        return self.layout.n_types <= _FEW_SOURCES and self.layout.places.size <= _FEW_ENTRIES
+
+    def reach(self, theta: Floats, shape_params: Floats) -> Floats:
+        """How far each entry may move before the slope in it has changed much."""
+        rates = self.problem.rates[self.rows, None]
+        return np.abs(theta) + np.where(self.layout.terms < 0, rates, 1.0)
 
     def of_some(self, chosen: Array, held: Floats) -> Objective:
         """With these known values, and no time spent on the events of rows that are not chosen."""
@@ -89,7 +115,9 @@ class Objective:
             self._latest.clear()
             moves = free is not None and free.size > 0
             expansion = self.kernel.expand(own, problem.source.span, moves)
-            self._latest[key] = Jacobian(expansion, problem.n_types, free, variances)
+            self._latest[key] = Jacobian(
+                expansion, problem.n_types, free, variances, problem.n_mark_params > 1
+            )
         return source, self._latest[key]
 
     def __call__(
@@ -166,3 +194,35 @@ class Objective:
         known = ~np.isnan(self.held)
         moved = (known & (theta != self.held)).any(axis=1, keepdims=True)
         return np.where(known, self.held, theta + faint * moved)
+
+
+class _SomeRows(Objective):
+    """The events of the other rows are passed over."""
+
+    def __init__(self, whole: Objective, rows: Ints) -> None:
+        vars(self).update(vars(whole))
+        self._whole = whole
+        self._chosen = rows
+        self.rows = whole.target_list[rows]
+        self.counts = whole.counts[rows]
+        self.held = None if whole.held is None else whole.held[rows]
+
+    def only(self, rows: Ints) -> Self:
+        return type(self)(self._whole, self._chosen[rows])
+
+    def __call__(
+        self, theta: Floats, shape_params: Floats, columns: Columns | None, learn: Array | None
+    ) -> Iterator[Local]:
+        chosen, every = (
+            np.zeros(len(self.targets), bool),
+            np.zeros((len(self.targets), theta.shape[1])),
+        )
+        chosen[self._chosen], every[self._chosen] = True, theta
+        columns = columns and Columns.every(len(every), self.layout.places.size, columns.terms)
+        done = 0
+        for rows, *fields, cost in self._whole.of_some(chosen, every)(
+            every, shape_params, columns, learn
+        ):
+            own = [part[chosen[rows.start : rows.stop]] for part in fields]
+            yield Local(range(done, done + len(own[0])), *own, cost)  # type: ignore[call-arg]
+            done += len(own[0])

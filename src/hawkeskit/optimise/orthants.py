@@ -15,6 +15,7 @@ from hawkeskit.loops.linear.sums import Columns
 from hawkeskit.optimise.newton import Solution, maximise
 from hawkeskit.optimise.objective import Local, Objective
 from hawkeskit.optimise.settings import SETTINGS
+from hawkeskit.optimise.wide import maximise_wide
 from hawkeskit.parts.penalties import Penalty
 
 
@@ -59,7 +60,9 @@ def maximise_signed(
 ) -> Solution:
     """As `maximise`, under any penalty."""
     penalty = objective.problem.penalty
-    if penalty is None or not penalty.selects:
+    if objective.wide or (penalty and penalty.groups):
+        return maximise_wide(objective, theta, shape_params, limits, tolerance, rival, max_passes)
+    if penalty is None or not penalty.selects or not objective.signed:
         return maximise(objective, theta, shape_params, limits, tolerance, rival, max_passes)
     free = copy(objective)
     free.problem = replace(objective.problem, penalty=None)

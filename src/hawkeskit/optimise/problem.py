@@ -38,7 +38,7 @@ class Problem:
     """`levels` (types, levels) and `branching` (terms or 1, types, types) hold the known values,
     with NaN for the rest.
 
-    A solver's shape parameters are the kernel's and then, if there are marks, their exponent.
+    A solver's shape parameters are the kernel's and then, if there are marks, their exponents.
     """
 
     source: Source
@@ -51,11 +51,16 @@ class Problem:
     # The nats that may be left, where a rough fit will do.
     slack: float = 0.0
     # The latest of `weighed`, by its arguments.
-    _weighed: dict[tuple[float, bool], Weighed] = field(default_factory=dict, init=False)
+    _weighed: dict[tuple[bytes, bool], Weighed] = field(default_factory=dict, init=False)
 
     @property
     def n_types(self) -> int:
         return self.source.counts.size
+
+    @property
+    def rates(self) -> Floats:
+        """Each type's mean rate, with an event for a type that has none."""
+        return np.maximum(self.source.counts, 1) / (self.source.duration or 1.0)
 
     @cached_property
     def layout(self) -> Layout:
@@ -64,7 +69,11 @@ class Problem:
 
     @property
     def learns_marks(self) -> bool:
-        return self.weigher is not None and bool(np.isnan(self.weigher.shape_param))
+        return self.weigher is not None and bool(np.isnan(self.weigher.shape_params[0]))
+
+    @property
+    def n_mark_params(self) -> int:
+        return 0 if self.weigher is None else self.weigher.shape_params.size
 
     @property
     def tolerance(self) -> float:
@@ -87,12 +96,11 @@ class Problem:
         or at their start."""
         if self.weigher is None:
             return np.array(own, dtype=np.float64)
-        return np.append(
-            own, np.nan_to_num(self.weigher.shape_param) if before is None else before[-1]
-        )
+        start = np.nan_to_num(self.weigher.shape_params)
+        return np.append(own, start if before is None else self.mark_params(before))
 
     def own_shape_params(self, shape_params: Floats) -> Floats:
-        return shape_params if self.weigher is None else shape_params[:-1]
+        return shape_params[: shape_params.size - self.n_mark_params]
 
     def limits(
         self, kernel: Delay, low: Floats | float, high: Floats | float, marks: bool = True
@@ -104,16 +112,21 @@ class Problem:
         if self.weigher is None:
             return limits
         reach = MARKS_LIMIT if marks and self.learns_marks else np.nan
-        return np.column_stack([limits, [-reach, reach]])
+        return np.hstack([limits, np.tile([[-reach], [reach]], self.n_mark_params)])
+
+    def mark_params(self, shape_params: Floats) -> Floats:
+        return shape_params[shape_params.size - self.n_mark_params :]
 
     def mark_param(self, shape_params: Floats) -> float:
+        """For a search, which takes one exponent for all types."""
         return 0.0 if self.weigher is None else float(shape_params[-1])
 
     def shape_params_of(self, kernel: Delay, marks: Marks | None) -> Floats:
         """Those of a model's parts."""
         if self.weigher is None or marks is None or not self.learns_marks:
             return self.shape_params(kernel.shape_params())
-        return np.append(kernel.shape_params(), (marks.exponent or 0.0) * self.weigher.unit)
+        exponents = np.resize(marks.exponents, self.n_mark_params)
+        return np.append(kernel.shape_params(), exponents * self.weigher.unit)
 
     def range_around(self, kernel: Delay, shape_params: Floats) -> tuple[Floats, Floats]:
         """The kernel's own `limits`, widened to hold these. One range for all holds them all."""
@@ -129,11 +142,12 @@ class Problem:
     def weighed(self, shape_params: Floats, sensitive: bool = False) -> Weighed:
         if self.weigher is None:
             return Weighed(self.source)
-        key = self.mark_param(shape_params), sensitive
+        own = self.mark_params(shape_params).copy()
+        key = own.tobytes(), sensitive
         if key not in self._weighed:
             self._weighed.clear()
-            norms = self.weigher.norms(key[0])
-            source = self.source.weighed(partial(self.weigher.weights, key[0], norms, sensitive))
+            norms = self.weigher.norms(own)
+            source = self.source.weighed(partial(self.weigher.weights, own, norms, sensitive))
             self._weighed[key] = Weighed(source, norms[2] if sensitive else None)
         return self._weighed[key]
 

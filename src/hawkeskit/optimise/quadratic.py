@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hawkeskit.arrays import Floats, Ints
+from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.loops.compiling.jit import compiled, helper, inline
 
 # Added to the diagonal, relatively, so that more sources than events is still solvable.
@@ -137,6 +137,37 @@ def bounded_step(
         for a in range(count):
             coupling[h, free[a]] = move[a]
     return gain
+
+
+@compiled
+def factorise_each(matrices: Floats, free: Array, factors: Floats) -> None:
+    """Cholesky factors with which `solve_each` gives 0 for each entry that is not free."""
+    size = free.shape[1]
+    chosen = np.empty(size, np.int64)
+    for n in range(len(free)):
+        count = 0
+        for a in range(size):
+            chosen[count] = a
+            count += free[n, a]
+        _factorise(matrices[n], chosen, count, factors[n])
+
+
+@compiled
+def solve_each(factors: Floats, free: Array, vectors: Floats) -> None:
+    """In place, for `vectors[n, k]` and each k."""
+    size = free.shape[1]
+    x = np.empty(size)
+    for n in range(len(free)):
+        for k in range(vectors.shape[1]):
+            count = 0
+            for a in range(size):
+                x[count] = vectors[n, k, a]
+                count += free[n, a]
+            _solve(factors[n], count, x)
+            count = 0
+            for a in range(size):
+                vectors[n, k, a] = x[count] if free[n, a] else 0.0
+                count += free[n, a]
 
 
 @compiled

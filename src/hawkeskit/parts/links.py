@@ -24,6 +24,9 @@ class Link:
     clips: ClassVar[bool] = False
     # Whether it is about the drive itself at the usual rates.
     nearly_linear: ClassVar[bool] = False
+    # Whether effects multiply the rate, at least while that is low; and whether they always do.
+    multiplies: ClassVar[bool] = False
+    log_linear: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -51,6 +54,10 @@ class Link:
 
     def inverse(self, rates: Floats) -> Floats:
         return rates
+
+    def log_slopes(self, rates: Floats) -> Floats:
+        """How the log of each of these rates moves with the drive."""
+        return 1e-6 / (self.inverse(rates * (1 + 1e-6)) - self.inverse(rates))
 
 
 @dataclass(frozen=True)
@@ -97,6 +104,7 @@ class Exp(Link):
     """`scale * exp(drive / scale)`. A fit's default scale is the types' mean rate, a model's 1."""
 
     name, code, growth = "exp", loops.EXP, math.inf
+    multiplies = log_linear = True
     scale: float | None = None
 
     def _default(self, rates: Floats) -> float:
@@ -114,6 +122,7 @@ class Sigmoid(Link):
     """
 
     name, code, growth = "sigmoid", loops.SIGMOID, 0.0
+    multiplies = True
     max_rate: float | None = None
 
     def _default(self, rates: Floats) -> float:

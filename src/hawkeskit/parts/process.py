@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import gammainc, gammaln, xlogy
+from scipy.special import gammainc
 
 from hawkeskit.arrays import Floats, Ints, checked, frozen
 from hawkeskit.data.clock import Clock
@@ -18,10 +18,11 @@ from hawkeskit.loops.linear.lowrank import Factors
 from hawkeskit.loops.linked.positive import positive_masses
 from hawkeskit.parts.baselines.gain import HiddenGain
 from hawkeskit.parts.baselines.whole import Baseline, as_baseline
-from hawkeskit.parts.combinations import GAIN, LINK, RANK, require_combination
+from hawkeskit.parts.combinations import GAIN, LINK, RANK, SINCE_LAST, require_combination
 from hawkeskit.parts.excitation import Dense
 from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.kernels.erlang import Exponential
+from hawkeskit.parts.kernels.expansion import erlang_densities
 from hawkeskit.parts.kernels.functions import Kernel, PairKernels
 from hawkeskit.parts.kernels.jacobian import Jacobian
 from hawkeskit.parts.layout import Layout
@@ -91,6 +92,11 @@ class Process:
         return not self.link.signed
 
     @property
+    def branches(self) -> bool:
+        """Whether events come in family trees, which nothing else in the past disturbs."""
+        return self.linear and not self.schedule.follows_events
+
+    @property
     def recursive(self) -> bool:
         """Whether the past collapses to a state, as it does unless the kernels are functions."""
         return isinstance(self.kernel, Delay)
@@ -142,7 +148,9 @@ class Process:
     @property
     def memory(self) -> float:
         """The delay beyond which an event has no effect."""
-        return self.kernel.memory if self.recursive else self.pairs.reach
+        last = self.schedule.since_last()
+        own = self.kernel.memory if self.recursive else self.pairs.reach
+        return max(own, float(last[0].ages[-1])) if last else own
 
     @cached_property
     def mean_weights(self) -> Floats:
@@ -269,9 +277,11 @@ class Process:
         rates, maps, *_ = own.mixture(float(delays.max(initial=0.0)))
         pair, rates = (np.array([target]), np.array([source])), rates[min(source, len(rates) - 1)]
         amounts = np.einsum("p,pmr->mr", [term.entries(*pair)[0] for term in self.terms], maps[0])
-        x = np.maximum(delays, 0.0)[:, None, None] * rates
-        m = np.arange(len(amounts))[:, None]
-        values = gammainc(m + 1, x) if total else rates * np.exp(xlogy(m, x) - x - gammaln(m + 1))
+        since = np.maximum(delays, 0.0)
+        if total:
+            values = gammainc(np.arange(len(amounts))[:, None] + 1, since[:, None, None] * rates)
+        else:
+            values = erlang_densities(rates, len(amounts), since)
         return np.einsum("nmr,mr->n", values, amounts) * (delays >= 0)
 
 
@@ -345,6 +355,7 @@ def build_process(
         schedule.gain.require_known()
     with np.errstate(over="ignore", invalid="ignore"):  # what overflows is refused below
         levels = frozen(schedule.levels(signed))
+    kernel = kernel.in_clock(clock) if isinstance(kernel, Delay) else kernel
     custom = isinstance(kernel, Kernel | list | tuple)
     count = len(levels)
     if not custom and (not isinstance(kernel, Delay) or np.isnan(kernel.shape_params()).any()):
@@ -363,6 +374,7 @@ def build_process(
         )
     if not custom:
         present = {RANK: u is not None, LINK: signed, GAIN: schedule.gain, kernel.feature: True}
+        present |= {SINCE_LAST: schedule.follows_events}
         require_combination({name for name, given in present.items() if given})
         kernel.groups(count)
         kernel.require_countable()

@@ -9,7 +9,7 @@ from hawkeskit.arrays import Floats
 from hawkeskit.data.events import Events
 from hawkeskit.data.gaps import NO_GAPS, inside
 from hawkeskit.loops.recursion import Bank, join
-from hawkeskit.parts.combinations import GAIN, STREAMED, require_combination
+from hawkeskit.parts.baselines.whole import require_streamable
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.methods import history_until, simulate
 from hawkeskit.simulation.request import Draws, Past
@@ -84,14 +84,17 @@ class _StoredPast:
         join(bank, self._states[key].copy(), np.array([start - self.until]), state)
         return bank.by_source(state[0])
 
+    def last(self) -> tuple[float, int]:
+        """No baseline that follows it is streamed."""
+        return -np.inf, 0
+
 
 def stored_future(
     process: Process, stored: StoredEvents, sequence: int, start: float, end: float
 ) -> Future:
     """As `future_of`, for the sequence with this code."""
     process.require_recursive()
-    if process.gain:
-        require_combination({GAIN, STREAMED})
+    require_streamable(process.schedule)
     frame = stored.frame.sequence_range(sequence, sequence + 1)
     since = min(start, frame.end)
     weighed = stored if process.marks is None else stored.weighed(process.marks.weighting)

@@ -9,6 +9,7 @@ from hawkeskit.data.events import Events
 from hawkeskit.data.gaps import NO_GAPS
 from hawkeskit.errors import InputError
 from hawkeskit.memory import require_memory
+from hawkeskit.parts.combinations import SINCE_LAST
 from hawkeskit.parts.links import FunctionLink
 from hawkeskit.parts.marks.distributions import as_distribution
 from hawkeskit.parts.process import Process
@@ -67,6 +68,8 @@ def _off_the_field(process: Process, parents: bool) -> str:
         return process.kernel.feature
     if process.gain:
         return "a hidden gain"
+    if process.schedule.follows_events:
+        return SINCE_LAST
     if process.marks or process.weights:
         return "marks" if process.marks else "weights"
     return "the parents of several scales or a changing baseline" * (parents and not process.plain)
@@ -96,8 +99,9 @@ def simulate(
     require_memory(
         paths * (_BYTES_A_PATH + 24 * n_types * (paths > 1)), f"{paths:,} paths", "Draw fewer."
     )
-    if parents and not process.linear:
-        raise InputError("Under a link an event has no single cause, so there are no parents.")
+    if parents and not process.branches:
+        under = SINCE_LAST if process.linear else "a link"
+        raise InputError(f"Under {under} an event has no single cause, so there are no parents.")
     if method == "field" and n_types > _MAX_FIELD_TYPES:
         raise InputError(f"The field takes at most {_MAX_FIELD_TYPES:,} types. Use method='auto'.")
     if method == "field" and process.recursive and (other := _off_the_field(process, parents)):
@@ -106,14 +110,15 @@ def simulate(
         raise InputError("marks is given, but the model has none. Fit it with marks=.")
     compiled = process.recursive and not isinstance(link, FunctionLink)
     straight = process.linear or (link.clips and process.theta().min() >= 0)
-    clusters = compiled and straight and method == "auto"
+    clusters = compiled and straight and method == "auto" and not process.schedule.follows_events
     # The events that each method makes in about a second.
     work = (150 if method == "field" else 1) * n_types
     quick = 10**7 if clusters else min(10**7, 3 * 10**8 // work) if compiled else 5000
     limit = None if max_events is None else whole("max_events", max_events)
     budget, rule = Budget(limit, quick, process, paths, advice), process.marks
     # Thinning walks through the gaps, and refuses what comes there.
-    timeline = process.schedule.timeline(frame if clusters else frame.replaced(gaps=NO_GAPS))
+    blank = frame.only(np.zeros(frame.times.size, bool))
+    timeline = process.schedule.timeline(blank if clusters else blank.replaced(gaps=NO_GAPS))
     drawn = (
         None
         if rule is None

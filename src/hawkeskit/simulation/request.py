@@ -28,6 +28,9 @@ class Past(Protocol):
     def state(self, bank: Bank, start: float, n_types: int) -> Floats:
         """The state just after the start, shape (rows, sources, rates)."""
 
+    def last(self) -> tuple[float, int]:
+        """The time and type of the last event, for a baseline that follows it."""
+
 
 def whole_state(past: Past, bank: Bank, start: float, n_types: int) -> Floats:
     """In the bank's own shape."""
@@ -54,6 +57,9 @@ class History(NamedTuple):
             stream = Stream(*map(frozen, (*self, np.empty(0), *window)))
             summarise(stream, bank, state, 0, count, start, bank.reach)
         return bank.by_source(state)
+
+    def last(self) -> tuple[float, int]:
+        return (float(self.times[-1]), int(self.types[-1])) if self.times.size else (-np.inf, 0)
 
 
 class Budget:

@@ -35,6 +35,15 @@ _AHEAD = 256
 _PATIENCE = 256
 
 
+class _Recent(NamedTuple):
+    """A baseline by the last event, if there are `ages`. Its levels begin at the column `first`.
+    `last[0]` holds that event's time and type, and `last[1]` those at the start."""
+
+    ages: Floats
+    first: int
+    last: Floats
+
+
 class _Model(NamedTuple):
     """`baseline` is that of the moment. No event comes in the gaps whose edges are `shut`."""
 
@@ -46,6 +55,7 @@ class _Model(NamedTuple):
     excites: bool
     end: float
     shut: Floats
+    recent: _Recent
 
 
 class _Weights(NamedTuple):
@@ -104,7 +114,17 @@ def _enter(timeline: Timeline, model: _Model, piece: int, now: float) -> tuple[i
     piece = piece_at(timeline, piece, 0, now)
     for i in range(model.baseline.size):
         model.baseline[i] = baseline_in(timeline, piece, model.levels, i)
-    return piece, timeline.begins[piece + 1] if piece + 1 < timeline.begins.size else model.end
+    edge = timeline.begins[piece + 1] if piece + 1 < timeline.begins.size else model.end
+    ages, first, last = model.recent
+    for k in range(ages.size):
+        if now < last[0, 0] + ages[k]:
+            own = first + int(last[0, 1]) * ages.size + k
+            # The timeline has no events, so it holds the level of long after any.
+            later = first + model.baseline.size * ages.size
+            for i in range(model.baseline.size):
+                model.baseline[i] += model.levels[i, own] - model.levels[i, later]
+            return piece, min(edge, last[0, 0] + ages[k])
+    return piece, edge
 
 
 @compiled
@@ -129,6 +149,7 @@ def _ogata(
     bounds = np.empty(n_types)
     refused = 0
     tight = False
+    last, follows = model.recent.last, model.recent.ages.size > 0
     span = model.end - timeline.begins[0]
     for _ in range(_BETWEEN_INTERRUPTS // n_types):
         if count == times.size:
@@ -158,6 +179,7 @@ def _ogata(
                     return _DONE, (path, count, now)
                 for k in range(opening.size):
                     model.drives.heights.flat[k] = opening.flat[k]
+                last[0, 0], last[0, 1] = last[1, 0], last[1, 1]
             piece, edge = _enter(timeline, model, piece, now)
             bound = _bound(model)
             continue
@@ -178,7 +200,10 @@ def _ogata(
             weight = weights.queues[2, kind, weights.used[kind]]
             weights.used[kind] += 1
         jump(model.drives, kind, weight)
-        if model.excites:  # with only inhibition the bound stays put
+        if follows and kind < n_types:
+            last[0, 0], last[0, 1] = now, kind
+            piece, edge = _enter(timeline, model, piece, now)
+        if model.excites or follows:  # with only inhibition the bound stays put
             bound = _bound(model)
         times[count], types[count] = now, kind
         count += kind < n_types
@@ -230,6 +255,13 @@ def _refill(rng: np.random.Generator, request: Request, weights: _Weights) -> No
         weights.used[:] = 0
 
 
+def _recent(process: Process, request: Request) -> _Recent:
+    if (found := process.schedule.since_last()) is None:
+        return _Recent(np.empty(0), 0, np.zeros((2, 2)))
+    last = np.tile(request.history.last(), (2, 1)).astype(np.float64)
+    return _Recent(found[0].ages.copy(), found[1].start, last)
+
+
 def simulate_thinning(request: Request, process: Process, on_field: bool) -> Draws:
     start = request.start
     end = request.end
@@ -245,6 +277,7 @@ def simulate_thinning(request: Request, process: Process, on_field: bool) -> Dra
         bool(drives.jumps.max() > 0),
         end,
         request.gaps.flatten(),
+        _recent(process, request),
     )
     timeline = request.timeline
     rng, sizes = np.random.default_rng(request.seed), np.zeros(request.paths, np.int64)

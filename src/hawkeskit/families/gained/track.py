@@ -116,14 +116,15 @@ class Track:
             self.lengths * rates[self.pieces, self.owners], baseline, excited, self.heads, self.tied
         )
 
-    def filtered(self, gain: HiddenGain, terms: Terms) -> Filtered:
-        """From the gain's `start`, if it has one."""
+    def filtered(self, gain: HiddenGain, terms: Terms, chances: Floats | None = None) -> Filtered:
+        """From the gain's `start`, if it has one. `chances` is as for `filter_gain`."""
         lasts, (gains, spent) = self.at_ends[:, -1].copy(), np.empty((2, self.heads.size))
         states = np.tile(gain.chain.law, (lasts.size, 1))
         if gain.start is not None and self.events.start not in gain.renewals(self.events):
             states[:], terms = gain.start, terms._replace(heads=self.heads.copy())
             terms.heads[np.append(0, lasts[:-1] + 1)] = False
-        filter_gain(gain.chain, terms, gains, spent, lasts, states)
+        chances = np.empty((0, 0)) if chances is None else chances
+        filter_gain(gain.chain, terms, gains, spent, lasts, states, chances)
         return Filtered(gains, spent, states)
 
     def means(self, gains: Floats) -> Floats:

@@ -16,6 +16,7 @@ from hawkeskit.optimise.search import (
     search_grid,
 )
 from hawkeskit.optimise.settings import SETTINGS
+from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.kernels.erlang import Exponential
 
 
@@ -73,17 +74,22 @@ def slowest_first(problem: Problem, fit: Solution) -> Solution:
     return _reordered(problem, fit, np.argsort(problem.own_shape_params(fit.shape_params)).tolist())
 
 
+def fit_held(problem: Problem, kernel: Delay) -> Solution:
+    """With several terms, and a kernel that is known."""
+    objective, limits = Objective(problem, kernel), problem.limits(kernel, 0.0, 0.0)
+    start = problem.diffuse(kernel.n_terms), problem.shape_params(kernel.shape_params())
+    wide = kernel.n_terms * problem.n_types > 150
+    start = first_order_start(objective, start[1], limits) if wide else start
+    return sampled_race(objective, limits).run([start]).best
+
+
 def fit_scales(problem: Problem, kernel: Exponential, fewer: Solution | None = None) -> Solution:
     """Scales are added one at a time, so that more never fit worse: to `fewer`, if it is given."""
     count = kernel.n_terms
     if count == 1:
         return fit_one_scale(problem, kernel)[0]
     if kernel.decay is not None:
-        objective, limits = Objective(problem, kernel), problem.limits(kernel, 0.0, 0.0)
-        start = problem.diffuse(count), problem.shape_params(kernel.shape_params())
-        wide = count * problem.n_types > 150
-        start = first_order_start(objective, start[1], limits) if wide else start
-        return sampled_race(objective, limits).run([start]).best
+        return fit_held(problem, kernel)
     fit = fewer or fit_one_scale(problem, Exponential())[0]
     for scales in range(problem.own_shape_params(fit.shape_params).size + 1, count + 1):
         fits = [fit._replace(value=-np.inf), *_with_scale(problem, fit, scales < count)]

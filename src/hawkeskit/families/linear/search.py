@@ -10,9 +10,10 @@ from hawkeskit.arrays import Floats
 from hawkeskit.engines.engine import NUMBA
 from hawkeskit.families.linear.one_scale import fit_one_scale
 from hawkeskit.families.linear.own_decays import fit_own_decays, linear_targets
-from hawkeskit.families.linear.scales import fit_scales, slowest_first
+from hawkeskit.families.linear.scales import fit_held, fit_scales, slowest_first
 from hawkeskit.optimise.newton import Solution, maximise
 from hawkeskit.optimise.objective import Objective
+from hawkeskit.optimise.orthants import maximise_signed
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.optimise.search import (
     FEW,
@@ -29,6 +30,7 @@ from hawkeskit.optimise.survey import plan_sample, survey
 from hawkeskit.parts.baselines.whole import Baseline
 from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.kernels.erlang import Exponential, FreeForm
+from hawkeskit.parts.kernels.smooth import Smooth
 from hawkeskit.sources.source import MemorySource
 
 _NOISY = 2000
@@ -36,6 +38,9 @@ _NOISY = 2000
 
 def fit_linear(problem: Problem, kernel: Delay) -> Solution:
     """With a decay for each target or pair, the shape parameters hold them all, row by row."""
+    if problem.penalty and problem.penalty.groups:  # which holds the kernel
+        start = problem.poisson(kernel.n_terms), problem.shape_params(kernel.shape_params())
+        return climb_from(problem, kernel, *start)
     fits = [_search(kernel, problem)]
     if problem.source.size < _NOISY * (10 if kernel.per == "pair" else 1):
         # Noise makes many optima here, so the models nested in this one are starts too.
@@ -73,7 +78,8 @@ def climb_from(problem: Problem, kernel: Delay, theta: Floats, shape_params: Flo
     if kernel.per:
         return linear_targets(problem, kernel).resumed(theta, shape_params)
     limits = problem.limits_around(kernel, shape_params)
-    found = maximise(Objective(problem, kernel), theta, shape_params, limits, problem.tolerance)
+    objective = Objective(problem, kernel)
+    found = maximise_signed(objective, theta, shape_params, limits, problem.tolerance)
     return slowest_first(problem, found) if learns_scales(kernel) else found
 
 
@@ -85,6 +91,11 @@ def _search(kernel: Delay, problem: Problem) -> Solution:
 @_search.register
 def _search_decays(kernel: Exponential, problem: Problem) -> Solution:
     return (fit_own_decays if kernel.per else fit_scales)(problem, kernel)
+
+
+@_search.register
+def _search_smooth(kernel: Smooth, problem: Problem) -> Solution:
+    return fit_held(problem, kernel)
 
 
 def _likely_scales(problem: Problem) -> list[float]:

@@ -16,6 +16,7 @@ from hawkeskit.loops.linear.dense import chunk_sums
 from hawkeskit.loops.linear.grid import grid_rows
 from hawkeskit.loops.linear.single import single_sums
 from hawkeskit.loops.linear.sums import Columns, Reading, Sums
+from hawkeskit.loops.linked.links import LINEAR
 from hawkeskit.loops.recursion import SPENT, Bank, summarise
 from hawkeskit.loops.stream import Stream, first_from, interval_statistics
 from hawkeskit.loops.timeline import Timeline
@@ -69,9 +70,8 @@ def _sums(stream: Stream, theta: Floats, decay: float) -> tuple[Sums, Floats]:
         firsts[1], at[0] = 1, start
         steady = Timeline(firsts, at, at, np.zeros((1, 1), np.int32), np.zeros((1, 1)) + 1, 1)
         reading = Reading(0, theta, weights, spans, index[0], none, none.reshape(0, 0, 2))
-        chunk_sums(
-            stream, steady, bank, states[2], 0, size, reading, Columns(index, widths), none, sums
-        )
+        plain = Columns(index, widths, 0), none, np.int64(LINEAR), none
+        chunk_sums(stream, steady, bank, states[2], 0, size, reading, *plain, sums)
     summarise(stream, bank, states[0], 0, first_from(stream.times, 0, size, start), start, SPENT)
     summarise(stream, bank, states[1], 0, size, end, SPENT)
     for m in range(3):

@@ -4,6 +4,7 @@ import numpy as np
 
 from hawkeskit.arrays import Floats
 from hawkeskit.families.linked.objective import LinkObjective
+from hawkeskit.families.linked.wide import link_objective
 from hawkeskit.optimise.newton import Solution
 from hawkeskit.optimise.orthants import maximise_signed
 from hawkeskit.optimise.problem import Problem
@@ -89,5 +90,5 @@ def linked_race(objective: LinkObjective, marks: bool = True) -> Race:
 
 def linked_targets(problem: Problem, link: Link, kernel: Delay) -> ByTarget[LinkObjective]:
     groups = kernel.groups(problem.n_types)
-    objectives = [LinkObjective(problem, own, link, rows) for rows, own in groups]
+    objectives = [link_objective(problem, own, link, rows) for rows, own in groups]
     return ByTarget(problem, objectives, lambda objective: linked_race(objective, False))

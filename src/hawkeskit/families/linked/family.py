@@ -9,14 +9,17 @@ from hawkeskit.arrays import Floats
 from hawkeskit.data.labels import Labels, named
 from hawkeskit.engines.arrays import PieceArrays
 from hawkeskit.errors import listing
-from hawkeskit.families.family import AtEvents, Earlier, Family, too_many
-from hawkeskit.families.linked.objective import LinkObjective, link_task, lowest_values
+from hawkeskit.families.family import AtEvents, Earlier, Family
+from hawkeskit.families.linked.objective import link_task, lowest_values, roughness_of
 from hawkeskit.families.linked.search import (
     climb_linked,
     fit_linked,
     fit_linked_baseline,
 )
+from hawkeskit.families.linked.smoothness import shrinkage
+from hawkeskit.families.linked.wide import link_objective
 from hawkeskit.loops.linked.intervals import LinkTask, link_trace
+from hawkeskit.loops.linked.panels import EXACT
 from hawkeskit.loops.linked.trace import Trace
 from hawkeskit.loops.recursion import Bank, Opening
 from hawkeskit.optimise.newton import Solution
@@ -25,7 +28,8 @@ from hawkeskit.optimise.problem import Problem
 from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.process import Process
 
-_MAX_TYPES = 1000
+# From this many targets on, carrying their drives is quicker.
+_MANY = 8
 
 
 def _tasks(process: Process, span: float) -> Iterator[LinkTask]:
@@ -33,7 +37,9 @@ def _tasks(process: Process, span: float) -> Iterator[LinkTask]:
     for (targets, own), (rows, jacobian) in zip(groups, process.jacobians(span), strict=True):
         decays = tuple(own.values().tolist()) if own.shared_scales else None
         scales = np.full(len(targets), link.size)
-        yield link_task(link, scales, process.theta(rows), np.array(targets), decays, jacobian)
+        many = len(targets) >= (_MANY if own.shared_scales else 2)
+        own_rows = process.theta(rows), np.array(targets)
+        yield link_task(link, scales, *own_rows, decays, jacobian, EXACT if many else None)
 
 
 def trace_of(
@@ -69,7 +75,7 @@ def _spare_freedom(problem: Problem, decay: float, terms: int) -> float:
 @dataclass(frozen=True)
 class Linked(Family):
     def objective(self, problem: Problem, kernel: Delay, targets: range) -> Objective:
-        return LinkObjective(problem, kernel, self.link, targets)
+        return link_objective(problem, kernel, self.link, targets)
 
     def banks(self, process: Process, span: float) -> list[Bank]:
         return [task.bank for task in _tasks(process, span)]
@@ -81,10 +87,18 @@ class Linked(Family):
         scored = piece.events.scored()
         return AtEvents(trace.rates[scored], trace.reached[scored], np.empty(0), trace.totals)
 
-    def require_room(self, kernel: Delay, n_types: int) -> None:
-        if n_types > _MAX_TYPES:
-            raise too_many("under a link", _MAX_TYPES, n_types)
-        super().require_room(kernel, n_types)
+    def paid(self, problem: Problem, kernel: Delay, theta: Floats) -> float:
+        paid = super().paid(problem, kernel, theta)
+        if not self.link.multiplies or (roughness := roughness_of(problem, kernel)) is None:
+            return paid
+        slopes = self.link.log_slopes(problem.rates)
+        pull = roughness.pull(problem.layout.with_terms(kernel.n_terms), theta)
+        return paid + float(np.einsum("n,nf,nf", slopes**2, theta, pull)) / 2
+
+    def shrinkage(self, problem: Problem, kernel: Delay, found: Solution) -> float:
+        if not self.link.multiplies or problem.penalty or kernel.per:
+            return 0.0
+        return shrinkage(link_objective(problem, kernel, self.link), *found[:2])
 
     def search(self, problem: Problem, kernel: Delay) -> Solution:
         return fit_linked(kernel, problem, self.link)

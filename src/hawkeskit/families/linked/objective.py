@@ -8,16 +8,20 @@ import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.loops.linear.sums import Columns, Sums
+from hawkeskit.loops.linked.carried import Carried
 from hawkeskit.loops.linked.intervals import LinkTask
 from hawkeskit.loops.linked.links import Decays
 from hawkeskit.loops.linked.mixture import Mixture
+from hawkeskit.loops.linked.panels import Accuracy
 from hawkeskit.loops.linked.scales import Scales, link_bank
+from hawkeskit.optimise.curvature import block_places
 from hawkeskit.optimise.objective import Local, Objective
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.kernels.jacobian import Jacobian
 from hawkeskit.parts.layout import Layout
 from hawkeskit.parts.links import Link
+from hawkeskit.parts.roughness import LEAST_SMOOTHNESS, Roughness
 
 
 def lowest_values(rate: float, link: Link, layout: Layout, sharpness: Floats) -> Floats:
@@ -35,17 +39,29 @@ def link_task(
     targets: Ints,
     decays: Decays | None,
     jacobian: Jacobian,
+    accuracy: Accuracy | None = None,
 ) -> LinkTask:
     """Row b of theta is that of type `targets[b]`. Shared `decays`, if the kernel has those and
-    nothing else is learned, take a quicker loop."""
-    n_types = jacobian.n_types
+    nothing else is learned, take a quicker loop. With an `accuracy`, drives are carried, and there
+    is no curvature."""
+    n_types, bank = jacobian.n_types, jacobian.bank
+    if accuracy is not None:
+        carried = Carried(link.code, scales, targets, bank, jacobian.reading(theta), accuracy)
+        return LinkTask(carried, bank, n_types)
     if decays is not None:
         bank = link_bank(decays, n_types)
         return LinkTask(Scales(link.code, scales, decays, theta, targets), bank, n_types)
     reading = jacobian.reading(theta, 0, True)
     columns = Columns.every(len(theta), reading.places.size)
-    model = Mixture(link.code, scales, targets, jacobian.bank, jacobian.distinct, reading, columns)
-    return LinkTask(model, jacobian.bank, n_types)
+    model = Mixture(link.code, scales, targets, bank, jacobian.distinct, reading, columns)
+    return LinkTask(model, bank, n_types)
+
+
+def roughness_of(problem: Problem, kernel: Delay) -> Roughness | None:
+    """Of the parts that have any, at their smoothness."""
+    levels = problem.schedule.roughness()
+    terms = (kernel.smoothness or LEAST_SMOOTHNESS) * kernel.roughness()
+    return Roughness(levels, terms) if levels.any() or terms.any() else None
 
 
 class LinkObjective(Objective):
@@ -63,10 +79,19 @@ class LinkObjective(Objective):
         self.lowest = self.lowest - np.inf
         self.link = link
         self._sample = 0
-        self._rates = np.maximum(self.counts, 1) / (problem.source.duration or 1.0)
+        self._rates = problem.rates[self.rows]
         self._scales = np.full(self.rows.size, link.size)
         self._lead_in = 0.0
         self.corner_widths = np.zeros(self.rows.size)
+        self.roughness = roughness_of(problem, kernel) if link.multiplies else None
+
+    @property
+    def log_slopes(self) -> Floats:
+        return self.link.log_slopes(self._rates)
+
+    @property
+    def is_sample(self) -> bool:  # type: ignore[override]
+        return 0 < self._sample < self.problem.source.size / 2
 
     def eased(self, shape_params: Floats, sample: int = 0, floor: float = 0.0) -> Self:
         """For a climb from these shape parameters. With `sample`, about that many events are
@@ -108,7 +133,26 @@ class LinkObjective(Objective):
         level, width = levels[rows], widths[rows]
         local.value[rows] -= self._lead_in * (width - abs(level)) ** 2 / (4 * width)
         local.gradient[rows, 0] += self._lead_in * ((level > 0) - (level + width) / (2 * width))
-        local.gram[rows, 0, 0] += self._lead_in / (2 * width)
+        if local.gram.size:
+            local.gram[rows, 0, 0] += self._lead_in / (2 * width)
+
+    def _smooth(self, local: Local, theta: Floats) -> None:
+        """Take off the roughness."""
+        if self.roughness is None:
+            return
+        layout, own = self.layout, theta[local.rows]
+        units = self.log_slopes[local.rows] ** 2
+        pull = self.roughness.pull(layout, own) * units[:, None]
+        local.value[:] -= np.einsum("nf,nf->n", own, pull) / 2
+        local.gradient[:] -= pull
+        if local.gram.size:
+            levels, terms = (np.multiply.outer(units, form) for form in self.roughness)
+            local.gram[:, layout.levels, layout.levels] += levels
+            local.gram[:, *block_places(layout, local.gram)] += terms[:, None]
+
+    def reach(self, theta: Floats, shape_params: Floats) -> Floats:
+        units = self.layout.row(1.0, self._sharpness(shape_params))
+        return 1 / self.log_slopes[:, None] / units + np.abs(theta)
 
     def _damp(self, local: Local, theta: Floats, units: Floats) -> None:
         """Where the link is straight nothing curves the likelihood, so limit each step to about
@@ -126,7 +170,12 @@ class LinkObjective(Objective):
         return part
 
     def _sums(
-        self, theta: Floats, shape_params: Floats, learn: Array | None, derivatives: bool
+        self,
+        theta: Floats,
+        shape_params: Floats,
+        columns: Columns | None,
+        learn: Array | None,
+        derivatives: bool,
     ) -> tuple[Iterable[tuple[range, Sums]], Jacobian]:
         source, jacobian = self._at(shape_params, learn)
         decays = None
@@ -139,7 +188,7 @@ class LinkObjective(Objective):
     def __call__(
         self, theta: Floats, shape_params: Floats, columns: Columns | None, learn: Array | None
     ) -> Iterator[Local]:
-        batches, jacobian = self._sums(theta, shape_params, learn, True)
+        batches, jacobian = self._sums(theta, shape_params, columns, learn, True)
         units = self.layout.row(1.0, self._sharpness(shape_params))
         mass = np.zeros((sum(jacobian.bank.moments), self.problem.n_types, jacobian.bank.n_rates))
         nothing = mass, np.zeros(self.layout.size)
@@ -147,12 +196,14 @@ class LinkObjective(Objective):
             with np.errstate(invalid="ignore", over="ignore"):  # at an impossible point
                 local = self._local(batch, sums, theta, columns, jacobian, *nothing)
                 self._round_corners(local, theta)
-                self._damp(local, theta, units)
+                self._smooth(local, theta)
+                if not self.wide:
+                    self._damp(local, theta, units)
             yield local
 
     def values(self, theta: Floats, shape_params: Floats) -> Floats:
-        """Of each row."""
-        batches, _ = self._sums(theta, shape_params, None, False)
+        """Of each row, with no penalty or roughness."""
+        batches, _ = self._sums(theta, shape_params, None, None, False)
         return np.concatenate([sums.logs for _, sums in batches])
 
     def value(self, theta: Floats, shape_params: Floats) -> float:

@@ -8,11 +8,12 @@ import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.families.linear.one_scale import linear_profile, start_at
-from hawkeskit.families.linear.scales import fit_scales, slowest_first
+from hawkeskit.families.linear.scales import slowest_first
 from hawkeskit.families.linear.search import fit_linear
 from hawkeskit.families.linked.climb import BEYOND, linked_race, linked_targets, sample_size
 from hawkeskit.families.linked.objective import LinkObjective
 from hawkeskit.families.linked.targets import target_samples
+from hawkeskit.families.linked.wide import link_objective
 from hawkeskit.optimise.newton import Solution
 from hawkeskit.optimise.orthants import maximise_signed
 from hawkeskit.optimise.problem import Problem
@@ -46,6 +47,15 @@ def _start(problem: Problem, link: Link, linear: Floats) -> Floats:
     rates = np.einsum("ic,c->i", linear[:, layout.levels], source.costs)
     rates = np.maximum(rates, 0.1 * np.maximum(source.counts, 1e-9)) / source.duration
     return layout.joined(problem.schedule.flat(link.inverse(rates)), by_term)
+
+
+def _first_start(problem: Problem, link: Link, kernel: Delay) -> Start:
+    """A linear fit is made only if the link or the shape parameters have a use for it."""
+    if link.multiplies and not np.isnan(kernel.shape_params()).any():
+        theta = poisson_under(problem, link, kernel.n_terms)
+        return theta, problem.shape_params(kernel.shape_params())
+    linear = fit_linear(_linear(problem), kernel)
+    return _start(problem, link, linear.theta), linear.shape_params
 
 
 def _few(problem: Problem) -> bool:
@@ -114,7 +124,7 @@ def _promising(
         (theta, problem.shape_params([*kept, log_decay], before[1]))
         for theta, log_decay in zip(start(grid), grid, strict=True)
     ]
-    objective = LinkObjective(problem, Exponential(scales=kept.size + 1), link)
+    objective = link_objective(problem, Exponential(scales=kept.size + 1), link)
     samples: list[tuple[Ints, float]] = (
         target_samples(problem, grid) if target is None else [(np.array([target]), 1.0)]
     )
@@ -130,21 +140,21 @@ def fit_linked_baseline(problem: Problem, link: Link) -> Solution:
     null = problem.without_excitation()
     kernel = Exponential(np.exp(null.decay_range[1]))
     start = poisson_under(null, link), kernel.shape_params()
-    return linked_race(LinkObjective(null, kernel, link)).run([start]).best
+    return linked_race(link_objective(null, kernel, link)).run([start]).best
 
 
 def climb_linked(problem: Problem, link: Link, kernel: Delay, start: Start) -> Solution:
     """To the nearest optimum."""
     if kernel.per:
         return linked_targets(problem, link, kernel).resumed(*start)
-    return linked_race(LinkObjective(problem, kernel, link)).run([start]).best
+    return linked_race(link_objective(problem, kernel, link)).run([start]).best
 
 
 @singledispatch
 def fit_linked(kernel: Delay, problem: Problem, link: Link) -> Solution:
     """The maximum over signed baselines and branching, and whatever else is not given."""
-    objective, linear = LinkObjective(problem, kernel, link), fit_linear(_linear(problem), kernel)
-    race = linked_race(objective).run([(_start(problem, link, linear.theta), linear.shape_params)])
+    objective = link_objective(problem, kernel, link)
+    race = linked_race(objective).run([_first_start(problem, link, kernel)])
     if not np.isnan(kernel.shape_params()).any():
         return race.best
     one = fit_linked(Exponential(), problem, link)
@@ -172,8 +182,7 @@ def _no_scales(problem: Problem, link: Link) -> Start:
 
 def _fit_scales(problem: Problem, link: Link, kernel: Exponential) -> Solution:
     plain, scales = _linear(problem), kernel.n_terms
-    linear = fit_scales(plain, kernel)
-    starts = [(_start(problem, link, linear.theta), linear.shape_params)]
+    starts = [_first_start(problem, link, kernel)]
 
     def from_linear(grid: Floats) -> list[Floats]:
         before = plain.poisson(0)
@@ -183,12 +192,12 @@ def _fit_scales(problem: Problem, link: Link, kernel: Exponential) -> Solution:
     if kernel.decay is None and scales == 1:
         others = _promising(problem, link, _no_scales(problem, link), from_linear)
         apart = np.log(1.5 if _few(problem) else 3)
-        starts += [start for start in others if abs(start[1] - linear.shape_params).max() > apart]
+        starts += [start for start in others if abs(start[1] - starts[0][1]).max() > apart]
     elif kernel.decay is None:
         fewer = _fit_scales(problem, link, Exponential(scales=scales - 1))
         theta = problem.layout.with_new_term(fewer.theta)
         starts = [*_promising(problem, link, fewer[:2], lambda grid: [theta] * grid.size), *starts]
-    best = linked_race(LinkObjective(problem, kernel, link)).run(starts).best
+    best = linked_race(link_objective(problem, kernel, link)).run(starts).best
     return best if kernel.decay is not None else slowest_first(problem, best)
 
 

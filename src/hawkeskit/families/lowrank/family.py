@@ -95,10 +95,10 @@ class LowRankLinear(DenseLinear):
             return super().baseline_value(problem)
         return fit_factors_baseline(problem)
 
-    def paid(self, problem: Problem, theta: Floats, layout: Layout) -> float:
+    def paid(self, problem: Problem, kernel: Delay, theta: Floats) -> float:
         if problem.penalty is None:
             return 0.0
-        return ridge(problem.penalty, Factors.of(theta, layout.n_levels, layout.n_terms))[0]
+        return ridge(problem.penalty, Factors.of(theta, problem.layout.n_levels, kernel.n_terms))[0]
 
     def excitation(self, theta: Floats, layout: Layout) -> dict[str, Any]:
         _, u, *by_source = Factors.of(theta, layout.n_levels, layout.n_terms)

@@ -62,8 +62,9 @@ def explain(estimate: Estimate, thorough: bool = False) -> Explanation:
     elif not estimate.model.process.linear:
         return _under_link(estimate)
     else:
-        if estimate.penalty is not None:
-            base = estimate.variant(replace(estimate.recipe, penalty=None), estimate.model)
+        if estimate.penalty is not None or estimate.recipe.partners is not None:
+            free = replace(estimate.recipe, penalty=None, partners=None)
+            base = estimate.variant(free, estimate.model)
         found = under_rivals(base)
     if found.accepted or found.driven:
         return found

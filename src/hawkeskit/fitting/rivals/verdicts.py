@@ -5,6 +5,7 @@ accepted on clear evidence, and where neither side has that, the doubt is report
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -64,9 +65,8 @@ def linear_recipe(recipe: Recipe, pooled: bool) -> Recipe:
     zeros = (
         None if recipe.branching is None or pooled else np.where(recipe.branching == 0, 0.0, np.nan)
     )
-    plain = replace(
-        recipe, link=Linear(), baseline=baseline, branching=zeros, penalty=None, engine="numba"
-    )
+    free: dict[str, Any] = {"penalty": None, "partners": None, "engine": "numba"}
+    plain = replace(recipe, link=Linear(), baseline=baseline, branching=zeros, **free)
     if not pooled:
         return plain
     gain = baseline.gain and replace(baseline.gain, per=None)

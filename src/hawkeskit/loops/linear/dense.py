@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
-from hawkeskit.loops.compiling.jit import add_log, compiled
+from hawkeskit.loops.compiling.jit import add_log, borrowing, compiled
 from hawkeskit.loops.compiling.strides import stride
 from hawkeskit.loops.compiling.vectors import (
     WIDTH,
@@ -30,12 +30,18 @@ from hawkeskit.loops.linear.sums import (
     dot,
     no_rows_pending,
 )
+from hawkeskit.loops.linked.links import LINEAR, log_intensity
 from hawkeskit.loops.recursion import Bank, advance, clear
 from hawkeskit.loops.stream import Stream, chunk_edges, first_from, window_of
 from hawkeskit.loops.timeline import Timeline, baseline_in, piece_at
 from hawkeskit.work import in_order
 
 EVERY_EVENT = np.empty(0)
+
+
+@borrowing
+def _log_slope(link: int, scale: float, drive: float) -> float:
+    return log_intensity(link, scale, drive)[1]
 
 
 @compiled
@@ -49,6 +55,8 @@ def chunk_sums(
     reading: Reading,
     columns: Columns,
     shares: Floats,
+    link: int,
+    scales: Floats,
     sums: Sums,
 ) -> None:
     times, types, (logs, base, level, gram) = stream.times, stream.types, sums
@@ -79,10 +87,10 @@ def chunk_sums(
             piece = piece_at(timeline, piece, window, now)
             intensity = baseline_in(timeline, piece, theta, b)
             intensity += dot(weights, own, state, 0, spans[0, 1])
-            logs[b], products[b] = add_log(logs[b], products[b], intensity)
+            logs[b], products[b] = add_log(logs[b], products[b], 1.0 if link else intensity)
             if level.size == 0:
                 continue
-            inverse = 1 / intensity
+            inverse = _log_slope(link, scales[b], intensity) if link else 1 / intensity
             for lane in stride(0, bank.used, WIDTH):
                 scale = load(bank.lanes, lane) * inverse
                 for at in stride(lane, size, lanes):
@@ -118,13 +126,16 @@ def target_batches(widths: Ints, entries: int, most: int) -> list[range]:
 
 class DenseTask(NamedTuple):
     """Without `columns` there is no `gram`, and without `gradient` there are only `logs`. With
-    `shares`, only about that share of each target's events are scored."""
+    `shares`, only about that share of each target's events are scored. Under a `link`, with its
+    setting for each target in `scales`, only the `gram` has a meaning."""
 
     bank: Bank
     reading: Reading
     columns: Columns | None
     gradient: bool = True
     shares: Floats = EVERY_EVENT
+    link: int = LINEAR
+    scales: Floats = EVERY_EVENT
 
     @property
     def widths(self) -> Ints:
@@ -133,36 +144,38 @@ class DenseTask(NamedTuple):
 
     def rows(self, rows: slice) -> DenseTask:
         columns = self.columns and self.columns.rows(rows)
-        return DenseTask(
-            self.bank, self.reading.rows(rows), columns, self.gradient, self.shares[rows]
-        )
+        own = {"shares": self.shares[rows], "scales": self.scales[rows]}
+        return self._replace(reading=self.reading.rows(rows), columns=columns, **own)
 
 
 def dense_sums(
     stream: Stream, timeline: Timeline, task: DenseTask, carry: Callable[[Ints], Floats]
 ) -> Iterator[tuple[range, Sums]]:
     """The sums, a batch of the task's rows at a time. `carry` gives the states at chunks' edges."""
-    bank, reading, columns, gradient, shares = task
+    bank, reading, columns, gradient, shares, link, scales = task
     targets = len(reading.theta)
     shape_params = len(reading.spans) - 1
     n_levels = timeline.columns
     state = sum(bank.moments), bank.lanes.shape[1]
     wanted = columns or Columns(np.zeros((targets, 0), np.int32), np.zeros(targets, np.int64))
     most = max(34, targets // 40) if columns else max(64, targets // 8) if gradient else targets
-    batches = target_batches(wanted.width + n_levels, 1 << 22, most)
-    widest = int(wanted.width.max())
+    rows = n_levels + wanted.terms + shape_params + 1 if wanted.terms else 0
+    # Each is the side of a square of as many entries as the target's Gram matrix has.
+    widths = np.sqrt(rows * wanted.width).astype(np.int64) if rows else wanted.width
+    batches = target_batches(widths + n_levels, 1 << 22, most)
+    widest = int(widths.max())
     scored = shares.mean() if shares.size else 1.0
     each = (10 + state[0] * state[1] / 5 + widest**2 / 100) * scored
     ns_per_event = 2 + each * targets * bank.n_rates / state[1] / len(batches)
     edges = chunk_edges(stream, ns_per_event, least=8 * targets * (256 if gradient else 1))
     states = carry(edges)
     alone = reading.places.size == bank.n_rates == 1 and timeline.steady
-    alone &= bank.moments in ((1,), (3,)) and not shares.size and not reading.mix.size
+    alone &= bank.moments in ((1,), (3,)) and not (shares.size or reading.mix.size or link)
 
     def run(batch: range, c: int) -> Sums:
-        rows = slice(batch.start, batch.stop)
-        size = n_levels + padded(int(wanted.width[rows].max()) + shape_params) if columns else 0
-        sums = Sums.zeros(len(batch), n_levels, state if gradient else (0, 0), size)
+        some = slice(batch.start, batch.stop)
+        size = n_levels + padded(int(wanted.width[some].max()) + shape_params) if columns else 0
+        sums = Sums.zeros(len(batch), n_levels, state if gradient else (0, 0), size, rows)
         low = edges[c]
         high = edges[c + 1]
         own = bank.states()
@@ -170,7 +183,7 @@ def dense_sums(
         if alone and (not columns or widest):
             single_sums(stream, low, high, own, bank.lanes[0, 0], reading.theta, sums)
         else:
-            part = reading.rows(rows), wanted.rows(rows), shares[rows]
+            part = reading.rows(some), wanted.rows(some), shares[some], link, scales[some]
             chunk_sums(stream, timeline, bank, own, low, high, *part, sums)
         return sums
 

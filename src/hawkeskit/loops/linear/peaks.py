@@ -9,19 +9,21 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from hawkeskit.arrays import Floats, Index, Ints, stable_order
-from hawkeskit.loops.compiling.jit import compiled, fade, inline
+from hawkeskit.loops.compiling.jit import HORIZON, compiled, fade, inline
 from hawkeskit.loops.linear.parents import keep_best
 from hawkeskit.loops.stream import Stream, first_from, weight_of, window_of
 
-_GRID = 0.02
+# Turns are sought at this step in the log of the delay, from this share of the quickest stage.
+_GRID, _SOONEST = 0.01, 1e-3
 
 
 class Humps(NamedTuple):
-    """Pair [i, j] has the kernel `rate * exp(-x) * sum(branching[i, j, p] * x**p / p!)`, where x is
-    `rate` times the delay. In x, `turns[i, j]` lists a valley, a peak, a valley and so on."""
+    """Pair [i, j] has `amounts[i, j, c]` of the Erlang density of `orders[c] + 1` stages at
+    `rates[c]`. As delays, `turns[i, j]` lists a valley, a peak, a valley and so on."""
 
-    rate: float
-    branching: Floats
+    rates: Floats
+    orders: Ints
+    amounts: Floats
     turns: Floats
 
 
@@ -35,19 +37,20 @@ class Sources(NamedTuple):
     heaviest: Floats
 
 
-def humps_of(rate: float, branching: Floats) -> Humps:
-    terms = branching.shape[2]
-    x, orders = np.arange(0, terms + _GRID, _GRID), np.arange(terms)[:, None]
-    densities = np.exp(xlogy(orders, x) - x - gammaln(orders + 1))
-    turns = np.full((*branching.shape[:2], terms + 3), np.inf)
-    for i, j in np.ndindex(branching.shape[:2]):
-        slopes = np.diff(branching[i, j], append=0.0) @ densities
-        slopes[0] = slopes[0] or slopes[1]
-        at = np.flatnonzero((slopes[:-1] > 0) != (slopes[1:] > 0))[:terms]
-        found = x[at] + _GRID * slopes[at] / (slopes[at] - slopes[at + 1])
+def humps_of(rates: Floats, orders: Ints, amounts: Floats) -> Humps:
+    count = rates.size
+    ends = np.log([_SOONEST / rates.max(), ((orders + 1) / rates).max()])
+    delays = np.exp(np.arange(ends[0], ends[1] + _GRID, _GRID))
+    x, m = np.outer(rates, delays), orders[:, None]
+    rises = rates[:, None] * np.exp(xlogy(m, x) - x - gammaln(m + 1)) * (m - x)
+    turns = np.full((*amounts.shape[:2], 2 * count + 3), np.inf)
+    for i, j in np.ndindex(amounts.shape[:2]):
+        slopes = amounts[i, j] @ rises
+        at = np.flatnonzero((slopes[:-1] > 0) != (slopes[1:] > 0))[: 2 * count]
+        found = delays[at] * np.exp(_GRID * slopes[at] / (slopes[at] - slopes[at + 1]))
         found = np.append([0.0] if slopes[0] > 0 else [0.0, 0.0], found)
         turns[i, j, : found.size] = found
-    return Humps(rate, np.ascontiguousarray(branching), turns)
+    return Humps(rates.copy(), orders.copy(), np.ascontiguousarray(amounts), turns)
 
 
 @compiled
@@ -73,11 +76,19 @@ def sources_of(stream: Stream, n_types: int) -> Sources:
 
 
 @inline
-def _height(humps: Humps, i: Index, j: Index, x: float) -> float:
-    total = 0.0
-    for p in range(humps.branching.shape[2] - 1, -1, -1):
-        total = humps.branching[i, j, p] + total * min(x, 1e3) / (p + 1)
-    return humps.rate * total * fade(x)
+def _height(humps: Humps, i: Index, j: Index, delay: float) -> float:
+    total = rate = shape = x = 0.0
+    order = 0
+    for c in range(humps.rates.size):
+        if humps.rates[c] != rate or humps.orders[c] < order:
+            rate, order = humps.rates[c], 0
+            x = min(rate * delay, HORIZON)
+            shape = rate * fade(x)
+        while order < humps.orders[c]:
+            order += 1
+            shape *= x / order
+        total += humps.amounts[i, j, c] * shape
+    return total
 
 
 @compiled
@@ -95,15 +106,15 @@ def parents_near_peaks(
                 peak = humps.turns[i, j, k]
                 if peak == np.inf or _height(humps, i, j, peak) * heaviest[j] <= worst:
                     continue
-                middle = first_from(times, opening, closing, now - peak / humps.rate)
+                middle = first_from(times, opening, closing, now - peak)
                 start = first_from(events, firsts[j], firsts[j + 1], middle)
                 for side, step in enumerate((-1, 1)):
                     place = start if side else start - 1
                     while firsts[j] <= place < firsts[j + 1] and opening <= events[place] < closing:
                         event = events[place]
-                        x = humps.rate * (now - times[event])
-                        height = _height(humps, i, j, x)
-                        within = humps.turns[i, j, k - 1] <= x < humps.turns[i, j, k + 1]
+                        delay = now - times[event]
+                        height = _height(humps, i, j, delay)
+                        within = humps.turns[i, j, k - 1] <= delay < humps.turns[i, j, k + 1]
                         if not within or height * heaviest[j] <= worst:
                             break
                         effect = height * weight_of(stream.weights, event)

@@ -8,7 +8,7 @@ from hawkeskit.arrays import Floats, Ints
 from hawkeskit.loops.compiling.jit import helper, inline
 from hawkeskit.loops.compiling.strides import stride
 from hawkeskit.loops.compiling.vectors import WIDTH, add_to, aligned, filled, load, store, total
-from hawkeskit.loops.gram import add_rows, in_vectors, on_cache_line
+from hawkeskit.loops.gram import add_by_source, add_rows, in_vectors, on_cache_line
 from hawkeskit.loops.recursion import Bank
 from hawkeskit.loops.timeline import Timeline
 
@@ -16,19 +16,21 @@ _BUFFERED = 64
 
 
 class Columns(NamedTuple):
-    """For each target b, the branchings whose curvature is wanted: `chosen[b, :width[b]]`."""
+    """For each target b, the branchings whose curvature is wanted: `chosen[b, :width[b]]`. If
+    the number of `terms` is given, all are chosen, and none is wanted between two sources."""
 
     chosen: Ints
     width: Ints
+    terms: int = 0
 
     @staticmethod
-    def every(targets: int, size: int) -> Columns:
+    def every(targets: int, size: int, terms: int = 0) -> Columns:
         chosen = np.empty((targets, size), np.int32)
         chosen[:] = np.arange(size)
-        return Columns(chosen, np.full(targets, size))
+        return Columns(chosen, np.full(targets, size), terms)
 
     def rows(self, rows: slice) -> Columns:
-        return Columns(self.chosen[rows], self.width[rows])
+        return Columns(self.chosen[rows], self.width[rows], self.terms)
 
 
 class Reading(NamedTuple):
@@ -70,8 +72,8 @@ class Sums(NamedTuple):
     gram: Floats
 
     @staticmethod
-    def zeros(targets: int, columns: int, state: tuple[int, ...], size: int) -> Sums:
-        arrays = aligned(targets, *state), np.zeros((targets, size, size))
+    def zeros(targets: int, columns: int, state: tuple[int, ...], size: int, rows: int = 0) -> Sums:
+        arrays = aligned(targets, *state), np.zeros((targets, rows or size, size))
         return Sums(np.zeros(targets), np.zeros((targets, columns)), *arrays)
 
 
@@ -100,6 +102,7 @@ class Pending(NamedTuple):
     densities: Floats
     slot: int
     n_rates: int
+    edges: int
     in_place: bool
 
 
@@ -108,17 +111,22 @@ def no_rows_pending(
     timeline: Timeline, bank: Bank, reading: Reading, gram: Floats, size: int
 ) -> Pending:
     """For a state of this size."""
-    slot = max(gram.shape[1] - timeline.columns, 0) * _BUFFERED
+    slot = max(gram.shape[2] - timeline.columns, 0) * _BUFFERED
     in_place = reading.blend.size + reading.mix.size == 0
     for f in range(reading.places.size):
         in_place &= reading.places[f] == f
     buffers, densities = on_cache_line(len(gram) * slot), on_cache_line(size + bank.lanes.shape[1])
-    return Pending(buffers, np.zeros(len(gram), np.int64), densities, slot, bank.n_rates, in_place)
+    waiting, edges = np.zeros(len(gram), np.int64), reading.places.size
+    return Pending(buffers, waiting, densities, slot, bank.n_rates, edges, in_place)
 
 
 @inline
 def add_pending(pending: Pending, b: int, width: int, gram: Floats, n_levels: int) -> None:
-    add_rows(pending.buffers, b * pending.slot, pending.waiting[b], width, gram[b], n_levels)
+    rows = pending.buffers, b * pending.slot, pending.waiting[b], width
+    if gram.shape[1] == gram.shape[2]:
+        add_rows(*rows, gram[b], n_levels)
+    else:
+        add_by_source(*rows, pending.edges, gram[b], n_levels)
     pending.waiting[b] = 0
 
 
@@ -137,10 +145,9 @@ def add_curvature(
     """Add z z', where z is `scale` times the gradient of target b's drive at this state. The
     pending densities are scaled already."""
     _, _, weights, spans, places, blend, mix = reading
-    buffers, waiting, densities, slot, n_rates, in_place = pending
+    buffers, waiting, densities, slot, n_rates, _, in_place = pending
     shape_params = spans.shape[0] - 1
     n_levels = timeline.columns
-    room = gram.shape[1]
     width = columns.width[b]
     step = in_vectors(width + shape_params)
     row = b * slot + waiting[b] * step
@@ -170,7 +177,7 @@ def add_curvature(
             gram[b, np.uint32(column), np.uint32(timeline.which[piece, other])] += (
                 value * timeline.value[piece, other] * scale
             )
-        place = (b * room + column) * room + n_levels
+        place = (b * gram.shape[1] + column) * gram.shape[2] + n_levels
         for at in stride(0, width + shape_params, WIDTH):
             add_to(gram, place + at, load(buffers, row + at) * value)
     waiting[b] += 1

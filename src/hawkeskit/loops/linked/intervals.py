@@ -1,8 +1,8 @@
 """One pass for a dense matrix under a link, whose integral has to be taken interval by interval.
 
-Intervals that share a baseline are gathered in blocks, with the state just after the instant that
-opens each one. The events that close an interval are scored with it. The sums are those of
-`dense.py` with the integral already taken off, and every column is chosen.
+The sums are those of `dense.py` with the integral already taken off. For the exact curvature,
+intervals that share a baseline are gathered in blocks, with the state that opens each one, and
+every column is chosen. Without it, `carried.py` is quicker.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,18 +12,23 @@ import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.loops.compiling.jit import by_class, compiled, inline
-from hawkeskit.loops.linear.dense import summed, target_batches
+from hawkeskit.loops.compiling.vectors import PADDING, padded
+from hawkeskit.loops.linear.dense import summed
 from hawkeskit.loops.linear.sums import Sums
 from hawkeskit.loops.linked import mixture, scales
+from hawkeskit.loops.linked.carried import Carried, add_carried
 from hawkeskit.loops.linked.trace import NO_TRACE, Trace
-from hawkeskit.loops.recursion import Bank, Opening, age, clear, take_in
-from hawkeskit.loops.stream import Stream, between_instants, chunk_edges, window_of
-from hawkeskit.loops.timeline import Timeline, piece_at
+from hawkeskit.loops.linked.walk import UNOBSERVED, Intervals, intervals_of
+from hawkeskit.loops.recursion import Bank, Opening, age, take_in
+from hawkeskit.loops.stream import Stream, between_instants, chunk_edges
+from hawkeskit.loops.timeline import Timeline
 from hawkeskit.work import in_order
 
-Model = scales.Scales | mixture.Mixture
+Curved = scales.Scales | mixture.Mixture
 
 _STRETCHES = 16
+# A chunk begins and ends with work for every pair of types.
+_EVENTS_A_TYPE = 200
 _new_block = by_class({scales.Scales: scales.new_block, mixture.Mixture: mixture.new_block}, True)
 _add_block = by_class({scales.Scales: scales.add_block, mixture.Mixture: mixture.add_block}, True)
 _keep_state = by_class(
@@ -46,64 +51,34 @@ def _chunk_sums(
     timeline: Timeline,
     bank: Bank,
     state: Floats,
-    now: float,
-    low: int,
-    high: int,
-    model: Model,
+    intervals: Intervals,
+    model: Curved,
     out: Sums,
     trace: Trace,
 ) -> None:
-    """Add the events [low, high), and the time until event `high` from `now`, which is that of
-    the state."""
-    times = stream.times
-    bounds = stream.bounds
     block = _new_block(model, timeline, state, out)
-    intervals = block.intervals
     marks = block.marks
-    window = window_of(bounds, low) if low else 0
-    event, piece, count = low, 0, 0
-    while window < stream.starts.size:
-        stop, start = bounds[window + 1], stream.starts[window]
-        until, closer = times[event] if event < stop else stream.ends[window], event
-        while closer < min(stop, high) and times[closer] == until:
-            closer += 1
-        if now < start <= until:
-            age(bank, state, start - now)
-            now = start
-        while until >= start:
-            piece = piece_at(timeline, piece, window, now)
-            whole = piece + 1 == timeline.firsts[window + 1] or timeline.begins[piece + 1] > until
-            reached = until if whole else timeline.begins[piece + 1]
+    count = 0
+    for n in range(intervals.lengths.size):
+        piece, opens, closes = intervals.pieces[n], intervals.events[n], intervals.events[n + 1]
+        if piece != UNOBSERVED:
             if count == marks.shape[1] or (count and not _alike(timeline, piece, marks[2, 0])):
                 _add_block(model, stream.types, timeline, block, count, out, trace)
                 count = 0
             _keep_state(block, state, count)
-            intervals[0, count], marks[2, count] = reached - now, piece
-            marks[0, count], marks[1, count] = event, closer if whole else event
+            block.intervals[0, count] = intervals.lengths[n]
+            marks[0, count], marks[1, count], marks[2, count] = opens, closes, piece
             count += 1
-            if whole:
-                break
-            age(bank, state, reached - now)
-            now = reached
-        age(bank, state, until - now)
-        now = until
-        if event == stop:
-            window += 1
-            if window < stream.starts.size and stream.heads[window] == window:
-                clear(state)
-                now = -np.inf
-        elif event >= high:
-            break
-        for closing in range(event, closer):
-            take_in(stream, bank, state, closing, 0.0, 0.0)
-        event = closer
+        age(bank, state, intervals.lengths[n])
+        for event in range(opens, closes):
+            take_in(stream, bank, state, event, 0.0, 0.0)
     _add_block(model, stream.types, timeline, block, count, out, trace)
 
 
 class LinkTask(NamedTuple):
     """With `sample`, about that many events are scored, in stretches spread evenly."""
 
-    model: Model
+    model: Curved | Carried
     bank: Bank
     n_types: int
     derivatives: bool = False
@@ -118,9 +93,32 @@ class LinkTask(NamedTuple):
         return self._replace(model=self.model.rows(rows))
 
 
+def _add_chunk(
+    stream: Stream,
+    timeline: Timeline,
+    task: LinkTask,
+    opening: Opening,
+    events: tuple[int, int],
+    out: Sums,
+    trace: Trace,
+) -> None:
+    intervals, state = intervals_of(stream, timeline, opening[0], *events), opening[1].copy()
+    if isinstance(task.model, Carried):
+        add_carried(stream, timeline, state, intervals, task.model, out, trace)
+    else:
+        _chunk_sums(stream, timeline, task.bank, state, intervals, task.model, out, trace)
+
+
+def _batches(targets: int, most: int) -> list[range]:
+    """Of about equal size, in whole vectors where they hold several."""
+    size = -(-targets // -(-targets // most))
+    size = padded(size) if most > PADDING else size
+    return [range(low, min(low + size, targets)) for low in range(0, targets, size)]
+
+
 def _plan(task: LinkTask, targets: int) -> tuple[list[range], float]:
     """Batches of so many targets, and the nanoseconds that one of them takes for an event."""
-    batches = target_batches(np.full(targets, task.n_types + 2), 1 << 20, targets)
+    batches = _batches(targets, task.model.most_targets(task.n_types))
     return batches, (20 + targets * task.model.ns_per_interval(task.n_types)) / len(batches)
 
 
@@ -132,7 +130,7 @@ def _chunks(stream: Stream, task: LinkTask) -> tuple[Ints, range]:
         cuts = np.column_stack([firsts, firsts + task.sample // _STRETCHES]).ravel()
         edges = between_instants(stream, np.append(cuts, total))
         return edges, range(0, edges.size - 1, 2)
-    edges = chunk_edges(stream, _plan(task, task.n_types)[1])
+    edges = chunk_edges(stream, _plan(task, task.n_types)[1], _EVENTS_A_TYPE * task.n_types)
     return edges, range(edges.size - 1)
 
 
@@ -148,13 +146,13 @@ def link_sums(
     edges, chunks = _chunks(stream, task)
     states = carry(edges)
     size = task.model.gram_size(timeline.columns) * task.derivatives
+    level = states.shape[1:] if task.derivatives else (0, 0)
 
     def run(batch: range, c: int) -> Sums:
-        sums = Sums.zeros(len(batch), timeline.columns, states.shape[1:], size)
-        now, state = (stream.times[edges[c]], states[c]) if c else opening or (-np.inf, states[0])
-        span = now, edges[c], edges[c + 1]
-        model = task.model.rows(slice(batch.start, batch.stop))
-        _chunk_sums(stream, timeline, task.bank, state.copy(), *span, model, sums, NO_TRACE)
+        sums = Sums.zeros(len(batch), timeline.columns, level, size)
+        start = (stream.times[edges[c]], states[c]) if c else opening or (-np.inf, states[0])
+        own = task.rows(slice(batch.start, batch.stop))
+        _add_chunk(stream, timeline, own, start, (edges[c], edges[c + 1]), sums, NO_TRACE)
         return sums
 
     return summed(run, batches, chunks, ns_per_event * np.diff(edges)[chunks].sum())
@@ -164,14 +162,14 @@ def link_trace(
     stream: Stream, timeline: Timeline, task: LinkTask, opening: Opening | None, trace: Trace
 ) -> None:
     """Fill in the trace of the task's targets."""
-    bank, targets, count = task.bank, task.model.targets.size, stream.times.size
-    now, state = opening or (-np.inf, bank.states())
+    targets, count = task.model.targets.size, stream.times.size
+    start = opening or (-np.inf, task.bank.states())
 
     def run(batch: range) -> None:
-        model = task.model.rows(slice(batch.start, batch.stop))
+        own = task.rows(slice(batch.start, batch.stop))
         sums = Sums.zeros(len(batch), 0, (0, 0), 0)
-        _chunk_sums(stream, timeline, bank, state.copy(), now, 0, count, model, sums, trace)
+        _add_chunk(stream, timeline, own, start, (0, count), sums, trace)
 
     # The integrals run on through time, so it is the targets that are shared out.
-    batches = target_batches(np.zeros(targets, np.int64), 1, min((targets + 1) // 2, 32))
+    batches = _batches(targets, min((targets + 1) // 2, 32))
     list(in_order(run, batches, _plan(task, targets)[1] * count))

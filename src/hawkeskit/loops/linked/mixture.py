@@ -67,6 +67,10 @@ class Mixture(NamedTuple):
         """For one target."""
         return (1 if self.link == RELU else 6) * (200 + self.reading.weights[0, 0].size)
 
+    def most_targets(self, n_types: int) -> int:
+        """In a batch, whose Gram matrices must fit in the cache."""
+        return max((1 << 20) // (n_types + 2) ** 2, 1)
+
 
 class MixtureBlock(NamedTuple):
     """`states[n]` opens interval n, and `marks` are as for `ScaleBlock`. The rest is scratch:

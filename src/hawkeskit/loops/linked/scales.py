@@ -51,6 +51,10 @@ class Scales(NamedTuple):
         """For one target."""
         return (6 if self.link == RELU else 30) + n_types / 4
 
+    def most_targets(self, n_types: int) -> int:
+        """In a batch, whose Gram matrices must fit in the cache."""
+        return max((1 << 20) // (n_types + 2) ** 2, 1)
+
 
 class ScaleBlock(NamedTuple):
     """`states[m, lane, n]` opens interval n, which lies in piece `marks[2, n]`, and events

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Array, Floats, Ints, checked, frozen
+from hawkeskit.arrays import Array, Floats, Ints, checked, frozen, whole
 from hawkeskit.data.assembly import Coded
 from hawkeskit.data.clock import Clock
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import Labels, positions
 from hawkeskit.errors import InputError, listing
+from hawkeskit.memory import require_memory
 from hawkeskit.parts.baselines.whole import Layer, Part, changes_within, clock_shift
 lazy from hawkeskit.reading.side_tables import read_covariates
 
@@ -95,6 +96,10 @@ class Covariates(Part):
         covariate, shape (types, covariates, lags).
     ranges
         Each covariate's least and greatest value. By default those in the table.
+    basis
+        With many lags: the number of smooth bumps that make up the response, narrow at the first
+        lags and wide at the last. `effects` then has one for each bump, and `response` their sum at
+        each lag.
     """
 
     name = "covariates"
@@ -104,10 +109,33 @@ class Covariates(Part):
     lags: Any = (0,)
     effects: Any = field(default=None, repr=False)
     ranges: Any = field(default=None, repr=False)
+    basis: int | None = None
 
     @property
     def names(self) -> list[str]:
         return self.table.names
+
+    @property
+    def _width(self) -> int:
+        """The effects of each covariate."""
+        return self.basis or self.lags.size
+
+    @property
+    def bumps(self) -> Floats:
+        """Each effect's share at each lag, shape (lags, effects)."""
+        count = self.lags.size
+        if self.basis is None:
+            return np.eye(count)
+        # Quadratic B-splines, in a logarithm that leaves the first bump about one lag wide.
+        places = np.log1p(np.arange(count) / (count / self.basis if count < 4 * self.basis else 3))
+        apart = np.abs(places[:, None] / places[-1] * (self.basis - 1) - np.arange(self.basis))
+        shares = np.where(apart < 0.5, 0.75 - apart**2, np.maximum(1.5 - apart, 0.0) ** 2 / 2)
+        return shares / shares.sum(axis=0)
+
+    @property
+    def response(self) -> Floats:
+        """The effect at each lag, shape (types, covariates, lags)."""
+        return self.effects @ self.bumps.T
 
     def _read(self) -> _Table:
         if isinstance(self.table, _Table):
@@ -161,13 +189,18 @@ class Covariates(Part):
         if (flat := ranges[:, 0] >= ranges[:, 1]).any():
             name = rows.names[flat.argmax()]
             raise InputError(f"The covariate {name!r} never changes, so it has no effect. Drop it.")
-        effects = self.effects
+        basis = None if self.basis is None else whole("basis", self.basis, least=2)
+        if basis and not (2 * basis <= lags.size and (np.diff(lags) >= 0).all()):
+            raise InputError(
+                f"A basis of {basis} needs {2 * basis} or more lags, in ascending order."
+            )
+        effects, width = self.effects, basis or lags.size
         if effects is not None:
             effects = checked("effects", effects, signed=True)
-            if not effects.size or effects.size % (len(ranges) * lags.size):
-                raise InputError(f"effects must have shape (types, {len(ranges)}, {lags.size}).")
-            effects = effects.reshape(-1, len(ranges), lags.size)
-        return Covariates(rows, None, None, lags, effects, ranges)
+            if not effects.size or effects.size % (len(ranges) * width):
+                raise InputError(f"effects must have shape (types, {len(ranges)}, {width}).")
+            effects = effects.reshape(-1, len(ranges), width)
+        return Covariates(rows, None, None, lags, effects, ranges, basis)
 
     def following(
         self, table: Any, time: str | None, sequence: str | None, clock: Clock
@@ -180,7 +213,7 @@ class Covariates(Part):
         return replace(self, table=rows._replace(names=self.names, values=values))
 
     def partitions(self) -> list[int]:
-        return [2] * (len(self.ranges) * self.lags.size)
+        return [2] * (len(self.ranges) * self._width)
 
     def levels(self) -> Floats | None:
         """At each covariate's least and greatest value."""
@@ -240,7 +273,27 @@ class Covariates(Part):
             layers.append(
                 Layer(windows, begins, np.maximum(places_, firsts[windows]), index, value)
             )
-        return layers
+        return layers if self.basis is None else [self._blended(layers)]
+
+    def _blended(self, by_lag: list[Layer]) -> Layer:
+        """One layer, whose columns are those of the bumps."""
+        keys = [layer.windows + 1j * layer.begins for layer in by_lag]
+        joint = np.unique(np.concatenate(keys))
+        # On a regular grid, changes at different lags differ only by rounding.
+        opens = np.diff(joint.real, prepend=-1) > 0
+        apart = np.abs(np.diff(joint, append=joint[-1] + 1)) > 1e-7 * np.ptp(self.lags) / len(keys)
+        joint = joint[opens | apart]
+        size = joint.size * len(self.ranges) * self._width
+        require_memory(48 * size, "The lagged covariates", "Use fewer rows or lags.")
+        value = np.zeros((joint.size, len(self.ranges), self._width, 2))
+        for layer, key, shares in zip(by_lag, keys, self.bumps, strict=True):
+            own = layer.value[layer.cells[np.searchsorted(key, joint, "right") - 1]]
+            for bump in np.flatnonzero(shares):
+                value[:, :, bump] += shares[bump] * own.reshape(joint.size, -1, 2)
+        value = value.reshape(joint.size, -1)
+        which = np.broadcast_to(np.arange(value.shape[1], dtype=np.int32), value.shape)
+        windows, cells = joint.real.astype(np.int64), np.arange(joint.size)
+        return Layer(windows, joint.imag.copy(), cells, which, value)
 
     def usual(self) -> Floats:
         """Each row counts for as long as it holds, and a last row as much as the others do."""
@@ -249,10 +302,12 @@ class Covariates(Part):
             lengths[inner] = np.diff(rows.times)[inner[:-1]]
             lengths[~inner] = lengths[inner].mean()
         mean = np.average(self._shares(rows.values), axis=0, weights=lengths)
-        return np.repeat(mean, self.lags.size, axis=0).ravel()
+        return np.repeat(mean, self._width, axis=0).ravel()
 
     def reported(self, clock: Clock) -> tuple[list[str], Floats]:
         lags = [f" after {clock.length(lag)}" if self.lags.any() else "" for lag in self.lags]
+        if self.basis:
+            lags = [f" around {clock.length(lag)} later" for lag in self.lags @ self.bumps]
         spans = np.repeat(np.ptp(self.ranges, axis=1), len(lags))
         names = [f"per {name}{lag}" for name in self.names for lag in lags]
         return names, np.kron(np.diag(1 / spans), [-1.0, 1.0])

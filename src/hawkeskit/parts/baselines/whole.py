@@ -16,6 +16,7 @@ from hawkeskit.data.events import Events
 from hawkeskit.data.gaps import ranges
 from hawkeskit.errors import InputError
 from hawkeskit.loops.timeline import Timeline, steady
+from hawkeskit.parts.combinations import GAIN, SINCE_LAST, STREAMED, require_combination
 
 MAX_COLUMNS = 2000
 _MAX_PIECES = 100_000_000
@@ -84,6 +85,8 @@ class Addable:
             raise InputError("A baseline takes one constant. Add the numbers first.")
         if one.gain and two.gain:
             raise InputError("A baseline takes one hidden gain. Drop the other.")
+        if one.follows_events and two.follows_events:
+            raise InputError("A baseline takes one SinceLast. Drop the other.")
         constant = next(iter(constants), None)
         return Baseline(constant, one.parts + two.parts, gain=one.gain or two.gain)
 
@@ -95,6 +98,8 @@ class Part(Addable):
     """What every part of a baseline answers. Times are numbers once it is `settled`."""
 
     name: ClassVar[str]
+    # Whether the events themselves change it.
+    follows_events: ClassVar[bool] = False
 
     def as_baseline(self) -> Baseline:
         return Baseline(None, (self,))
@@ -110,6 +115,14 @@ class Part(Addable):
     def held_from(self, time: float, levels: Floats) -> Floats:
         """Its levels as a fit that ended at this time would have carried them on."""
         return levels
+
+    def mirrored(self, partners: Ints) -> Ints:
+        """For each column, the one that it becomes when each type is swapped with its partner."""
+        return np.arange(sum(self.partitions()))
+
+    def roughness(self) -> Floats:
+        """A quadratic form in its levels, times its smoothness."""
+        return np.zeros((sum(self.partitions()),) * 2)
 
     def settled(self, clock: Clock, events: Events | None) -> Part:
         """With its times in this clock, and what was left open taken from the events."""
@@ -166,6 +179,23 @@ class Baseline(Addable):
     def every_part(self) -> tuple[Any, ...]:
         """With the hidden gain last, if there is one."""
         return (*self.parts, self.gain) if self.gain else self.parts
+
+    @property
+    def follows_events(self) -> bool:
+        return any(part.follows_events for part in self.parts)
+
+    def columns_of(self) -> list[tuple[Any, slice]]:
+        """Each part, with its columns."""
+        cuts = np.cumsum([0, *(sum(part.partitions()) for part in self.parts)]).tolist()
+        return [(part, slice(*cuts[k : k + 2])) for k, part in enumerate(self.parts)]
+
+    def since_last(self) -> tuple[Any, slice] | None:
+        """The part that follows the events, with its columns."""
+        return next((own for own in self.columns_of() if own[0].follows_events), None)
+
+    def mirrored(self, partners: Ints) -> Ints:
+        own = [columns.start + part.mirrored(partners) for part, columns in self.columns_of()]
+        return np.concatenate(own or [np.zeros(1, np.int64)])
 
     def owned(self) -> Baseline:
         parts = tuple(part.owned() for part in self.parts)
@@ -225,23 +255,20 @@ class Baseline(Addable):
             return replace(self, constant=levels[:, 0])
         levels = levels.copy()
         blocks = self._split(levels)
-        sizes = [sum(part.partitions()) for part in self.parts]
         for block, seen in zip(blocks, self._split(costs), strict=True):
             block[:, seen == 0] = (block * seen).sum(axis=1, keepdims=True) / seen.sum()
         for block in blocks[1:]:
             blocks[0] += (least := block.min(axis=1, keepdims=True))
             block -= least
-        own = zip(self.parts, np.split(levels, np.cumsum(sizes)[:-1], axis=1), strict=True)
-        parts, constants = zip(*(part.with_levels(rows) for part, rows in own), strict=True)
+        own = (part.with_levels(levels[:, columns]) for part, columns in self.columns_of())
+        parts, constants = zip(*own, strict=True)
         return Baseline(np.sum(constants, axis=0), parts, self.clock, self.gain)
 
     def held_from(self, time: float, levels: Floats) -> Floats:
         """As in `Part`."""
         if not self.parts:
             return levels
-        cuts = np.cumsum([sum(part.partitions()) for part in self.parts])[:-1]
-        own = zip(self.parts, np.split(levels, cuts, axis=1), strict=True)
-        return np.hstack([part.held_from(time, rows) for part, rows in own])
+        return np.hstack([part.held_from(time, levels[:, at]) for part, at in self.columns_of()])
 
     def flat(self, rates: Floats) -> Floats:
         """Levels that give these rates at all times."""
@@ -255,6 +282,12 @@ class Baseline(Addable):
         for block, own in zip(self._split(found)[1:], seen[1:], strict=True):
             block[np.arange(len(block)), own.argmin(axis=1)] = True
         return found
+
+    def roughness(self) -> Floats:
+        form = np.zeros((sum(self.partitions()),) * 2)
+        for part, columns in self.columns_of():
+            form[columns, columns] = part.roughness()
+        return form
 
     def usual(self) -> Floats:
         return np.concatenate([part.usual() for part in self.parts] or [np.ones(1)])
@@ -307,3 +340,8 @@ class Baseline(Addable):
 
 def as_baseline(given: Any) -> Baseline:
     return given.as_baseline() if isinstance(given, Addable) else Baseline(given)
+
+
+def require_streamable(baseline: Baseline) -> None:
+    present = {GAIN: baseline.gain, SINCE_LAST: baseline.follows_events, STREAMED: True}
+    require_combination({name for name, given in present.items() if given})

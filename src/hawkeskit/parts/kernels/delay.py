@@ -34,6 +34,7 @@ class Delay:
     name: ClassVar[str]
     # The work for an event grows faster with the types than under shared scales.
     max_types: ClassVar[int | None] = 200
+    smoothness = None
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -103,6 +104,11 @@ class Delay:
         """Whether each term is one exponential, whose decay all pairs share."""
         return False
 
+    @property
+    def shares_rates(self) -> bool:
+        """Whether all pairs have the same shape parameters."""
+        return self.per is None
+
     def shape_param_names(self) -> list[str]:
         return [field.name for field in fields(self)]
 
@@ -131,6 +137,14 @@ class Delay:
     def settled(self, span: float) -> Self:
         """For a fit to events whose longest delay is this."""
         return self
+
+    def in_clock(self, clock: Clock) -> Self:
+        """With any spans as numbers."""
+        return self
+
+    def roughness(self) -> Floats:
+        """The quadratic form in an edge's terms that its `smoothness` multiplies."""
+        return np.zeros((self.n_terms, self.n_terms))
 
     def starts(self, log_decay: float) -> Floats:
         """`guesses` as shape parameters, with those that are given in their places."""

@@ -198,6 +198,10 @@ class _BySource(_Decays):
     def __post_init__(self) -> None:
         """`Exponential` has checked the decays."""
 
+    @property
+    def shares_rates(self) -> bool:
+        return False
+
     def values(self) -> Floats:
         return np.full(self.n_types, np.nan) if self.decay is None else self.decay
 

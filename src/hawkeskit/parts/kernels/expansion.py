@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, xlogy
 
 from hawkeskit.arrays import Floats
 from hawkeskit.loops.compiling.jit import HORIZON
@@ -48,6 +48,13 @@ def overlaps(expansion: Expansion, source: int = 0) -> Floats:
     )
     weights = maps.reshape(len(maps), -1)
     return weights @ np.exp(logs + (m + 1) * np.log(a) + (m.T + 1) * np.log(a.T)) @ weights.T
+
+
+def erlang_densities(rates: Floats, stages: int, delays: Floats) -> Floats:
+    """Of 1 stage and up, shape (delays, stages, *rates.shape)."""
+    x = np.multiply.outer(delays, rates)[:, None]
+    m = np.arange(stages).reshape(-1, *[1] * rates.ndim)
+    return rates * np.exp(xlogy(m, x) - x - gammaln(m + 1))
 
 
 def stage_step(size: int) -> Floats:

@@ -95,7 +95,8 @@ def _contract(
                             out.bend[b, h, g] += row[j] * moved[b, both, p, j]
             # Holding the mean weight at 1 bends each weight by the variance of its sensitivity.
             for j in range(variances.size):
-                out.bend[b, -1, -1] -= row[j] * variances[j] * moved[b, 0, p, j]
+                h = kinds.size - (1 if owners[-1] < 0 else n_types - j)
+                out.bend[b, h, h] -= row[j] * variances[j] * moved[b, 0, p, j]
 
 
 def _with_sensitivity(maps: Floats, depths: tuple[int, int, int]) -> Floats:
@@ -120,9 +121,10 @@ def _with_sensitivity(maps: Floats, depths: tuple[int, int, int]) -> Floats:
 
 
 @lru_cache(32)
-def _places(terms: int, n_types: int, count: int, lanes: int) -> Ints:
-    """Where each term of each source lies in a flat state, if every term is one density."""
-    rates, stages = np.divmod(np.arange(terms), max(terms // count, 1))
+def _places(densities: tuple[int, ...], n_types: int, count: int, lanes: int) -> Ints:
+    """Where each term of each source lies in a flat state, if every term is one of the densities,
+    which are counted by stage and then by rate."""
+    stages, rates = np.divmod(densities, count)
     return ((stages * lanes + rates)[:, None] + np.arange(n_types) * count).ravel().astype(np.int32)
 
 
@@ -135,9 +137,11 @@ class Jacobian:
         n_types: int,
         learn: Ints | None = None,
         variances: Floats | None = None,
+        own_exponents: bool = False,
     ) -> None:
         """`learn` lists the kernel's shape parameters that derivatives are wanted in. With the
-        `variances` of each source's sensitivity, the marks' exponent follows them."""
+        `variances` of each source's sensitivity, the marks' exponent follows them, or each source's
+        own."""
         rates, maps, depths, reach, self._pure = expansion
         self.n_types = n_types
         # The lanes' rates repeat after this many.
@@ -154,9 +158,10 @@ class Jacobian:
         spans = [(0, ends[0])] + [(0, ends[1])] * len(kinds)
         if variances is not None:
             maps = _with_sensitivity(maps, depths)
-            kinds = [*kinds, int(np.sqrt(len(maps))) - 1]
-            owners = [*owners, -1]
-            spans.append((depths[2] * lanes, depths[2] * lanes + ends[0]))
+            marked = list(range(n_types)) if own_exponents else [-1]
+            kinds = kinds + [int(np.sqrt(len(maps))) - 1] * len(marked)
+            owners = owners + marked
+            spans += [(depths[2] * lanes, depths[2] * lanes + ends[0])] * len(marked)
         self.maps, self._spans = np.array(maps), np.array(spans)
         self._kinds, self._owners = np.array([kinds, owners], np.int64)
 
@@ -169,7 +174,8 @@ class Jacobian:
         maps = self.maps[[0, *(1 + self._kinds[:used])]]
         owners = np.array([-1, *self._owners[:used], self.n_types])
         _spread(self.bank, maps, owners, theta, weights)
-        places = _places(terms, self.n_types, count, weights.shape[3])
+        densities = tuple(self.maps[0].reshape(terms, -1).argmax(axis=1).tolist())
+        places = _places(densities, self.n_types, count, weights.shape[3])
         return Reading(first, theta, weights, self._spans[: 1 + used], places, *self._make_up())
 
     def _make_up(self) -> tuple[Floats, Floats]:

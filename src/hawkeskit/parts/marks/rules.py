@@ -17,6 +17,7 @@ from hawkeskit.parts.marks.distributions import (
 )
 
 RULES = ("weight", "exp", "power")
+_LISTED = 6
 _NONE = frozen(np.empty(0))
 
 
@@ -30,34 +31,46 @@ class Marks:
         "weight" takes the mark itself. "exp" is `exp(exponent * (mark - reference))`, and
         "power" is `(mark / reference) ** exponent`.
     exponent
-        A fit holds it if it is given, and otherwise learns it.
+        A fit holds it if it is given, and otherwise learns it. A list has one for each type.
     draw
         Where simulations get their marks: a list of values, `GutenbergRichter`, or a SciPy
         distribution. A fit's default is each type's observed marks.
     reference
         The mark that weighs 1, for all types or for each. By default the mean weight of the
         marks drawn is 1, so that the branching still counts offspring.
+    per
+        "type" has a fit learn an exponent for each type's marks.
     """
 
     rule: Literal["weight", "exp", "power"]
-    exponent: float | None = None
+    exponent: Any = None
     draw: Any = None
     reference: Any = None
+    per: Literal["type"] | None = None
 
     def __post_init__(self) -> None:
         if self.rule not in RULES:
             raise InputError(f"marks is {self.rule!r}. Use 'weight', 'exp' or 'power'.")
         if self.rule == "weight" and not (self.exponent is None and self.reference is None):
             raise InputError("Marks that are weights have no exponent or reference. Use 'power'.")
+        if self.per not in (None, "type") or (self.per and self.rule == "weight"):
+            raise InputError(f"per is {self.per!r}. Use 'type', with 'exp' or 'power' marks.")
         if self.exponent is not None:
-            if (exponent := checked("exponent", self.exponent, signed=True)).size != 1:
-                raise InputError("The marks' exponent must be one number.")
-            self.__dict__["exponent"] = exponent.item()
+            exponent = checked("exponent", self.exponent, signed=True)
+            if exponent.ndim != 1 or not exponent.size:
+                raise InputError("The marks' exponent must be one number, or one for each type.")
+            self.__dict__["exponent"] = exponent if exponent.size > 1 else exponent.item()
+            self.__dict__["per"] = "type" if exponent.size > 1 else None
         if self.draw is not None:
             self.__dict__["draw"] = as_distribution(self.draw)
         if self.reference is not None:
             self.__dict__["reference"] = checked("reference", self.reference, signed=True)
             self.scores(self.reference)
+
+    @property
+    def exponents(self) -> Floats:
+        """One for all types or one for each, and 0 for none."""
+        return np.atleast_1d(0.0 if self.exponent is None else self.exponent)
 
     def scores(self, marks: Floats) -> Floats:
         """What the exponent multiplies, or the weights themselves."""
@@ -88,7 +101,7 @@ class Marks:
         if self.rule == "weight":
             return self.scores(marks)
         with np.errstate(over="ignore"):
-            weights = np.exp((self.exponent or 0.0) * self.centred(marks, types))
+            weights = np.exp(self.exponents[types if self.per else 0] * self.centred(marks, types))
         if weights.max(initial=0.0) > 1e200:
             raise InputError(f"A mark of {marks[weights.argmax()]:g} weighs too much to compute.")
         return weights
@@ -103,15 +116,18 @@ class Marks:
         if self.rule != "weight" and self.exponent is None:
             raise InputError(f"A model's marks need an exponent, as in Marks({self.rule!r}, 1.0).")
         owners = self.draw.types if isinstance(self.draw, Observed) else None
-        sizes = [] if owners is None else [owners[-1] + 1]
+        sizes = [self.exponents.size, *([] if owners is None else [owners[-1] + 1])]
         if set(sizes + ([] if self.reference is None else [self.reference.size])) - {1, n_types}:
             raise InputError(f"The marks must be described once, or for each of {n_types} types.")
         if self.rule == "weight" or self.reference is not None:
             return self
         if self.draw is None:
             return replace(self, reference=float(self.rule == "power"))
+        if self.per and owners is None:
+            each = [replace(self, exponent=own).settled(1).reference[0] for own in self.exponent]
+            return replace(self, reference=each)
         near = replace(self, reference=Population.of(self, self.draw).reference(self))
-        if np.allclose(near.mean_weights, 1, 0, 1e-6) or not self.exponent:
+        if np.allclose(near.mean_weights, 1, 0, 1e-6) or not self.exponents.all():
             return near
         if np.isinf(near.mean_weights).any():
             raise InputError("The marks' mean weight is infinite. Give Marks a reference.")
@@ -126,7 +142,10 @@ class Marks:
     def describe(self) -> str:
         if self.rule == "weight":
             return "the mark"
-        exponent = f"{self.exponent:.5g}"
+        exponent = ", ".join(f"{own:.5g}" for own in self.exponents[:_LISTED])
+        exponent = (
+            f"[{exponent}{', ...' * (self.exponents.size > _LISTED)}]" if self.per else exponent
+        )
         weight = f"exp({exponent} x mark)" if self.rule == "exp" else f"mark^{exponent}"
         return f"{weight}, scaled to a mean of 1"
 
@@ -138,6 +157,10 @@ class Marks:
         values, chances, types = self.draw.atoms()
         if types is not None:
             return sum_by(types, chances * self.weights(values, types))
+        if self.per:
+            each = zip(self.exponent, np.resize(self.reference, self.exponent.size), strict=True)
+            alone = (replace(self, exponent=own, reference=at) for own, at in each)
+            return np.concatenate([marks.mean_weights for marks in alone])
         mean = np.array([self.draw.mean(lambda v: self.weights(v, np.zeros(v.size, np.int32)))])
         if self.rule == "weight":
             return mean
@@ -150,14 +173,12 @@ def _moments(
     scores: Floats,
     chances: Floats,
     types: Ints,
-    exponent: float,
-    top: float,
     raw: Floats,
     out: Floats,
 ) -> None:
-    """Set `raw` to exp(exponent * score - top). Sum by type 1, and it times score^0, 1 and 2."""
+    """Turn `raw` from minus its log. Sum by type 1, and it times score^0, 1 and 2."""
     for n in range(scores.size):
-        raw[n] = fade(max(top - exponent * scores[n], 0.0))
+        raw[n] = fade(max(raw[n], 0.0))
     if out.shape[1] == 1 and not chances.size:
         zeroth = first = second = 0.0
         for n in range(scores.size):
@@ -206,19 +227,24 @@ class Population(NamedTuple):
         arrays = (scores - centre) / unit, frozen(np.array(chances)), frozen(np.array(types))
         return Population(*arrays, count, centre, unit, extremes)
 
-    def at(self, exponent: float) -> tuple[Floats, Floats, Floats]:
-        """Each type's log mean weight, and the mean and variance of its scores by weight."""
+    def at(self, exponents: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each type's log mean weight, and the mean and variance of its scores by weight, at one
+        exponent for all types or one for each."""
         sums = np.zeros((4, self.n_types))
-        top = float((exponent * self.extremes).max())
-        _moments(*self[:3], exponent, top, np.empty(self.scores.size), sums)
+        top = np.outer(exponents, self.extremes).max(axis=1)
+        own = self.types if exponents.size > 1 else 0
+        raw = self.scores * -exponents[own]
+        raw += top[own]
+        _moments(*self[:3], raw, sums)
         sums[:, sums[1] == 0] = sums.sum(axis=1, keepdims=True)  # a silent type takes them all
         means = sums[2] / sums[1]
         return top + np.log(sums[1] / sums[0]), means, sums[3] / sums[1] - means**2
 
     def reference(self, marks: Marks) -> Floats:
-        exponent = (marks.exponent or 0.0) * self.unit
-        levels, means, _ = self.at(exponent)
-        scores = self.centre + self.unit * (levels / exponent if abs(exponent) > 1e-9 else means)
+        exponents = marks.exponents * self.unit
+        levels, means, _ = self.at(exponents)
+        np.divide(levels, exponents, out=means, where=np.abs(exponents) > 1e-9)
+        scores = self.centre + self.unit * means
         return np.exp(scores) if marks.rule == "power" else scores
 
 

@@ -1,0 +1,256 @@
+"""Windows with too many or too few events.
+
+A burst raises the intensity, and so explains itself event by event. A window's count is therefore
+set against what the model expected when the window opened. Given the events that would then come
+with no further excitation, the count is a Poisson number of clusters; simulation gives their mean
+and spread, and the generalised Poisson law the far tails.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri_exp
+
+from hawkeskit.analysis.quiet import Quiet, delay_edges
+from hawkeskit.arrays import Floats, Ints, checked
+from hawkeskit.data.events import Events
+from hawkeskit.data.gaps import ranges
+from hawkeskit.data.labels import named
+from hawkeskit.errors import InputError
+from hawkeskit.parts.process import Process
+from hawkeskit.simulation.replica import replicate
+from hawkeskit.tables import Table
+from hawkeskit.work import announce
+
+MAX_WINDOWS = 10_000_000
+# The law comes from about so many simulated windows, unless they hold more events than this.
+SIMULATED, SIMULATED_EVENTS = 5000, 300_000
+_MOST_REPLICAS, _HIGHEST_RADIUS = 100, 0.99
+# A window is significant if chance would make any of them as extreme this seldom.
+_LEVEL = 0.05
+# A tracker keeps this many of its windows.
+_KEPT = 100
+
+
+class Windows(NamedTuple):
+    """`calm` is the count to expect in each with no further event, and `leaders` its commonest
+    type, or -1."""
+
+    runs: Ints
+    starts: Floats
+    calm: Floats
+    counts: Ints
+    leaders: Ints
+
+    @staticmethod
+    def joined(parts: list[Windows]) -> Windows:
+        return Windows._make(map(np.concatenate, zip(*parts, strict=True)))
+
+    def only(self, rows: Any) -> Windows:
+        return Windows._make(column[rows] for column in self)
+
+
+class CountLaw(NamedTuple):
+    """The mean is `slope * calm + offset`, and the variance `dispersion` times that."""
+
+    slope: float
+    offset: float
+    dispersion: float
+
+    @staticmethod
+    def of(windows: Windows, proportional: bool) -> CountLaw:
+        calm, counts = windows.calm, windows.counts
+        if not counts.sum() > 0 < calm.sum():
+            return CountLaw(1.0, 0.0, 1.0)
+        slope = most = counts.sum() / calm.sum()
+        if not proportional and calm.var() > 0:
+            slope = np.clip(np.cov(calm, counts, bias=True)[0, 1] / calm.var(), 0.0, most)
+        offset = max(counts.mean() - slope * calm.mean(), 0.0)
+        squares = (counts - slope * calm - offset) ** 2
+        return CountLaw(float(slope), float(offset), max(float(squares.sum() / counts.sum()), 0.01))
+
+    def means(self, windows: Windows) -> Floats:
+        return self.slope * windows.calm + self.offset
+
+    def _deviate(self, means: Floats, bound: Floats) -> Floats:
+        """The normal deviate of a bound between two counts, by the saddle point."""
+        growth = 1 - 1 / np.sqrt(max(self.dispersion, 1.0))
+        seeds = means * (1 - growth)
+        ratio = bound / (seeds + bound * growth)
+        tilt = np.log(ratio) - growth * (ratio - 1)
+        root = np.sign(tilt) * np.sqrt(2 * np.maximum(tilt * bound - seeds * (ratio - 1), 0.0))
+        curved = 2 * np.sinh(tilt / 2) * np.sqrt(seeds * ratio / (seeds * ratio / bound) ** 3)
+        clear = np.abs(root) > 0.01
+        root[clear] += np.log(curved[clear] / root[clear]) / root[clear]
+        return root
+
+    def surprises(self, windows: Windows) -> Floats:
+        """Minus the log of the chance of a count as far out, on either side."""
+        means, counts = np.maximum(self.means(windows), 1e-12), windows.counts
+        many = self._deviate(means, np.maximum(counts - 0.5, 0.5))
+        few = self._deviate(means, counts + 0.5)
+        empty = -means / np.sqrt(max(self.dispersion, 1.0))
+        few, many = np.where(counts, few, ndtri_exp(empty)), np.where(counts, many, -np.inf)
+        furthest = np.maximum(many, -few) / np.sqrt(min(self.dispersion, 1.0))
+        return np.maximum(-np.log(2) - log_ndtr(-furthest), 0.0)
+
+
+def _leaders(cells: Ints, types: Ints, count: int, n_types: int) -> Ints:
+    pairs, sizes = np.unique(cells * np.int64(n_types) + types, return_counts=True)
+    pairs = pairs[np.argsort(sizes, kind="stable")]
+    leaders = np.full(count, -1)
+    leaders[pairs // n_types] = pairs % n_types
+    return leaders
+
+
+def windows_of(process: Process, events: Events, length: float) -> Windows:
+    """Whole ones, laid end to end from the start of each stretch that was observed."""
+    bounds, opens, closes, runs = events.windows
+    sizes = np.floor((closes - opens) / length + 1e-9)
+    if not 0 < sizes.sum() <= MAX_WINDOWS:
+        raise InputError(
+            f"A window of {events.clock.length(length)} gives {sizes.sum():,.0f} whole windows. "
+            f"Give one that makes from 1 to {MAX_WINDOWS:,}."
+        )
+    counts = sizes.astype(np.int64)
+    places, stretches = ranges(0 * counts, counts)
+    starts, own_runs = opens[stretches] + places * length, runs[stretches]
+    theirs = np.repeat(np.arange(counts.size), np.diff(bounds))
+    within = np.floor((events.times - opens[theirs]) / length)
+    inside = (within >= 0) & (within < counts[theirs])
+    cells = (np.cumsum(counts) - counts)[theirs[inside]] + within[inside].astype(np.int64)
+    # Only a link or a last event makes the way to the window's end matter.
+    edges = np.array([0.0, length]) if process.branches else delay_edges(process, length)
+    cuts, calm = np.flatnonzero(np.diff(own_runs)) + 1, []
+    for run, own in zip(own_runs[np.append(0, cuts)], np.split(starts, cuts), strict=True):
+        calm += [found[:, -1] for found in Quiet(process, events, run, own, edges).hazards(True)]
+    leaders = _leaders(cells, events.types[inside], starts.size, events.n_types)
+    seen = np.bincount(cells, minlength=starts.size)
+    return Windows(own_runs, starts, np.concatenate(calm), seen, leaders)
+
+
+def count_law(process: Process, frame: Events, length: float) -> CountLaw:
+    """From simulations in the frame's windows."""
+    if process.linear and process.spectral_radius > _HIGHEST_RADIUS:
+        process = process.scaled(1.0, _HIGHEST_RADIUS / process.spectral_radius)
+    rng, parts, drawn = np.random.default_rng(0), list[Windows](), 0
+    while len(parts) < _MOST_REPLICAS and drawn < SIMULATED_EVENTS:
+        announce("Simulating usual windows")
+        replica = replicate(process, frame, rng)
+        parts.append(windows_of(process, replica, length))
+        drawn += len(replica)
+        # The spread of rare clusters takes many events as well as many windows.
+        if len(parts) * parts[0].starts.size >= SIMULATED and drawn >= 4 * SIMULATED:
+            break
+    return CountLaw.of(Windows.joined(parts), process.branches)
+
+
+def ranked(windows: Windows, law: CountLaw, frame: Events, length: float, tests: int) -> Table:
+    """`frame` gives the labels and the clock, and there were this many `tests` in all."""
+    surprises = law.surprises(windows)
+    order = np.argsort(-surprises, kind="stable")
+    windows, surprises = windows.only(order), surprises[order]
+    means, significant = law.means(windows), surprises > np.log(max(tests, 1) / _LEVEL)
+    columns: dict[str, Any] = {}
+    if frame.n_sequences > 1:
+        columns["sequence"] = named(frame.sequence_labels, windows.runs)
+    columns |= {
+        "start": frame.clock.stamps(windows.starts),
+        "end": frame.clock.stamps(windows.starts + length),
+        "observed": windows.counts,
+        "expected": means,
+        "surprise": surprises,
+        "p_value": np.exp(-surprises),
+        "significant": significant,
+    }
+    if frame.n_types > 1:
+        columns["mostly"] = np.array([*frame.labels, None], object)[windows.leaders]
+    title = (
+        f"Windows of {frame.clock.length(length)}, most surprising first: {significant.sum():,} of "
+        f"{tests:,} are beyond what the model's chance gives"
+    )
+    return Table(columns, title, 10)
+
+
+def anomalies(process: Process, events: Events, length: float) -> Table:
+    process.require_recursive()
+    windows = windows_of(process, events, length)
+    frame = events
+    if events.times.size > SIMULATED_EVENTS + 1:
+        first = events.head(SIMULATED_EVENTS)
+        frame = first if (first.windows.ends - first.windows.starts).max() > 20 * length else events
+    return ranked(windows, count_law(process, frame, length), events, length, windows.starts.size)
+
+
+def _no_windows() -> Windows:
+    whole = np.empty(0, np.int64)
+    return Windows(whole, np.empty(0), np.empty(0), whole, whole)
+
+
+@dataclass
+class Watch:
+    """A tracker's windows: the open one, which is the `index`-th from the `origin`, and the most
+    surprising of those that have closed. A `calm` of NaN marks a window that meets a gap."""
+
+    length: float
+    law: CountLaw
+    counts: Ints
+    origin: float = np.nan
+    index: int = -1
+    calm: float = np.nan
+    closed: int = 0
+    kept: Windows = field(default_factory=_no_windows)
+
+    def index_of(self, times: Any) -> Any:
+        return np.floor((times - self.origin) / self.length)
+
+    @property
+    def open(self) -> Windows:
+        total = int(self.counts.sum())
+        own = 0, self.origin + self.index * self.length, self.calm, total
+        found = Windows._make(map(np.atleast_1d, (*own, self.counts.argmax() if total else -1)))
+        return found.only(~np.isnan(found.calm))
+
+    def move_on(self, calm: Floats) -> None:
+        """Through the following windows, all empty, and into the last of them."""
+        steps = np.flatnonzero(~np.isnan(calm[:-1]))
+        starts = self.origin + (self.index + 1 + steps) * self.length
+        empty = Windows(0 * steps, starts, calm[steps], 0 * steps, 0 * steps - 1)
+        windows = Windows.joined([self.kept, self.open, empty])
+        self.closed += windows.starts.size - self.kept.starts.size
+        order = np.argsort(-self.law.surprises(windows), kind="stable")
+        self.kept = windows.only(order[:_KEPT])
+        self.index += calm.size
+        self.calm = float(calm[-1])
+        self.counts[:] = 0
+
+    def table(self, frame: Events) -> Table:
+        """The open window is in it once it has more events than were expected."""
+        present = self.open
+        present = present.only(present.counts > self.law.means(present))
+        tests = self.closed + present.starts.size
+        return ranked(Windows.joined([self.kept, present]), self.law, frame, self.length, tests)
+
+    def fields(self) -> dict[str, Any]:
+        """As plain values."""
+        numbers = self.length, *self.law, self.origin, self.calm
+        return {
+            "numbers": [repr(float(number)) for number in numbers],
+            "places": [self.index, self.closed],
+            "counts": self.counts.tolist(),
+            "kept": [column.tolist() for column in self.kept],
+        }
+
+    @staticmethod
+    def restored(saved: dict[str, Any], n_types: int) -> Watch:
+        length, slope, offset, dispersion, origin, calm = map(float, saved["numbers"])
+        index, closed = map(int, saved["places"])
+        counts = checked("counts", saved["counts"]).astype(np.int64).reshape(n_types)
+        pairs = zip(saved["kept"], _no_windows(), strict=True)
+        kept = Windows._make(np.array(own, like.dtype) for own, like in pairs)
+        fine = length > 0 < dispersion and len({column.shape for column in kept}) == 1
+        if not fine or kept.leaders.max(initial=0) >= n_types:
+            raise ValueError
+        law = CountLaw(slope, offset, dispersion)
+        return Watch(length, law, counts, origin, index, calm, closed, kept)

@@ -1,0 +1,30 @@
+"""Symmetric matrices, or stacks of them, whose entries may differ by orders of magnitude."""
+
+import numpy as np
+
+from hawkeskit.arrays import Floats
+
+
+def symmetric(upper: Floats) -> Floats:
+    return np.triu(upper) + np.triu(upper, 1).swapaxes(-1, -2)
+
+
+def _scaled(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    """With a diagonal of 1 or 0; the root of the diagonal; and what it was multiplied by."""
+    roots = np.sqrt(np.maximum(np.einsum("...aa->...a", matrix), 0.0))
+    scale = np.divide(1, roots, out=np.zeros(roots.shape), where=roots > 0)
+    scales = scale[..., :, None] * scale[..., None, :]
+    return matrix * scales, roots, scales
+
+
+def inverse(matrix: Floats) -> Floats:
+    """Rows and columns with nothing on the diagonal stay empty."""
+    unit, _, scales = _scaled(matrix)
+    return np.linalg.inv(unit + 1e-12 * np.eye(unit.shape[-1])) * scales
+
+
+def root_of(covariance: Floats) -> Floats:
+    """A matrix whose product with its own transpose is the covariance, which may be singular."""
+    unit, roots, _ = _scaled(covariance)
+    sizes, axes = np.linalg.eigh(unit)
+    return roots[..., :, None] * axes * np.sqrt(np.maximum(sizes, 0.0))[..., None, :]
