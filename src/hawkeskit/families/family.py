@@ -147,11 +147,12 @@ class Family:
         by_term = layout.by_term(theta)
         return {"branching": by_term if layout.n_terms > 1 else by_term[0]}
 
-    def n_edge_parameters(self, problem: Problem, theta: Floats, layout: Layout) -> int:
-        """Those that were free. Where a penalty selects edges, those at zero do not count."""
+    def n_edge_parameters(self, problem: Problem, kernel: Delay, theta: Floats) -> int:
+        """Those that were free. Where a penalty or the kernel selects, zeros do not count."""
+        layout, penalty = problem.layout.with_terms(kernel.n_terms), problem.penalty
         held = problem.held(layout.n_terms)
         free = np.ones(theta.shape, bool) if held is None else np.isnan(held)
-        if problem.penalty and problem.penalty.selects and problem.penalty.strength:
+        if (penalty and penalty.selects) or (kernel.selects and not self.link.signed):
             free &= theta != 0
         return int(np.count_nonzero(free[:, layout.branching]))
 

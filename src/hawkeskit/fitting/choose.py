@@ -21,12 +21,13 @@ from hawkeskit.fitting.result import Fit
 from hawkeskit.fitting.rivals.batches import batches_in
 from hawkeskit.fitting.rivals.rhythms import are_trials, calendar_periods
 from hawkeskit.fitting.rivals.trials import QUICK
+from hawkeskit.fitting.signed import by_last_event, lead_of_last_event, with_inhibition
 from hawkeskit.fitting.structures import restricted
 from hawkeskit.parts.baselines.shapes import Periodic, Steps, Trend
 from hawkeskit.parts.baselines.whole import Part, as_baseline
 from hawkeskit.parts.kernels.erlang import Exponential, FreeForm
 from hawkeskit.parts.kernels.powerlaw import PowerLaw
-from hawkeskit.parts.links import Softplus
+from hawkeskit.parts.kernels.smooth import Smooth
 from hawkeskit.parts.marks.rules import Marks
 from hawkeskit.sources.stored import in_memory
 from hawkeskit.ties.settle import TieRule, Ties, settle_ties
@@ -40,6 +41,8 @@ _LARGE_WORK, _TAIL = 1_000_000, 0.1
 _CLEAR_LEAD = 25.0
 # A drive changes the answer if it moves the spectral radius by this much.
 _MATERIAL = 0.02
+# In nats an event: a lead of the last event alone that is worth a fit, and one that decides.
+_WORTH_A_FIT, _DECISIVE = 0.01, 0.3
 # A baseline may cut the windows into this many pieces, and this many more for each event.
 _PIECES, _PIECES_AN_EVENT = 100_000, 3
 
@@ -120,19 +123,15 @@ def _best_kernel(ladder: Ladder, start: Fit) -> Fit:
     others = others[: 0 if events.n_types > _FEW_TYPES else 2 if events.n_types == 1 else 4]
     tried = others if _may_have_a_tail(ladder, start) else others[1:]
     best = ladder.climb(scales, ({"kernel": kernel} for kernel in tried), len(tried))
+    if events.n_types <= _FEW_TYPES and not best.plain_check.passed:
+        best = ladder.climb(best, [{"kernel": Smooth()}], 1)
     if events.marks is not None and start.recipe.marks is None and np.ptp(events.marks) > 0:
         rules: Any = ("exp", "power") if events.marks.min() > 0 else ("exp",)
         kernels = dict.fromkeys([best.recipe.kernel, scales.recipe.kernel, *others[:1]])
         best = ladder.climb(
             best, ({"marks": Marks(rule), "kernel": k} for k in kernels for rule in rules), 9
         )
-    affordable = len(events) * events.n_types <= 500_000 and events.counts.min() >= 100
-    if affordable and "refractoriness" in best.plain_check.causes:
-        # Nearly ReLU, but with no rate of zero, which new events could find impossible.
-        link = Softplus(0.05 * events.counts.min() / events.duration)
-        changes = ({"kernel": Exponential(scales=count), "link": link} for count in (1, 2))
-        best = min(best, ladder.climb(scales, changes, 2), key=lambda fit: fit.bic)
-    return best
+    return with_inhibition(ladder, scales, best)
 
 
 def _with_fewer_parts(ladder: Ladder, best: Fit, given: int) -> None:
@@ -177,6 +176,7 @@ def _under_its_rivals(ladder: Ladder, fit: Fit) -> Fit:
     if not found.accepted or found.estimate.events is not ladder.events or found.linear:
         return fit
     recipe = replace(found.estimate.recipe, engine="numba" if found.driven else fit.recipe.engine)
+    recipe = replace(recipe, partners=fit.recipe.partners)
     other = ladder.fit(recipe, found.estimate.model, needed=True) or fit
     moved = abs(other.model.spectral_radius - fit.model.spectral_radius) > _MATERIAL
     return other if other.bic < fit.bic or (found.driven and (moved or not found.found)) else fit
@@ -196,10 +196,9 @@ def _floored(fit: Fit) -> Fit:
     return replace(fit, model=model, log_likelihood=model.log_likelihood(fit.events))
 
 
-def _climbed(ladder: Ladder, recipe: Recipe, plain: Fit) -> Fit:
-    """The model that the events support. Its claims start from the best one with every link."""
+def _usual_rungs(ladder: Ladder, recipe: Recipe, plain: Fit) -> Fit:
+    """The leader among baselines, kernels, marks and links."""
     count = ladder.events.n_types
-    ladder.fit(recipe.without_excitation(count))
     driven = _under_its_rivals(ladder, plain)
     varying = plain if recipe.holds_baseline else _best_baseline(ladder, plain)
     if driven.recipe.baseline.gain is None and driven.bic < varying.bic:
@@ -210,7 +209,25 @@ def _climbed(ladder: Ladder, recipe: Recipe, plain: Fit) -> Fit:
         _with_fewer_parts(ladder, best, len(recipe.baseline.parts))
         if driven.recipe.baseline.gain:
             _under_gain(ladder, driven, best)
-    leader = ladder.exact(_leader(ladder, plain))
+    if lead_of_last_event(min(ladder.fits, key=lambda fit: fit.aic)) > _WORTH_A_FIT:
+        by_last_event(ladder, varying.recipe)
+    return _leader(ladder, plain)
+
+
+def _taking_turns(ladder: Ladder, recipe: Recipe, plain: Fit) -> Fit | None:
+    """Where the last event tells far more than any excitation, no other rung is worth its time."""
+    if lead_of_last_event(plain) < _DECISIVE:
+        return None
+    richer = ladder.fit(plain.recipe, kernel=Smooth())
+    return by_last_event(ladder, recipe) if lead_of_last_event(richer or plain) > _DECISIVE else None
+
+
+def _climbed(ladder: Ladder, recipe: Recipe, plain: Fit) -> Fit:
+    """The model that the events support. Its claims start from the best one with every link."""
+    count = ladder.events.n_types
+    ladder.fit(recipe.without_excitation(count))
+    leader = _taking_turns(ladder, recipe, plain) or _usual_rungs(ladder, recipe, plain)
+    leader = ladder.exact(leader)
     whole = ladder.exact(_under_its_rivals(ladder, leader))
     if whole.excitation_found or whole.links()["significant"].any():
         best = ladder.exact(restricted(ladder, whole))

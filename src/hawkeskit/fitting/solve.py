@@ -209,13 +209,12 @@ def _n_parameters(recipe: Recipe, problem: Problem, theta: Floats) -> float:
     each = np.count_nonzero(problem.source.costs) - len(problem.schedule.partitions()) + 1
     free = np.full(problem.n_types, each)
     free = free if problem.levels is None else np.isnan(problem.levels).sum(axis=1)
-    layout = problem.layout.with_terms(kernel.n_terms)
-    entries: float = free.sum() + recipe.family.n_edge_parameters(problem, theta, layout)
+    entries: float = free.sum() + recipe.family.n_edge_parameters(problem, kernel, theta)
     if recipe.partners is not None:
         own = recipe.partners == np.arange(problem.n_types)
         known = np.nan if problem.branching is None else problem.branching
         among = replace(problem, branching=np.where(np.outer(own, own)[None], known, 0.0))
-        unmoved = free[own].sum() + recipe.family.n_edge_parameters(among, theta, layout)
+        unmoved = free[own].sum() + recipe.family.n_edge_parameters(among, kernel, theta)
         entries = (entries + unmoved) / 2
     shapes = np.isnan(kernel.shape_params()).sum()
     if kernel.per:

@@ -24,8 +24,10 @@ from hawkeskit.work import announce
 # The nanoseconds, roughly, that all trial fits together may take.
 _BUDGET = 1.2e10
 _MOST_STAGES, _STRETCH = 24, 3.0
-# Trial fits are made to this many nats.
-_SLACK = 0.05
+# Trial fits are made to this many nats; and those that only show the smoothness, to that share.
+_SLACK, _SLACK_AN_EVENT = 0.05, 1e-4
+# With this many events, a first fit at the least smoothness shows it well.
+_MANY = 10_000
 # In nats: more terms must beat their price by this much.
 _MARGIN = 2.0
 
@@ -46,6 +48,10 @@ def _first_guess(kernel: Smooth, events: Events) -> Smooth:
     ):
         stages -= 1
     return replace(kernel, shortest=shortest, longest=longest, stages=stages)
+
+
+def _price(found: Solved) -> float:
+    return found.n_parameters - found.log_likelihood
 
 
 class _Search:
@@ -70,12 +76,6 @@ class _Search:
         self._left -= self._cost(kernel)
         return solve(replace(self._recipe, kernel=kernel), self._problem)
 
-    def _price(self, found: Solved) -> float:
-        """In a linear model, what stays at zero is not free."""
-        linear = not self._recipe.link.signed
-        size = np.count_nonzero(found.solution.theta) if linear else found.n_parameters
-        return size - found.log_likelihood
-
     def tries(self, **changes: float) -> bool:
         """Whether the changes were affordable, and helped."""
         wanted = self.kernel.settings() | changes
@@ -91,7 +91,7 @@ class _Search:
         self._best = self._best or self._fit(self.kernel)
         found = self._fit(other)
         margin = _MARGIN * (other.n_terms > self.kernel.n_terms)
-        if helps := self._price(found) + margin < self._price(self._best):
+        if helps := _price(found) + margin < _price(self._best):
             self._best, self.kernel = found, other
         return helps
 
@@ -137,6 +137,17 @@ def _with_smoothness(recipe: Recipe, levels: float, terms: float) -> Recipe:
     return replace(recipe, kernel=kernel, baseline=replace(recipe.baseline, parts=parts))
 
 
+def _with_ages(recipe: Recipe, events: Events | StoredEvents) -> Recipe:
+    """So that refits to other events have the same levels."""
+    if not (recipe.baseline.follows_events and isinstance(events, Events)):
+        return recipe
+    parts = tuple(
+        part.settled(events.clock, events) if part.follows_events else part
+        for part in recipe.baseline.parts
+    )
+    return replace(recipe, baseline=replace(recipe.baseline, parts=parts))
+
+
 def _is_open(part: object) -> bool:
     return "smoothness" in vars(part) and vars(part)["smoothness"] is None
 
@@ -149,12 +160,12 @@ def _smoothed(
         return iter(roughness_of(own.problem(events), own.kernel) or ())
 
     found = np.full(2, LEAST_SMOOTHNESS)
-    rough = replace(recipe, slack=max(recipe.slack, 1.0), penalty=None)
+    rough = replace(recipe, slack=max(recipe.slack, _SLACK_AN_EVENT * len(events)), penalty=None)
     objective = link_objective(rough.problem(events), recipe.kernel, recipe.link)
     if recipe.penalty is not None or not objective.affords_whole_curvature:
         return _with_smoothness(recipe, *found), initial
     unit = Roughness(*(two - one for one, two in zip(forms_at(1), forms_at(2), strict=True)))
-    for _ in range(2):
+    for _ in range(1 if len(events) > _MANY else 2):
         announce("Finding the smoothness")
         own = _with_smoothness(rough, *found)
         problem = own.problem(events)
@@ -169,7 +180,7 @@ def tuned(
 ) -> tuple[Recipe, Hawkes | None]:
     """With nothing left open, and a model from which to climb if one was made on the way. An
     `initial` model's kernel has its say first."""
-    kernel = recipe.kernel
+    recipe, kernel = _with_ages(recipe, events), recipe.kernel
     if isinstance(kernel, Smooth) and not (kernel.has_range and kernel.stages):
         if initial is not None and isinstance(initial.kernel, Smooth):
             kernel = Smooth(**initial.kernel.settings() | kernel.settings())

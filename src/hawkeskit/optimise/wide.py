@@ -31,6 +31,8 @@ _PATIENCE = 5
 _RENEWALS = (2, 5, 10, 20, 40, 80, 160, 320)
 # What is left is estimated from stale curvature, so it is held to this share of the tolerance.
 _CAUTION = 0.3
+# Rough passes will do for a tolerance of this many times what their error hides.
+_ROUGH_ENOUGH = 200
 # A first step of a shape parameter, which shows its curvature.
 _PROBE = 0.15
 
@@ -187,8 +189,9 @@ class _Rows:
         noise = rough.error * rough.counts.mean() / 1000
         if rough.error > exact.error and passes > 1:
             self.climb(rough, max(enough, noise), passes)
-        if rough.error == exact.error or passes == 1 or not exact.is_sample:
-            self.climb(exact, enough, passes)
+            if exact.is_sample or tolerance > _ROUGH_ENOUGH * noise:
+                return
+        self.climb(exact, enough, passes)
 
 
 def _batches(objective: Objective, count: int) -> Iterator[Ints]:
@@ -239,7 +242,7 @@ def maximise_wide(
     """As `maximise`."""
     most = 1 if max_passes == 1 else _PATIENCE * (max_passes or SETTINGS.max_passes)
     learn: Array = np.zeros(shape_params.size, bool) if limits is None else ~np.isnan(limits[0])
-    theta = objective.feasible(theta)
+    theta, tolerance = objective.feasible(theta), max(tolerance, SETTINGS.rounding_nats)
     if limits is None or not learn.any() or most == 1:
         return _at_fixed_shape(objective, theta, shape_params, tolerance, most)
 

@@ -152,7 +152,7 @@ class LinkObjective(Objective):
 
     def reach(self, theta: Floats, shape_params: Floats) -> Floats:
         units = self.layout.row(1.0, self._sharpness(shape_params))
-        return 1 / self.log_slopes[:, None] / units + np.abs(theta)
+        return 1 / self.log_slopes[:, None] / units + np.abs(theta) * (not self.link.multiplies)
 
     def _damp(self, local: Local, theta: Floats, units: Floats) -> None:
         """Where the link is straight nothing curves the likelihood, so limit each step to about

@@ -15,6 +15,7 @@ from hawkeskit.families.linked.objective import LinkObjective
 from hawkeskit.families.linked.targets import target_samples
 from hawkeskit.families.linked.wide import link_objective
 from hawkeskit.optimise.newton import Solution
+from hawkeskit.optimise.objective import Objective
 from hawkeskit.optimise.orthants import maximise_signed
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.optimise.search import Start, likely_peaks, log_grid, profile_on
@@ -27,12 +28,27 @@ from hawkeskit.parts.links import Link
 _FEW = 20_000
 # Up to this many types, each pair's decay is tried at other time scales.
 _FEW_TYPES = 6
+# The events that a level is taken to hold beyond those seen.
+_UNSEEN = 0.5
 
 
 def poisson_under(problem: Problem, link: Link, terms: int = 1) -> Floats:
     theta, source = problem.poisson(terms), problem.source
     drives = link.inverse(np.maximum(source.counts, 1e-9) / source.duration)
     theta[:, problem.layout.levels] = problem.schedule.flat(drives)
+    return theta
+
+
+def _unexcited(problem: Problem, link: Link, terms: int = 1) -> Floats:
+    """Where levels may differ by orders of magnitude, each starts from the events that it holds."""
+    theta, source = poisson_under(problem, link, terms), problem.source
+    if link.multiplies and (found := problem.schedule.since_last()):
+        levels, costs = found[1], source.costs[found[1]]
+        plain, rates = Problem(source, problem.schedule), problem.rates[:, None]
+        local = Objective(plain, Exponential()).first_order(plain.poisson(), np.zeros(1))
+        counts = (local.gradient[:, levels] + costs) * rates
+        shares = (counts + _UNSEEN) / (rates * costs + _UNSEEN)
+        theta[:, levels] += np.log(shares) / link.log_slopes(rates)
     return theta
 
 
@@ -52,8 +68,7 @@ def _start(problem: Problem, link: Link, linear: Floats) -> Floats:
 def _first_start(problem: Problem, link: Link, kernel: Delay) -> Start:
     """A linear fit is made only if the link or the shape parameters have a use for it."""
     if link.multiplies and not np.isnan(kernel.shape_params()).any():
-        theta = poisson_under(problem, link, kernel.n_terms)
-        return theta, problem.shape_params(kernel.shape_params())
+        return _unexcited(problem, link, kernel.n_terms), problem.shape_params(kernel.shape_params())
     linear = fit_linear(_linear(problem), kernel)
     return _start(problem, link, linear.theta), linear.shape_params
 
@@ -139,7 +154,7 @@ def fit_linked_baseline(problem: Problem, link: Link) -> Solution:
     """The maximum with no excitation."""
     null = problem.without_excitation()
     kernel = Exponential(np.exp(null.decay_range[1]))
-    start = poisson_under(null, link), kernel.shape_params()
+    start = _unexcited(null, link), kernel.shape_params()
     return linked_race(link_objective(null, kernel, link)).run([start]).best
 
 

@@ -105,8 +105,8 @@ class LowRankLinear(DenseLinear):
         v, diagonal = (a.swapaxes(0, 1) if layout.n_terms > 1 else a[:, 0] for a in by_source)
         return {"u": u, "v": v, "diagonal": diagonal}
 
-    def n_edge_parameters(self, problem: Problem, theta: Floats, layout: Layout) -> int:
-        return self.structure.n_parameters(layout.n_types, layout.n_terms)
+    def n_edge_parameters(self, problem: Problem, kernel: Delay, theta: Floats) -> int:
+        return self.structure.n_parameters(problem.n_types, kernel.n_terms)
 
     def freedom(
         self, problem: Problem, process: Process, n_parameters: int, n_shape_params: int

@@ -2,7 +2,7 @@
 
 Each target's drive is carried as the heights of the kernel's shapes. They decay, and an event of
 type j adds column j. The gradient comes from the same recursion run backwards through a block of
-intervals: what an event adds to it is the integral of its shapes over all that follows.
+spans: what an event adds to it is the integral of its shapes over all that follows.
 """
 
 from typing import NamedTuple
@@ -18,12 +18,12 @@ from hawkeskit.loops.linear.sums import Reading, Sums
 from hawkeskit.loops.linked.links import evaluate, log_intensity
 from hawkeskit.loops.linked.panels import Accuracy, Panels, integrate, zero
 from hawkeskit.loops.linked.trace import Trace
-from hawkeskit.loops.linked.walk import UNOBSERVED, Intervals
+from hawkeskit.loops.linked.walk import UNOBSERVED, Intervals, Spans, spans_of
 from hawkeskit.loops.recursion import RECIPROCALS, Bank, age, take_in
 from hawkeskit.loops.stream import Stream, weight_of
 from hawkeskit.loops.timeline import Timeline
 
-# A block ends with work for every source, so it has at least as many intervals as there are types.
+# A block ends with work for every source, so it has at least as many spans as there are types.
 _BLOCK = 128
 
 
@@ -112,7 +112,7 @@ def _age_heights(heights: Floats, count: int, shapes: Floats, n: int) -> None:
 
 @inline
 def _add_later(moments: Floats, count: int, shapes: Floats, n: int) -> None:
-    """Add to interval n's moments those of all that follows it."""
+    """Add to span n's moments those of all that follows it."""
     rows, size = shapes.shape[1], moments.shape[1]
     for high in stride(0, rows, count):
         for r in stride(0, count, 1):
@@ -165,7 +165,7 @@ def _sweep_back(
     stream: Stream,
     bank: Bank,
     state: Floats,
-    intervals: Intervals,
+    spans: Spans,
     block: tuple[int, int],
     shapes: Floats,
     moments: Floats,
@@ -176,7 +176,7 @@ def _sweep_back(
     rows, size, count = shapes.shape[1], moments.shape[1], bank.n_rates
     zero(moments, (high - low) * rows * size, (high - low + 1) * rows * size)
     for n in range(high - low - 1, -1, -1):
-        for event in stride(intervals.events[low + n], intervals.events[low + n + 1], 1):
+        for event in stride(spans.events[low + n], spans.events[low + n + 1], 1):
             weight = weight_of(stream.weights, event)
             at = stream.types[event] * out.shape[1] * size
             for depth in bank.moments:
@@ -185,12 +185,12 @@ def _sweep_back(
                 weight *= stream.sensitivities[event] if len(bank.moments) > 1 else 1.0
         _add_later(moments, count, shapes, n)
     _add_earlier(bank, state, moments, out)
-    age(bank, state, intervals.lengths[low:high].sum())
+    age(bank, state, spans.lengths[low:high].sum())
     delay = 0.0
     for n in range(high - 1, low - 1, -1):
-        for event in stride(intervals.events[n], intervals.events[n + 1], 1):
+        for event in stride(spans.events[n], spans.events[n + 1], 1):
             take_in(stream, bank, state, event, delay, bank.reach)
-        delay += intervals.lengths[n]
+        delay += spans.lengths[n]
 
 
 @inline
@@ -209,6 +209,13 @@ def _leave(timeline: Timeline, piece: int, slopes: Floats, out: Floats) -> None:
         at = timeline.which[piece, k] * size
         _add_multiple(out, at, timeline.value[piece, k], slopes, 0, size)
     zero(slopes, 0, size)
+
+
+@inline
+def _note_piece(targets: Ints, integrals: Floats, piece: int, trace: Trace) -> None:
+    for b in stride(0, targets.size if trace.by_piece.size else 0, 1):
+        trace.by_piece[piece, targets[b]] += integrals[b] - trace.totals[targets[b]]
+        trace.totals[targets[b]] = integrals[b]
 
 
 @compiled
@@ -230,28 +237,28 @@ def _chunk_sums(
     shapes = np.empty((most, rows))
     kept = (most + 1) * rows * (out.state.size > 0)
     moments = on_cache_line(kept * size).reshape((kept, size))
-    first = panels.accuracy.foldings / rates.max()
-    piece = 0
+    spans = spans_of(intervals)
+    piece = own = 0
     _open(bank, state, batch.jumps, heights)
     _enter(timeline, piece, batch.levels, panels.baselines)
-    for low in range(0, intervals.lengths.size, most):
-        high = min(low + most, intervals.lengths.size)
+    for low in range(0, spans.lengths.size, most):
+        high = min(low + most, spans.lengths.size)
         for n in stride(0, high - low, 1):
-            length, own = intervals.lengths[low + n], intervals.pieces[low + n]
             zero(moments, n * rows * size, (n + 1) * rows * size if kept else 0)
-            if own != UNOBSERVED:
-                if own != piece:
-                    _leave(timeline, piece, panels.slopes, out.levels)
-                    _enter(timeline, own, batch.levels, panels.baselines)
-                    piece = own
-                integrate(panels, length, first, moments, n * rows)
-                for b in stride(0, logs.size if trace.by_piece.size else 0, 1):
-                    i = batch.targets[b]
-                    trace.by_piece[piece, i] += integrals[b] - trace.totals[i]
-                    trace.totals[i] = integrals[b]
-            _shapes_after(rates, length, shapes, n)
+            at = 0.0
+            for interval in stride(spans.intervals[low + n], spans.intervals[low + n + 1], 1):
+                length, own = intervals.lengths[interval], intervals.pieces[interval]
+                if own != UNOBSERVED:
+                    if own != piece:
+                        _leave(timeline, piece, panels.slopes, out.levels)
+                        _enter(timeline, own, batch.levels, panels.baselines)
+                        piece = own
+                    integrate(panels, at, length, moments, n * rows)
+                    _note_piece(batch.targets, integrals, piece, trace)
+                at += length
+            _shapes_after(rates, at, shapes, n)
             _age_heights(heights, rates.size, shapes, n)
-            opens, closes = intervals.events[low + n], intervals.events[low + n + 1]
+            opens, closes = spans.events[low + n], spans.events[low + n + 1]
             for event in stride(opens, closes if own != UNOBSERVED else 0, 1):
                 b = batch.lanes[stream.types[event]]
                 if b < 0:
@@ -268,10 +275,10 @@ def _chunk_sums(
                     trace.rates[event] = evaluate(panels.link, batch.scales[b], drive)[0]
                     trace.reached[event] = integrals[b]
             for event in stride(opens, closes, 1):
-                weight, at = weight_of(stream.weights, event), stream.types[event] * heights.size
-                _add_multiple(heights, 0, weight, batch.jumps, at, heights.size)
+                weight, first = weight_of(stream.weights, event), stream.types[event] * heights.size
+                _add_multiple(heights, 0, weight, batch.jumps, first, heights.size)
         if kept:
-            _sweep_back(stream, bank, state, intervals, (low, high), shapes, moments, out.state)
+            _sweep_back(stream, bank, state, spans, (low, high), shapes, moments, out.state)
     _leave(timeline, piece, panels.slopes, out.levels)
 
 
@@ -294,6 +301,7 @@ def add_carried(
         float(model.scales[0]),
         model.accuracy,
         bank.lanes[0, : bank.n_rates].copy(),
+        1 / bank.lanes[0, : bank.n_rates],
         aligned(rows, size),
         *aligned(3, size),
         aligned(bank.moments[0] * bank.n_rates if wanted else rows, PADDING),

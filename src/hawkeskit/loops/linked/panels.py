@@ -52,12 +52,14 @@ ROUGH = Accuracy(3.0, 9.0, 1e-2, 2e-4)
 class Panels(NamedTuple):
     """`heights[m * rates.size + r, b]` is that of shape m at rate r in target b's drive, and
     `baselines[b]` is the rest of it. `integrals[b]` and `slopes[b]` sum its intensity and minus
-    that intensity's derivative. `shapes` and `doubtful` are scratch."""
+    that intensity's derivative. `means` are one over the `rates`. `shapes` and `doubtful` are
+    scratch."""
 
     link: int
     scale: float
     accuracy: Accuracy
     rates: Floats
+    means: Floats
     heights: Floats
     baselines: Floats
     integrals: Floats
@@ -148,21 +150,23 @@ def _add_finely(
 @inline
 def _widest(panels: Panels, at: float) -> float:
     """A panel errs by its foldings to the eighth, so it widens as a shape fades."""
-    stages = len(panels.heights) // panels.rates.size
+    later = len(panels.heights) // panels.rates.size - 1
+    rising = later / (8 + later)
     width = np.inf
     for r in stride(0, panels.rates.size, 1):
-        faded = max(panels.rates[r] * at - (stages - 1), 0.0) / (7 + stages)
-        width = min(width, (1 + faded * (1 + faded * (0.5 + faded / 6))) / panels.rates[r])
-    return panels.accuracy.foldings * width
+        faded = max(panels.rates[r] * (at / (8 + later)) - rising, 0.0)
+        width = min(width, (1 + faded * (1 + faded * (0.5 + faded / 6))) * panels.means[r])
+    # Later stages rise more steeply than the first falls.
+    return panels.accuracy.foldings * width * (0.8 if later else 1.0)
 
 
 @inline
-def integrate(panels: Panels, length: float, first: float, moments: Floats, row: int) -> None:
-    """Over an interval whose first panel is at most `first` wide. Unless `moments` is empty, add to
-    its rows from `row` on the integral of each shape times minus the link's slope."""
-    at, widest = 0.0, first
-    while at < length:
-        width = min(widest, length - at)
+def integrate(panels: Panels, at: float, length: float, moments: Floats, row: int) -> None:
+    """Over this length of delays from `at` on. Unless `moments` is empty, add to its rows from
+    `row` on the integral of each shape times minus the link's slope."""
+    while length > 0:
+        widest = _widest(panels, at)
+        width = min(widest, length)
         x = panels.accuracy.foldings * width / widest
         _place_nodes(panels, at, width)
         count = 0
@@ -171,10 +175,8 @@ def integrate(panels: Panels, length: float, first: float, moments: Floats, row:
             count += not _add_panel(panels, b, width, x, moments, row)
         for k in stride(0, count, 1):
             _add_finely(panels, panels.doubtful[k], at, width, x, moments, row)
-        if width < widest:
-            break
         at += width
-        widest = _widest(panels, at)
+        length -= width
 
 
 @inline

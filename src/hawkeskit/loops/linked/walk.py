@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
-from hawkeskit.loops.compiling.jit import compiled
+from hawkeskit.loops.compiling.jit import compiled, helper
 from hawkeskit.loops.stream import Stream, window_of
 from hawkeskit.loops.timeline import Timeline, piece_at
 
@@ -63,3 +63,28 @@ def intervals_of(stream: Stream, timeline: Timeline, now: float, low: int, high:
             break
         event = closer
     return Intervals(lengths[:count], pieces[:count], events[: count + 1])
+
+
+class Spans(NamedTuple):
+    """From each instant that has events to the next. Span n holds the intervals
+    `intervals[n]:intervals[n + 1]`, and the events `events[n]:events[n + 1]` close it."""
+
+    lengths: Floats
+    intervals: Ints
+    events: Ints
+
+
+@helper
+def spans_of(intervals: Intervals) -> Spans:
+    size = intervals.lengths.size
+    lengths = np.zeros(size)
+    firsts = np.zeros(size + 1, np.int64)
+    events = np.empty(size + 1, np.int64)
+    events[0] = intervals.events[0]
+    count = 0
+    for n in range(size):
+        lengths[count] += intervals.lengths[n]
+        if intervals.events[n + 1] > intervals.events[n] or n + 1 == size:
+            count += 1
+            firsts[count], events[count] = n + 1, intervals.events[n + 1]
+    return Spans(lengths[:count], firsts[: count + 1], events[: count + 1])

@@ -35,6 +35,8 @@ class Delay:
     # The work for an event grows faster with the types than under shared scales.
     max_types: ClassVar[int | None] = 200
     smoothness = None
+    # Whether a linear fit leaves most terms at zero, which then do not count as parameters.
+    selects: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):

@@ -44,6 +44,7 @@ class Smooth(Delay):
 
     name = "smooth"
     max_types = None
+    selects = True
     shortest: Any = None
     longest: Any = None
     stages: int | None = None
