@@ -16,7 +16,7 @@ DEFAULT = [
     "live",
     "commands",
 ]
-SUITES = [*DEFAULT, "beyond", "sweep", "calibrate", "claims", "gpu"]
+SUITES = [*DEFAULT, "populations", "shapes", "beyond", "sweep", "calibrate", "claims", "gpu"]
 
 
 def main():

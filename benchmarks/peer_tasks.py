@@ -124,6 +124,27 @@ def tick_simulate(baseline, branching, decay, end):
     return work, lambda run: run.n_total_jumps
 
 
+def nemos_fit(times, types, end, decays, width=1e-3):
+    """The same terms, from counts in bins, by 100 steps of its L-BFGS. The result is each log rate,
+    and the heights of the terms."""
+    from nemos.glm import PopulationGLM
+    from scipy.signal import lfilter
+
+    def work():
+        counts = np.zeros((round(end / width), types.max() + 1), np.float32)
+        np.add.at(counts, ((times / width).astype(int), types), 1)
+        fades = np.exp(-decays * width)
+        states = np.hstack([lfilter([0, fade], [1, -fade], counts, axis=0) for fade in fades])
+        model = PopulationGLM(solver_name="LBFGS", solver_kwargs={"maxiter": 100})
+        return model.fit(states.astype(np.float32), counts)
+
+    def read(model):
+        heights = np.array(model.coef_, float).reshape(decays.size, types.max() + 1, -1)
+        return np.array(model.intercept_, float) - np.log(width), heights.swapaxes(1, 2)
+
+    return work, read
+
+
 if __name__ == "__main__":
     with contextlib.redirect_stdout(sys.stderr):
         work, read = globals()[sys.argv[1]](**pickle.load(sys.stdin.buffer))

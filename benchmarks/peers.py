@@ -16,6 +16,7 @@ REQUIREMENTS = [
     "intensify==0.3.3",
     "tick==0.8.0.2",
     "hawkesbook==0.1.0",
+    "nemos==0.2.9",
     "numpydoc<1.9",
     "six",
 ]

@@ -23,6 +23,11 @@ def kernel(model, delays, types, total=False):
             return np.log1p(x / c) if p == 1 else ((x + c) ** (1 - p) - c ** (1 - p)) / (1 - p)
 
         shape = (area(s) if total else (s + k.offset) ** -k.exponent) / area(k.horizon or np.inf)
+    elif isinstance(k, hk.Smooth):
+        count = len(terms)
+        stages = np.minimum(2 ** np.arange(count), k.stages)[:, None, None]
+        decay = stages / np.geomspace(k.shortest, k.longest, count)[:, None, None]
+        shape = gammainc(stages, decay * s) if total else decay * gamma.pdf(decay * s, stages)
     else:
         free = isinstance(k, hk.FreeForm)
         stages = np.arange(1, k.terms + 1)[:, None, None] if free else 1
@@ -52,10 +57,18 @@ def _part(part, time, label, start):
     rows = np.flatnonzero(table["sequence"] == label)
     found = [rows[max(np.sum(table["time"][rows] + lag <= time) - 1, 0)] for lag in part.lags]
     values = np.array([table[name][found] for name in part.names])
-    return (part.effects * values).sum(axis=(1, 2))
+    return (part.response * values).sum(axis=(1, 2))
 
 
-def _changes(part, start, end):
+def _since_last(part, time, times, types):
+    last = np.sum(times < time) - 1
+    passed = np.sum(part.ages <= time - times[last]) if last >= 0 else part.ages.size
+    return part.later if passed == part.ages.size else part.rates[:, types[last], passed]
+
+
+def _changes(part, start, end, times):
+    if isinstance(part, hk.SinceLast):
+        return np.add.outer(times, [0, *part.ages]).ravel()
     if isinstance(part, hk.Steps):
         return part.at
     if isinstance(part, hk.Trend):
@@ -80,7 +93,7 @@ class Sequence:
                 reference = np.resize(marks.reference, model.n_types)[self.types]
                 own = (
                     np.exp(own - reference) if marks.rule == "exp" else own / reference
-                ) ** marks.exponent
+                ) ** np.resize(marks.exponent, model.n_types)[self.types]
             self.weights = self.weights * own
         self.scored = [n for n, time in enumerate(self.times) if self.watched(time)]
 
@@ -89,7 +102,12 @@ class Sequence:
 
     def baseline(self, time):
         parts, constant = self.model.baseline_parts, self.model.process.schedule.constant
-        own = sum(_part(part, time, self.label, self.start) for part in parts)
+        own = sum(
+            _since_last(part, time, self.times, self.types)
+            if isinstance(part, hk.SinceLast)
+            else _part(part, time, self.label, self.start)
+            for part in parts
+        )
         return own + (0 if constant is None else np.array(constant))
 
     def shares(self, time, total=False):
@@ -103,7 +121,7 @@ class Sequence:
         linear, total = self.model.link.name == "linear", np.zeros(self.model.n_types)
         cuts = [self.start, until, *self.gaps.ravel(), *([] if linear else self.times)]
         for part in self.model.baseline_parts:
-            cuts += list(_changes(part, self.start, until))
+            cuts += list(_changes(part, self.start, until, self.times))
         for a, b in pairwise(np.unique(np.clip(cuts, self.start, until))):
             if not self.watched((a + b) / 2):
                 continue

@@ -87,8 +87,9 @@ def signed_model(n_types, link, seed=0):
     return hk.Hawkes(rng.uniform(0.8, 1.5, n_types), matrix, hk.Exponential(2.0), link=link)
 
 
-KERNELS = ("one", "scales", "target", "pair", "power", "heavy", "free")
+KERNELS = ("one", "scales", "target", "pair", "power", "heavy", "free", "bumps")
 BASELINES = ("constant", "steps", "trend", "periodic", "smooth", "trial", "covariates", "sum")
+BASELINES += ("lag basis", "last")
 
 
 def some_kernel(kind, n_types, rng):
@@ -100,6 +101,7 @@ def some_kernel(kind, n_types, rng):
         "power": lambda: hk.PowerLaw(0.2, 2.2),
         "heavy": lambda: hk.PowerLaw(0.01, rng.choice([0.6, 1.0]), horizon=1e4),
         "free": lambda: hk.FreeForm(5, 3.0),
+        "bumps": lambda: hk.Smooth(0.1, 1.5, stages=5),
     }[kind]()
 
 
@@ -126,6 +128,14 @@ def some_baseline(kind, n_types, rng, end=10.0):
         "covariates": lambda: (
             np.full(n_types, 2.0)
             + hk.Covariates(table, lags=[0, 0.517], effects=rates(4) / 6 - 0.1)
+        ),
+        "lag basis": lambda: (
+            np.full(n_types, 2.0)
+            + hk.Covariates(table, lags=np.arange(5) * 0.517, basis=2, effects=rates(4) / 6 - 0.1)
+        ),
+        "last": lambda: (
+            hk.Steps(at=[0.5113 * end], rates=rates(2) / 3)
+            + hk.SinceLast([0.1713, 0.9137], rates(2 * n_types), later=rates(1))
         ),
         "sum": lambda: (
             hk.Periodic(np.pi, rates=rates(3)) + hk.Steps(at=[0.5113 * end], rates=rates(2))
@@ -155,9 +165,8 @@ def rich_model(
         v = rng.random((*size, n_types, rank)) / rank / kernel.n_terms
         own = rng.random((*size, n_types)) * 0.3 / kernel.n_terms
         parts = {"u": rng.random((n_types, rank)) * 1.5 / n_types, "v": v, "diagonal": own}
-    rule = marks and hk.Marks(
-        marks, None if marks == "weight" else 0.8, draw=rng.uniform(0.1, 1.9, 50)
-    )
+    exponent = {"weight": None, "own": np.linspace(0.8, -0.5, n_types)}.get(marks, 0.8)
+    rule = marks and hk.Marks(marks.replace("own", "exp"), exponent, rng.uniform(0.1, 1.9, 50))
     return hk.Hawkes(baseline, kernel=kernel, marks=rule, link=link, **parts)
 
 

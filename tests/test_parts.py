@@ -22,7 +22,7 @@ from hawkeskit.sources.source import MemorySource
 baselines, kernels = st.sampled_from(BASELINES), st.sampled_from(KERNELS)
 shared, rules = (
     st.sampled_from(KERNELS[:2] + KERNELS[4:]),
-    st.sampled_from([None, "weight", "exp", "power"]),
+    st.sampled_from([None, "weight", "exp", "power", "own"]),
 )
 links = st.sampled_from(["relu", hk.Softplus(0.3), hk.Exp(3.0), hk.Sigmoid(4.0)])
 linear_parts = st.one_of(
@@ -85,7 +85,7 @@ def test_residuals_and_causes_equal_the_definition(events, parts):
     marked_events(2, 10),
     kernels,
     rules,
-    st.sampled_from(["constant", "sum", "covariates"]),
+    st.sampled_from(["constant", "sum", "covariates", "last"]),
     links,
     st.integers(1, 99),
 )

@@ -8,16 +8,10 @@ from typing import Any
 import numpy as np
 
 from hawkeskit import storage
-from hawkeskit.analysis.anomalies import (
-    MAX_WINDOWS,
-    SIMULATED,
-    SIMULATED_EVENTS,
-    Watch,
-    count_law,
-)
 from hawkeskit.analysis.forecast import Forecast, forecast_from
 from hawkeskit.analysis.gain import conditioned, followed
 from hawkeskit.analysis.intensity import baseline_at, integrated_baseline
+from hawkeskit.analysis.watch import Watch
 from hawkeskit.arrays import Floats, Ints, checked, positive
 from hawkeskit.data.clock import stated_clock
 from hawkeskit.data.events import Events
@@ -29,7 +23,7 @@ from hawkeskit.files import PathLike
 from hawkeskit.model import Hawkes
 from hawkeskit.simulation.future import Future
 from hawkeskit.simulation.methods import Seed
-from hawkeskit.simulation.routes import owed_by, owed_within
+from hawkeskit.simulation.routes import owed_within
 from hawkeskit.tables import Table, plain
 from hawkeskit.work import job
 
@@ -92,7 +86,11 @@ class Tracker:
             self._move_to(self._clock.one("start", start) if past is None else past.end)
         if past is not None:
             self._process = conditioned(self._process, past, past.end)
-        self._watch = None if window is None else self._new_watch(window)
+        self._watch = None
+        if window is not None:
+            length = positive("window", self._clock.span("window", window))
+            with job():
+                self._watch = Watch.of(self._process, self._frame, self._now, length)
 
     def __repr__(self) -> str:
         at = f", at {self._clock.show(self._now)}" if self._now > -math.inf else ""
@@ -273,47 +271,13 @@ class Tracker:
         self.log_likelihood -= float(surprises.sum())
         return surprises
 
-    def _new_watch(self, window: Any) -> Watch:
-        length, process = positive("window", self._clock.span("window", window)), self._process
-        each = length * process.baseline.sum() / max(1 - process.spectral_radius, 0.01)
-        start = self._now if self._now > -math.inf else 0.0
-        count = np.clip(SIMULATED_EVENTS / max(each, 1e-9), 20, SIMULATED)
-        with job():
-            frame = self._frame(start, start + count * length).replaced(gaps=NO_GAPS)
-            return Watch(length, count_law(process, frame, length), np.zeros(process.n_types, int))
-
-    def _window_of(self, times: Any) -> Any:
-        """Windows are laid from the start of tracking, which may be the first of these times."""
-        assert self._watch is not None
-        if math.isnan(self._watch.origin):
-            self._watch.origin = float(np.min(times) if self._now == -math.inf else self._now)
-        found = self._watch.index_of(times)
-        if np.max(found) - self._watch.index > MAX_WINDOWS:
-            raise InputError(f"That is over {MAX_WINDOWS:,} windows ahead. Nothing was changed.")
-        return found
-
     def _open_window(self, time: float) -> None:
-        """That which holds this time, as nothing has happened until then."""
-        watch, process = self._watch, self._process
-        assert watch is not None
-        if (index := int(self._window_of(time))) <= watch.index:
-            return
-        edges = watch.origin + np.arange(watch.index + 1, index + 2) * watch.length
-        since = min(self._now, edges[0]) if self._now > -math.inf else edges[0]
-        frame = self._frame(since, edges[-1])
-        known = process.gain and process.gain.start
-        if known is not None:
-            process = process.with_gain(None).scaled((known @ process.gain.chain.levels)[:, None])
-        calm = integrated_baseline(process, frame, edges)
-        calm += np.diff(owed_by(process, self._memory, since, edges - since))
-        cuts = frame.gaps.ravel()
-        opened = np.searchsorted(cuts, edges[:-1], "right")
-        calm[(opened % 2 == 1) | (opened < np.searchsorted(cuts, edges[1:]))] = np.nan
-        watch.move_on(calm)
+        if self._watch:
+            self._watch.open_at(time, self._now, self._process, self._memory, self._frame)
 
     def _take_by_window(self, at: Floats, codes: Ints, weights: Floats) -> Floats:
         assert self._watch is not None
-        cuts, surprises = np.flatnonzero(np.diff(self._window_of(at))) + 1, []
+        cuts, surprises = np.flatnonzero(np.diff(self._watch.index_of(at, self._now))) + 1, []
         for own in zip(*(np.split(column, cuts) for column in (at, codes, weights)), strict=True):
             self._open_window(own[0][0])
             np.add.at(self._watch.counts, own[1], 1)
@@ -354,8 +318,7 @@ class Tracker:
         """Record that nothing happened until this time. That counts in `log_likelihood`."""
         time = self._time("to", to)
         since = self._now
-        if self._watch:
-            self._open_window(time)
+        self._open_window(time)
         if since > -math.inf:
             nothing = np.empty(0), np.empty(0, np.int32), np.empty(0)
             self.log_likelihood -= self._background(self._frame(since, time), *nothing)[1][0]

@@ -6,14 +6,13 @@ with no further excitation, the count is a Poisson number of clusters; simulatio
 and spread, and the generalised Poisson law the far tails.
 """
 
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
 from hawkeskit.analysis.quiet import Quiet, delay_edges
-from hawkeskit.arrays import Floats, Ints, checked
+from hawkeskit.arrays import Floats, Ints
 from hawkeskit.data.events import Events
 from hawkeskit.data.gaps import ranges
 from hawkeskit.data.labels import named
@@ -29,8 +28,6 @@ SIMULATED, SIMULATED_EVENTS = 5000, 300_000
 _MOST_REPLICAS, _HIGHEST_RADIUS = 100, 0.99
 # A window is significant if chance would make any of them as extreme this seldom.
 _LEVEL = 0.05
-# A tracker keeps this many of its windows.
-_KEPT = 100
 
 
 class Windows(NamedTuple):
@@ -73,7 +70,7 @@ class CountLaw(NamedTuple):
     def means(self, windows: Windows) -> Floats:
         return self.slope * windows.calm + self.offset
 
-    def _deviate(self, means: Floats, bound: Floats) -> Floats:
+    def _deviate(self, means: Floats, bound: Any) -> Floats:
         """The normal deviate of a bound between two counts, by the saddle point."""
         growth = 1 - 1 / np.sqrt(max(self.dispersion, 1.0))
         seeds = means * (1 - growth)
@@ -181,76 +178,3 @@ def anomalies(process: Process, events: Events, length: float) -> Table:
         first = events.head(SIMULATED_EVENTS)
         frame = first if (first.windows.ends - first.windows.starts).max() > 20 * length else events
     return ranked(windows, count_law(process, frame, length), events, length, windows.starts.size)
-
-
-def _no_windows() -> Windows:
-    whole = np.empty(0, np.int64)
-    return Windows(whole, np.empty(0), np.empty(0), whole, whole)
-
-
-@dataclass
-class Watch:
-    """A tracker's windows: the open one, which is the `index`-th from the `origin`, and the most
-    surprising of those that have closed. A `calm` of NaN marks a window that meets a gap."""
-
-    length: float
-    law: CountLaw
-    counts: Ints
-    origin: float = np.nan
-    index: int = -1
-    calm: float = np.nan
-    closed: int = 0
-    kept: Windows = field(default_factory=_no_windows)
-
-    def index_of(self, times: Any) -> Any:
-        return np.floor((times - self.origin) / self.length)
-
-    @property
-    def open(self) -> Windows:
-        total = int(self.counts.sum())
-        own = 0, self.origin + self.index * self.length, self.calm, total
-        found = Windows._make(map(np.atleast_1d, (*own, self.counts.argmax() if total else -1)))
-        return found.only(~np.isnan(found.calm))
-
-    def move_on(self, calm: Floats) -> None:
-        """Through the following windows, all empty, and into the last of them."""
-        steps = np.flatnonzero(~np.isnan(calm[:-1]))
-        starts = self.origin + (self.index + 1 + steps) * self.length
-        empty = Windows(0 * steps, starts, calm[steps], 0 * steps, 0 * steps - 1)
-        windows = Windows.joined([self.kept, self.open, empty])
-        self.closed += windows.starts.size - self.kept.starts.size
-        order = np.argsort(-self.law.surprises(windows), kind="stable")
-        self.kept = windows.only(order[:_KEPT])
-        self.index += calm.size
-        self.calm = float(calm[-1])
-        self.counts[:] = 0
-
-    def table(self, frame: Events) -> Table:
-        """The open window is in it once it has more events than were expected."""
-        present = self.open
-        present = present.only(present.counts > self.law.means(present))
-        tests = self.closed + present.starts.size
-        return ranked(Windows.joined([self.kept, present]), self.law, frame, self.length, tests)
-
-    def fields(self) -> dict[str, Any]:
-        """As plain values."""
-        numbers = self.length, *self.law, self.origin, self.calm
-        return {
-            "numbers": [repr(float(number)) for number in numbers],
-            "places": [self.index, self.closed],
-            "counts": self.counts.tolist(),
-            "kept": [column.tolist() for column in self.kept],
-        }
-
-    @staticmethod
-    def restored(saved: dict[str, Any], n_types: int) -> Watch:
-        length, slope, offset, dispersion, origin, calm = map(float, saved["numbers"])
-        index, closed = map(int, saved["places"])
-        counts = checked("counts", saved["counts"]).astype(np.int64).reshape(n_types)
-        pairs = zip(saved["kept"], _no_windows(), strict=True)
-        kept = Windows._make(np.array(own, like.dtype) for own, like in pairs)
-        fine = length > 0 < dispersion and len({column.shape for column in kept}) == 1
-        if not fine or kept.leaders.max(initial=0) >= n_types:
-            raise ValueError
-        law = CountLaw(slope, offset, dispersion)
-        return Watch(length, law, counts, origin, index, calm, closed, kept)

@@ -95,9 +95,11 @@ def pairs_of(events: Events, edges: Floats, targets: Ints, sources: Ints) -> Cor
     counts, seen = np.zeros(shape), np.zeros(shape[:2])
     count_pairs(stream_of(events), edges.copy(), rows, columns, counts, seen)
     rates = events.counts / events.duration
-    names = (tuple(events.labels[code] for code in codes) for codes in (targets, sources))
+    ours, theirs = (tuple(events.labels[code] for code in own) for own in (targets, sources))
     expected = seen[:, None] * rates[sources, None]
-    return Correlogram(*names, edges, counts[..., :-1].swapaxes(1, 2), expected, rates[targets])  # type: ignore[call-arg]
+    return Correlogram(
+        ours, theirs, edges, counts[..., :-1].swapaxes(1, 2), expected, rates[targets]
+    )
 
 
 def positive_intervals(events: Events) -> Floats:

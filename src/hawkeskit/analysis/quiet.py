@@ -1,6 +1,7 @@
 """The events that a model expects after given times, for as long as none comes."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.special import gammainc, logsumexp
@@ -130,7 +131,7 @@ class Quiet:
         if not process.linear:
             yield from self._under_link()
             return
-        chances = process.gain and chances_before(process, self._events, 0, self._starts)
+        chances: Any = process.gain and chances_before(process, self._events, 0, self._starts)
         parts = zip(self._blocks, self._backgrounds(), self._triggered(), strict=True)
         for block, background, triggered in parts:
             if process.gain:

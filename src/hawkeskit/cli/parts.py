@@ -199,9 +199,9 @@ def _baseline(arguments: argparse.Namespace) -> Any:
 
 def _pairs(text: str) -> dict[str, str]:
     pairs = [[label.strip() for label in pair.split("=")] for pair in text.split(",")]
-    if any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) < len(pairs):  # type: ignore[arg-type]
+    if any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) < len(pairs):
         raise hk.InputError(f"--symmetry is {text!r}. Give each type one pair, as buy=sell.")
-    return dict(pairs)  # type: ignore[arg-type]
+    return dict(pairs)
 
 
 def settings(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -219,7 +219,9 @@ def _taking_turns(ladder: Ladder, recipe: Recipe, plain: Fit) -> Fit | None:
     if lead_of_last_event(plain) < _DECISIVE:
         return None
     richer = ladder.fit(plain.recipe, kernel=Smooth())
-    return by_last_event(ladder, recipe) if lead_of_last_event(richer or plain) > _DECISIVE else None
+    return (
+        by_last_event(ladder, recipe) if lead_of_last_event(richer or plain) > _DECISIVE else None
+    )
 
 
 def _climbed(ladder: Ladder, recipe: Recipe, plain: Fit) -> Fit:

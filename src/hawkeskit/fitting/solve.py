@@ -209,7 +209,7 @@ def _n_parameters(recipe: Recipe, problem: Problem, theta: Floats) -> float:
     each = np.count_nonzero(problem.source.costs) - len(problem.schedule.partitions()) + 1
     free = np.full(problem.n_types, each)
     free = free if problem.levels is None else np.isnan(problem.levels).sum(axis=1)
-    entries: float = free.sum() + recipe.family.n_edge_parameters(problem, kernel, theta)
+    entries: float = int(free.sum()) + recipe.family.n_edge_parameters(problem, kernel, theta)
     if recipe.partners is not None:
         own = recipe.partners == np.arange(problem.n_types)
         known = np.nan if problem.branching is None else problem.branching

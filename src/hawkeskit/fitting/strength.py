@@ -63,7 +63,7 @@ def _beyond_chance(recipe: Recipe, events: Events) -> tuple[Penalty, Hawkes]:
     freedom, multiple = kernel.n_terms**2 / likeness, likeness / kernel.n_terms
     if squares.size >= _MANY_PAIRS:
         multiple *= np.clip(np.median(squares) / multiple / chdtri(freedom, 0.5), 1, _MOST_SPREAD)
-    kept = np.count_nonzero(q_values(chdtrc(freedom, squares / multiple), squares.size) <= _FDR)
+    kept = int((q_values(chdtrc(freedom, squares / multiple), squares.size) <= _FDR).sum())
     strength = np.sqrt(multiple * chdtri(freedom, _FDR * max(kept, 1) / max(squares.size, 1)))
     return GroupL1(float(f"{strength:.3g}")), model
 

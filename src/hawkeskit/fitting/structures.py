@@ -67,7 +67,8 @@ def _price(fit: Fit) -> float:
 def restricted(ladder: Ladder, whole: Fit) -> Fit:
     """The best that beats the whole by BIC and loses little of it; or else the whole."""
     # Smoothness has already shrunk what few events bear on.
-    if not 1 < whole.model.n_types <= MAX_DENSE_TYPES or whole.model.kernel.smoothness:
+    smoothed = whole.model.link.multiplies and whole.model.kernel.roughness().any()
+    if smoothed or not 1 < whole.model.n_types <= MAX_DENSE_TYPES:
         return whole
     tried = (ladder.fit(whole.recipe, **change) for change in _changes(whole))
     better = [fit for fit in tried if fit and fit.bic < whole.bic and _loses_little(whole, fit)]

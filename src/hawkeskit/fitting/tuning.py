@@ -3,6 +3,7 @@ smoothness of its parts, and a penalty's strength."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -78,7 +79,7 @@ class _Search:
 
     def tries(self, **changes: float) -> bool:
         """Whether the changes were affordable, and helped."""
-        wanted = self.kernel.settings() | changes
+        wanted: dict[str, Any] = self.kernel.settings() | changes
         ends = wanted["shortest"], wanted["longest"]
         source = self._problem.source
         if not source.least_interval / 10 < ends[0] < ends[1] < source.span:

@@ -128,7 +128,8 @@ def _straightened(
     each gain is corrected as it would have to be among Poisson events, where both are known."""
     link, (lanes, maps, *_) = process.link, kernel.mixture(source.span)
     ends = np.log([0.03 / lanes.max(), min((6 + 2 * maps.shape[2]) / lanes.min(), source.span)])
-    delays = np.exp(np.arange(*ends, step := 0.6 / np.sqrt(maps.shape[2])))
+    step = 0.6 / np.sqrt(maps.shape[2])
+    delays = np.exp(np.arange(ends[0], ends[1], step))
     shapes = np.einsum("pmr,nmr->pn", maps[0], erlang_densities(lanes[0], maps.shape[2], delays))
     exposures = np.outer(source.total_weights, delays * step)
     found = np.empty(gains.shape)

@@ -381,7 +381,7 @@ def _shape_param_spread(
     `errors` are for those that all targets share, and are empty if nothing is identified."""
     values, size = shape_param_values(model), model.kernel.shape_params().size
     marks = problem.mark_params(wanted)[: values.size - size]
-    learned = np.append(np.resize(problem.own_shape_params(wanted), size), marks)
+    learned: Array = np.append(np.resize(problem.own_shape_params(wanted), size), marks)
     moves = np.zeros(values.size)
     error = np.where(learned, np.inf, 0.0)
     if own is not None:

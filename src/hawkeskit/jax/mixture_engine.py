@@ -193,7 +193,7 @@ def _chosen(task: DenseTask) -> Ints | None:
     size, shape_params = task.reading.places.size, len(task.reading.spans) - 1
     width = min(-(-int(task.columns.width.max()) // _TILE) * _TILE, size) + shape_params
     chosen = np.full((len(task.columns.width), width), size + shape_params)
-    for row, own, count in zip(chosen, *task.columns, strict=True):
+    for row, own, count in zip(chosen, *task.columns[:2], strict=True):
         row[: count + shape_params] = np.append(own[:count], size + np.arange(shape_params))
     return chosen
 

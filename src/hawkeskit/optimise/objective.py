@@ -167,7 +167,7 @@ class Objective:
         if columns and np.any(curvature):
             bends, gram = np.zeros(theta.shape), np.array(gram)  # a device's cannot be written to
             bends[:, block] = curvature
-            for own, bend, chosen, width in zip(gram, bends, *columns, strict=True):
+            for own, bend, chosen, width in zip(gram, bends, *columns[:2], strict=True):
                 added = np.append(bend[layout.levels], bend[layout.branching][chosen[:width]])
                 np.einsum("aa->a", own)[: added.size] += added
         return local._replace(value=local.value - self.problem.paid(theta), gram=gram, cost=cost)
@@ -213,16 +213,13 @@ class _SomeRows(Objective):
     def __call__(
         self, theta: Floats, shape_params: Floats, columns: Columns | None, learn: Array | None
     ) -> Iterator[Local]:
-        chosen, every = (
-            np.zeros(len(self.targets), bool),
-            np.zeros((len(self.targets), theta.shape[1])),
-        )
+        chosen = np.zeros(len(self.targets), bool)
+        every = np.zeros((chosen.size, theta.shape[1]))
         chosen[self._chosen], every[self._chosen] = True, theta
         columns = columns and Columns.every(len(every), self.layout.places.size, columns.terms)
         done = 0
-        for rows, *fields, cost in self._whole.of_some(chosen, every)(
-            every, shape_params, columns, learn
-        ):
+        some = self._whole.of_some(chosen, every)
+        for rows, *fields, cost in some(every, shape_params, columns, learn):
             own = [part[chosen[rows.start : rows.stop]] for part in fields]
             yield Local(range(done, done + len(own[0])), *own, cost)  # type: ignore[call-arg]
             done += len(own[0])

@@ -137,7 +137,7 @@ class _Rows:
         faint = np.abs(gain) < objective.error * (objective.counts[rows] + 100)
         better = np.where(faint, _dots(slope + after, move), gain) > 0
         moved = rows[better]
-        pair = _Pair(*np.zeros((2, *self.theta.shape)), np.zeros(self.values.size))
+        pair = _Pair(0 * self.theta, 0 * self.theta, np.zeros(self.values.size))
         smooth = ((slope != 0) & (after != 0))[better]
         pair.move[moved] = move[better] * smooth
         pair.change[moved] = (slope - after)[better] * smooth

@@ -39,8 +39,8 @@ _NOISY = 2000
 def fit_linear(problem: Problem, kernel: Delay) -> Solution:
     """With a decay for each target or pair, the shape parameters hold them all, row by row."""
     if problem.penalty and problem.penalty.groups:  # which holds the kernel
-        start = problem.poisson(kernel.n_terms), problem.shape_params(kernel.shape_params())
-        return climb_from(problem, kernel, *start)
+        known = problem.shape_params(kernel.shape_params())
+        return climb_from(problem, kernel, problem.poisson(kernel.n_terms), known)
     fits = [_search(kernel, problem)]
     if problem.source.size < _NOISY * (10 if kernel.per == "pair" else 1):
         # Noise makes many optima here, so the models nested in this one are starts too.

@@ -21,7 +21,7 @@ from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.kernels.jacobian import Jacobian
 from hawkeskit.parts.layout import Layout
 from hawkeskit.parts.links import Link
-from hawkeskit.parts.roughness import LEAST_SMOOTHNESS, Roughness
+from hawkeskit.parts.roughness import Roughness
 
 
 def lowest_values(rate: float, link: Link, layout: Layout, sharpness: Floats) -> Floats:
@@ -59,8 +59,7 @@ def link_task(
 
 def roughness_of(problem: Problem, kernel: Delay) -> Roughness | None:
     """Of the parts that have any, at their smoothness."""
-    levels = problem.schedule.roughness()
-    terms = (kernel.smoothness or LEAST_SMOOTHNESS) * kernel.roughness()
+    levels, terms = problem.schedule.roughness(), kernel.roughness()
     return Roughness(levels, terms) if levels.any() or terms.any() else None
 
 

@@ -68,7 +68,9 @@ def _start(problem: Problem, link: Link, linear: Floats) -> Floats:
 def _first_start(problem: Problem, link: Link, kernel: Delay) -> Start:
     """A linear fit is made only if the link or the shape parameters have a use for it."""
     if link.multiplies and not np.isnan(kernel.shape_params()).any():
-        return _unexcited(problem, link, kernel.n_terms), problem.shape_params(kernel.shape_params())
+        return _unexcited(problem, link, kernel.n_terms), problem.shape_params(
+            kernel.shape_params()
+        )
     linear = fit_linear(_linear(problem), kernel)
     return _start(problem, link, linear.theta), linear.shape_params
 

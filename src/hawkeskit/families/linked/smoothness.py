@@ -61,7 +61,7 @@ def _clear_sources(layout: Layout, row: _Row) -> Floats:
     blocks = row.inverse()[at[:, :, None], at[:, None]] + 1e-300 * np.eye(layout.n_terms)
     own = (row.theta * row.free)[at]
     gains = (own * np.linalg.solve(blocks, own[..., None])[..., 0]).sum(axis=1) / 2
-    return 1.0 * (gains > layout.n_terms + _CLEAR)
+    return (gains > layout.n_terms + _CLEAR).astype(np.float64)
 
 
 def supported_smoothness(

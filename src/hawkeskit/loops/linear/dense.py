@@ -6,7 +6,7 @@ intensity's derivative in each shape parameter, which is a parameter of the kern
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -144,7 +144,7 @@ class DenseTask(NamedTuple):
 
     def rows(self, rows: slice) -> DenseTask:
         columns = self.columns and self.columns.rows(rows)
-        own = {"shares": self.shares[rows], "scales": self.scales[rows]}
+        own: dict[str, Any] = {"shares": self.shares[rows], "scales": self.scales[rows]}
         return self._replace(reading=self.reading.rows(rows), columns=columns, **own)
 
 

@@ -5,7 +5,7 @@ type j adds column j. The gradient comes from the same recursion run backwards t
 spans: what an event adds to it is the integral of its shapes over all that follows.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class Carried(NamedTuple):
     accuracy: Accuracy
 
     def rows(self, rows: slice) -> Carried:
-        own = {"scales": self.scales[rows], "targets": self.targets[rows]}
+        own: dict[str, Any] = {"scales": self.scales[rows], "targets": self.targets[rows]}
         return self._replace(reading=self.reading.rows(rows), **own)
 
     def gram_size(self, n_levels: int) -> int:
@@ -296,6 +296,7 @@ def add_carried(
     batch = Batch.of(model, timeline.columns)
     n_types, rows, size = batch.jumps.shape
     wanted = out.level.size > 0
+    baselines, integrals, slopes = aligned(3, size)
     panels = Panels(
         model.link,
         float(model.scales[0]),
@@ -303,7 +304,9 @@ def add_carried(
         bank.lanes[0, : bank.n_rates].copy(),
         1 / bank.lanes[0, : bank.n_rates],
         aligned(rows, size),
-        *aligned(3, size),
+        baselines,
+        integrals,
+        slopes,
         aligned(bank.moments[0] * bank.n_rates if wanted else rows, PADDING),
         np.empty(size + 1, np.int64),
     )

@@ -1,5 +1,6 @@
 """A part of the baseline that follows the type and the age of the last event."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -184,8 +185,8 @@ def _shares(events: Events, ages: Floats) -> Floats:
     kept, lasts = _latest(events)
     edges, bins = np.append(0.0, ages), np.searchsorted(ages, lasts, "right")
     cells, shape = events.types[kept] * edges.size + bins, (events.n_types, edges.size)
-    ended = np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
-    spent = sum_by(cells, lasts - edges[bins], np.prod(shape)).reshape(shape)
+    ended = np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
+    spent = sum_by(cells, lasts - edges[bins], math.prod(shape)).reshape(shape)
     outlasted = np.cumsum(ended[:, :0:-1], axis=1)[:, ::-1]
     times = (spent[:, :-1] + outlasted * np.diff(edges)).ravel()
     times = np.append(times, max(events.duration - times.sum(), spent[:, -1].sum(), 1e-300))

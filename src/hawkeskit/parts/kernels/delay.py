@@ -34,7 +34,6 @@ class Delay:
     name: ClassVar[str]
     # The work for an event grows faster with the types than under shared scales.
     max_types: ClassVar[int | None] = 200
-    smoothness = None
     # Whether a linear fit leaves most terms at zero, which then do not count as parameters.
     selects: ClassVar[bool] = False
 
@@ -145,7 +144,7 @@ class Delay:
         return self
 
     def roughness(self) -> Floats:
-        """The quadratic form in an edge's terms that its `smoothness` multiplies."""
+        """A quadratic form in an edge's terms, times its smoothness."""
         return np.zeros((self.n_terms, self.n_terms))
 
     def starts(self, log_decay: float) -> Floats:

@@ -14,7 +14,7 @@ from hawkeskit.errors import InputError
 from hawkeskit.loops.linear.parents import ClosedForm
 from hawkeskit.parts.kernels.delay import MAX_STAGES, Delay
 from hawkeskit.parts.kernels.expansion import Expansion, stage_step
-from hawkeskit.parts.roughness import steps_between
+from hawkeskit.parts.roughness import LEAST_SMOOTHNESS, steps_between
 
 MAX_TERMS = 96
 USUAL_STAGES = 3
@@ -73,7 +73,9 @@ class Smooth(Delay):
 
     def in_clock(self, clock: Clock) -> Self:
         ends = {name: getattr(self, name) for name in ("shortest", "longest")}
-        spans = {name: clock.span(name, end) for name, end in ends.items() if _is_span(end)}
+        spans: dict[str, Any] = {
+            name: clock.span(name, end) for name, end in ends.items() if _is_span(end)
+        }
         return replace(self, **spans) if spans else self
 
     @staticmethod
@@ -134,7 +136,8 @@ class Smooth(Delay):
 
     def roughness(self) -> Floats:
         peaks = self.sharpness(self.shape_params(), 0.0)
-        return peaks * steps_between(self.n_terms, to_zero=True) * peaks.T
+        steps = steps_between(self.n_terms, to_zero=True)
+        return (self.smoothness or LEAST_SMOOTHNESS) * peaks * steps * peaks.T
 
     @property
     def title(self) -> str:

@@ -91,7 +91,14 @@ class Weigher:
         sensitivities = _NONE
         if self._marks.rule != "weight":
             out = np.empty((2, events.times.size))
-            _weigh(weights, events.types, np.resize(shape_params, norms.shape[1]), *norms[:2], out)
+            _weigh(
+                weights,
+                events.types,
+                np.resize(shape_params, norms.shape[1]),
+                norms[0],
+                norms[1],
+                out,
+            )
             weights, sensitivities = out[0], out[1] if sensitive else _NONE
         weights = weights if events.weights is None else weights * events.weights
         return frozen(weights), frozen(sensitivities)
