@@ -6,7 +6,7 @@ import numpy as np
 
 import hawkeskit as hk
 from benchmarks import peers
-from benchmarks.measure import alone, header, row, seconds
+from benchmarks.measure import alone, header, peak_bytes, row, seconds
 
 RATE, DECAYS = 4.0, np.array([5.0, 20, 100, 400])
 
@@ -53,14 +53,19 @@ def _fit_and_links(count, end):
     options = {"kernel": hk.Exponential(DECAYS), "link": hk.Exp(RATE)}
     hk.fit(four_terms(40, 20), **options).links()
     fitting, fit = _once(lambda: hk.fit(events, **options))
-    return len(events), fitting, fit.log_likelihood, _once(fit.links)[0]
+    result = f"{fit.log_likelihood:.3f}; {peak_bytes() / 1e9:.2f} GB"
+    return len(events), fitting, result, _once(fit.links)[0]
+
+
+def with_links(count, end):
+    (size, ours, result, links), peak = alone(_fit_and_links, count, end)
+    row(f"{count} neurons, {end:,} s, {size:,} spikes", seconds(ours), result)
+    row("its `links()`", seconds(links), f"{peak / 1e9:.2f} GB")
+    return ours
 
 
 def beside_nemos(limit):
-    (size, ours, value, links), _ = alone(_fit_and_links, 50, 600)
-    row(
-        f"50 neurons, 600 s, {size:,} spikes", seconds(ours), f"{value:.3f}; links {seconds(links)}"
-    )
+    ours = with_links(50, 600)
     events = four_terms(50, 600)
     inputs = {"times": np.array(events.times), "types": np.array(events.types), "decays": DECAYS}
     theirs, result = peers.call("nemos_fit", 10 * limit, end=600, **inputs)
@@ -70,12 +75,6 @@ def beside_nemos(limit):
     drives = RATE * (logs - np.log(RATE)), RATE * heights / DECAYS[:, None, None]
     value = hk.Hawkes(*drives, hk.Exponential(DECAYS), link=hk.Exp(RATE)).log_likelihood(events)
     row("the same by nemos, 1 ms bins", f"{seconds(theirs)}, {theirs / ours:.0f}x", f"{value:.3f}")
-
-
-def an_hour():
-    (size, ours, _, links), peak = alone(_fit_and_links, 100, 3600)
-    result = f"links {seconds(links)}; {peak / 1e9:.2f} GB with those"
-    row(f"100 neurons, 1 hour, {size:,} spikes", seconds(ours), result)
 
 
 def synapses(count):
@@ -103,7 +102,7 @@ def thousands(count=2000):
 def run(limit):
     header("Fit under the exp link", "Time", "Result")
     beside_nemos(limit)
-    an_hour()
+    with_links(100, 3600)
     synapses(100)
     synapses(300)
     thousands()

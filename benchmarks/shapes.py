@@ -1,4 +1,4 @@
-"""Smooth kernels: how often their 95% bands hold the truth, and what `choose` makes of real data."""
+"""How often the 95% bands of smooth kernels hold the truth, and `choose` on real data."""
 
 import time
 

@@ -67,7 +67,7 @@ def test_impulse_responses_agree_with_simulation(parts):
     silent = hk.Hawkes(**model.arguments() | {"baseline": np.zeros(3)})
     one = hk.Events([0.0], [1], labels=range(3), start=0, end=0)
     for delay, counts in zip((0.3, 2), found, strict=False):
-        assert silent.forecast(one, delay, paths=40_000, seed=1).mean == approx(counts, abs=0.015)
+        assert silent.forecast(one, delay, paths=200_000, seed=1).mean == approx(counts, abs=0.015)
 
 
 def test_under_a_link_the_response_is_simulated():

@@ -121,6 +121,15 @@ def test_the_last_event_carries_into_simulations_and_forecasts(link):
     assert np.mean(ahead.counts.sum(axis=1) == 0) == approx(ahead.no_event, abs=0.02)
 
 
+@pytest.mark.parametrize("kernel", ["bumps", "free", "power"])
+def test_many_types_under_a_link_simulate_exactly(kernel):
+    model = rich_model(5, kernel, marks="exp", link="relu")
+    events = model.simulate(3000, seed=1)
+    assert stats.kstest(model.check(events).residuals, "expon").pvalue > 0.01
+    ahead = model.forecast(events, 0.2, paths=6000, seed=1)
+    assert np.mean(ahead.counts.sum(axis=1) == 0) == approx(ahead.no_event, abs=0.02)
+
+
 def test_a_tracker_follows_the_last_event(tmp_path):
     model = rich_model(3, "bumps", "last")
     drawn = model.simulate(30, seed=1)

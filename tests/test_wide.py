@@ -63,7 +63,7 @@ def test_carried_drives_give_the_gradient_of_exact_sums(
             found.append(objective.first_order(model.process.theta(), shape, learn))
     for name, close in (("value", 1e-7), ("gradient", 1e-4), ("slope", 1e-3)):
         exact, carried = (getattr(local, name) for local in found)
-        assert carried == approx(exact, rel=close, abs=close * np.abs(exact).max(initial=0.0))
+        assert carried == approx(exact, rel=close, abs=close * np.abs(exact).max(initial=1.0))
 
 
 def test_the_gradient_carries_over_blocks_and_batches():

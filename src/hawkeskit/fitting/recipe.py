@@ -89,6 +89,11 @@ class Recipe:
         own_marks |= np.size(getattr(self.marks, "exponent", 0)) > 1 or self.partners is not None
         return bool(self.branching is not None or levels or own_decays or own_marks)
 
+    @property
+    def by_term(self) -> bool:
+        """Whether it holds values for each of the kernel's terms."""
+        return self.branching is not None and len(self.branching) > 1
+
     def with_gain(self, gain: HiddenGain | None) -> Recipe:
         return replace(self, baseline=replace(self.baseline, gain=gain))
 

@@ -124,8 +124,7 @@ class Fit(Estimate):
             raise InputError("delays is empty. Give one or more.")
         with job(self.threads):
             found = self.explanation
-            errors = found.robust.kernel_errors(*pair, spans)
-            centre = found.estimate.unpenalised.process.response(*pair, spans)
+            centre, errors = found.for_bands.kernel_at(*pair, spans)
             own = self.model if found.estimate is self._tested else found.errors.model
         estimate = own.process.response(*pair, spans)
         lower, upper = Spread(estimate, centre, errors, 0.0, centre).interval(

@@ -194,12 +194,13 @@ class Robust:
             ratios = np.maximum(ratios, np.median(ratios[faint]))
         return np.maximum(p_values, ndtr(ndtri(np.maximum(p_values, 1e-300)) * ratios))
 
-    def kernel_errors(self, target: int, source: int, delays: Floats) -> Floats:
-        """Of one pair's kernel at each delay."""
+    def kernel_at(self, target: int, source: int, delays: Floats) -> tuple[Floats, Floats]:
+        """One pair's kernel at each delay, with no penalty, and its errors."""
         estimate = self._estimate
         own = estimate.kernel_variances(target, source, delays)
+        found = estimate.unpenalised.process.response(target, source, delays)
         if not self._needed:
-            return np.sqrt(own)
+            return found, np.sqrt(own)
 
         def kernel(deviation: Floats) -> Floats:
             return estimate.deviated(_NUDGE * deviation).process.response(target, source, delays)
@@ -209,7 +210,7 @@ class Robust:
             sum((((kernel(one) - centre) / _NUDGE) ** 2 for one in deviations), 0 * own)
             for deviations in (self._hidden, self._by_redraws, self._by_blocks)
         )
-        return np.sqrt(np.maximum(self._model_variance(own, hidden, redrawn), by_blocks))
+        return found, np.sqrt(np.maximum(self._model_variance(own, hidden, redrawn), by_blocks))
 
     def _plausible(self, deviation: Floats) -> Hawkes:
         """With few events the likelihood is far from normal, so what it rules out is drawn in."""

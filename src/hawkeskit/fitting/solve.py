@@ -80,6 +80,10 @@ def _earlier(problem: Problem, kernel: Delay, initial: Hawkes) -> Earlier:
     return Earlier(initial.process, places, _earlier_levels(problem, initial, places), shape_params)
 
 
+def _groups(problem: Problem) -> bool:
+    return problem.penalty is not None and problem.penalty.groups
+
+
 def grouped(problem: Problem, link: Link, kernel: Delay) -> Problem:
     """With its group penalty scaled for these events, under a kernel whose values are known."""
     assert isinstance(problem.penalty, GroupL1)
@@ -95,7 +99,7 @@ def _simpler_first(recipe: Recipe, problem: Problem) -> Hawkes | None:
     """A group penalty holds the kernel that is learned without it, and each type's mark exponent
     starts from one for all."""
     learned = np.isnan(recipe.kernel.shape_params()).any()
-    if problem.penalty and problem.penalty.groups and learned:
+    if _groups(problem) and learned:
         return solve(recipe, replace(problem, penalty=None, slack=max(problem.slack, 0.05))).model
     if problem.weigher and problem.learns_marks and problem.n_mark_params > 1:
         return solve(recipe, replace(problem, weigher=problem.weigher.shared())).model
@@ -106,12 +110,12 @@ def _optimum(recipe: Recipe, problem: Problem, initial: Hawkes | None) -> tuple[
     """And its value with no penalty."""
     family, kernel = recipe.family, recipe.kernel.settled(problem.source.span)
     if not problem.allows_edges:
-        problem = replace(problem, penalty=None)
+        problem = replace(problem, penalty=None) if _groups(problem) else problem
         found = _without_edges(family, problem, kernel)
         return found, found.value + family.paid(problem, kernel, found.theta)
     if initial is not None:
         _require_alike(family, problem, kernel, initial)
-    if problem.penalty and problem.penalty.groups:
+    if _groups(problem):
         kernel = kernel if initial is None else kernel.at(initial.kernel.shape_params())
         problem = grouped(problem, recipe.link, kernel)
     if initial is None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hawkeskit.analysis.correlogram import positive_intervals
 from hawkeskit.data.events import Events
 from hawkeskit.families.linked.objective import roughness_of
 from hawkeskit.families.linked.smoothness import supported_smoothness
@@ -31,6 +32,10 @@ _SLACK, _SLACK_AN_EVENT = 0.05, 1e-4
 _MANY = 10_000
 # In nats: more terms must beat their price by this much.
 _MARGIN = 2.0
+# The first term covers about this many intervals for each pair of types, or more.
+_MEETINGS = 20
+# A delay that the time observed holds fewer times than this is a trend.
+_REPEATS = 30
 
 
 def _rounded(delay: float) -> float:
@@ -41,6 +46,7 @@ def _first_guess(kernel: Smooth, events: Events) -> Smooth:
     shortest, longest = kernel.shortest, kernel.longest
     if not kernel.has_range:
         low, high = extent_of(events)
+        high = min(high, events.duration / _REPEATS)
         shortest = shortest or _rounded(min(low, (longest or np.inf) / 4))
         longest = longest or _rounded(max(high, 4 * shortest))
     stages = kernel.stages or USUAL_STAGES
@@ -62,6 +68,9 @@ class _Search:
         self._recipe = recipe
         self._problem = replace(problem, slack=max(problem.slack, _SLACK))
         self._left = _BUDGET
+        # At shorter delays few events meet, and a likelihood would reward a spike at each.
+        intervals = np.sort(positive_intervals(problem.source.frame))
+        self._soonest = intervals[: _MEETINGS * problem.n_types**2].max(initial=0.0)
         self._best: Solved | None = None
         self.kernel = kernel
 
@@ -81,8 +90,10 @@ class _Search:
         """Whether the changes were affordable, and helped."""
         wanted: dict[str, Any] = self.kernel.settings() | changes
         ends = wanted["shortest"], wanted["longest"]
+        if not min(self._soonest, self.kernel.shortest) <= ends[0] < ends[1]:
+            return False
         source = self._problem.source
-        if not source.least_interval / 10 < ends[0] < ends[1] < source.span:
+        if ends[1] > max(min(source.duration / _REPEATS, source.span), self.kernel.longest):
             return False
         if Smooth.terms_for(*ends, wanted["stages"]) > MAX_TERMS:
             return False
@@ -113,14 +124,13 @@ def _with_shape(recipe: Recipe, events: Events | StoredEvents) -> tuple[Smooth, 
     assert isinstance(asked, Smooth)
     own = events if isinstance(events, Events) else events.sample
     kernel = _first_guess(asked, own)
-    if recipe.structure or (recipe.branching is not None and len(recipe.branching) > 1):
+    if recipe.structure or recipe.by_term:
         return kernel, None
     plain = replace(recipe.with_gain(None), kernel=kernel, penalty=None, engine="numba")
     search = _Search(plain, plain.problem(own), kernel)
     if asked.longest is None and not search.stretch("longest", _STRETCH):
         search.stretch("longest", 1 / _STRETCH)
-    # At shorter delays few events meet, and a likelihood would reward a spike at each.
-    if asked.shortest is None:
+    if asked.shortest is None and not search.stretch("shortest", 1 / _STRETCH):
         search.stretch("shortest", _STRETCH)
     while asked.stages is None and (stages := 2 * (search.kernel.stages or 1)) <= _MOST_STAGES:
         if not search.tries(stages=stages):

@@ -172,8 +172,8 @@ class Information:
         return found, block.slope / 2, block.curvature / 2
 
     def kernel_variances(self, target: int, source: int, delays: Floats) -> Floats:
-        """Of one pair's kernel at each delay. None of its terms is held at zero by the bound, as
-        the truth may lie above it."""
+        """Of one pair's kernel at each delay. A term at zero may truly lie above it: beside one
+        that is fitted it moves with the rest, and elsewhere it has only its own error."""
         optimum, layout = self._optimum, self._layout
         kernel, row = optimum.row(target)
         span = max(self._problem.source.span, delays.max())
@@ -183,10 +183,14 @@ class Information:
         weights[:, at] = values[:, :, source]
         free = row.movable
         if self._linear:
-            free = row.free(row.regular(layout.terms < 0)) | (free & (layout.sources == source))
+            loose = row.regular(layout.terms < 0)
+            loose[at] = np.convolve(row.theta[at], np.ones(3))[1:-1] > 0
+            free = row.free(loose)
         block = block_of(row, free, self._linear)
         found = quantities(layout, block, row.theta, weights, np.empty((0, *layout.places.shape)))
         found.response[:, : len(slopes)] += (slopes @ row.theta[at]).T
+        alone = weights[:, at] ** 2 @ np.where(block.own < np.inf, block.own, 0.0)[at]
+        np.maximum(found.variance, alone, out=found.variance)
         _, _, variance, response = with_own_shape_params(block, found, self._apart)[0]
         shared = ((response @ self._survey.joined.covariance) * response).sum(axis=1)
         return (optimum.copies[target, source] * variance + shared)[: delays.size]

@@ -59,6 +59,7 @@ class _Rows:
         self._penalty = whole.problem.penalty
         self._targets = whole.target_list[rows]
         self._layout = whole.layout
+        self._penalised = whole.layout.block(self._penalty.block if self._penalty else "branching")
         self._shape_params = shape_params
         held = self._objective.held
         self._movable = np.ones(theta.shape, bool) if held is None else np.isnan(held)
@@ -78,7 +79,7 @@ class _Rows:
         local = objective.only(rows).first_order(theta, self._shape_params)
         values = local.value
         if self._penalty:
-            entries = theta[:, self._layout.branching]
+            entries = theta[:, self._penalised]
             values = values - self._penalty.of(self._targets[rows]).value(entries)
         fine = np.isfinite(values) & (np.abs(local.gradient).max(axis=1) < 1e100)
         return np.where(fine, values, -np.inf), np.where(fine[:, None], local.gradient, 0.0)
@@ -88,13 +89,13 @@ class _Rows:
         bound = theta <= self._lowest[rows]
         slope = np.where(self._movable[rows] & ~(bound & (gradient < 0)), gradient, 0.0)
         if self._penalty:
-            edges, penalty = self._layout.branching, self._penalty.of(self._targets[rows])
+            edges, penalty = self._penalised, self._penalty.of(self._targets[rows])
             slope[:, edges] = penalty.steepest(theta[:, edges], slope[:, edges])
         return np.where(self._movable[rows] & ~(bound & (slope < 0)), slope, 0.0)
 
     def _solver(self, rows: Ints, slope: Floats) -> Solver:
         assert self._curvature is not None
-        theta, edges = self.theta[rows], self._layout.branching
+        theta, edges = self.theta[rows], self._penalised
         # Where no event has come, only the slope says how far the next bend may be.
         diagonal = np.abs(slope) / self._objective.only(rows).reach(theta, self._shape_params)
         blocks = None
@@ -120,7 +121,7 @@ class _Rows:
         return direction
 
     def _trial(self, rows: Ints, slope: Floats, direction: Floats) -> Floats:
-        theta, edges = self.theta[rows], self._layout.branching
+        theta, edges = self.theta[rows], self._penalised
         trial = np.maximum(theta + self._lengths[rows, None] * direction, self._lowest[rows])
         if self._penalty:
             penalty = self._penalty.of(self._targets[rows])

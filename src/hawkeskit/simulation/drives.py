@@ -12,11 +12,15 @@ from hawkeskit.arrays import Floats
 from hawkeskit.loops.compiling.jit import by_class, fade, flushed, inline
 from hawkeskit.loops.compiling.strides import stride
 from hawkeskit.loops.compiling.vectors import WIDTH, filled, load, padded, store
-from hawkeskit.loops.linked.drive import Drive, bounds_on, shapes_at
+from hawkeskit.loops.linked.carried import age_heights, shapes_after
+from hawkeskit.loops.linked.drive import PEAKS, Drive, bounds_on, shapes_at
 from hawkeskit.loops.linked.links import Decays
 from hawkeskit.loops.recursion import add_scaled, bank_of
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.request import Past
+
+# From this many types on, vectors run across them.
+_MANY = 4
 
 
 class Scales(NamedTuple):
@@ -36,6 +40,17 @@ class Mixtures(NamedTuple):
     shapes: Floats
 
 
+class Shapes(NamedTuple):
+    """Many types that share the `rates`, with `heights` as for `Panels`. Rows 1 and 2 of `shapes`
+    hold the least and the greatest value of each within `span[0]`, and row 0 is scratch."""
+
+    rates: Floats
+    jumps: Floats
+    heights: Floats
+    shapes: Floats
+    span: Floats
+
+
 def _scales(process: Process, past: Past, start: float) -> Scales:
     count, decays = process.n_types, process.decays
     jumps = np.zeros((count + 1, len(decays), count))
@@ -45,7 +60,8 @@ def _scales(process: Process, past: Past, start: float) -> Scales:
     return Scales(decays, jumps, np.ascontiguousarray(np.einsum("jp,jpi->pi", state, jumps[:-1])))
 
 
-def _mixtures(process: Process, past: Past, start: float, end: float) -> Mixtures:
+def _mixtures(process: Process, past: Past, start: float, end: float) -> tuple[Mixtures, int]:
+    """And the number of each type's rates."""
     count, groups = process.n_types, list(process.jacobians(past.span(start, end)))
     distinct, depth = groups[0][1].distinct, groups[0][1].bank.moments[0]
     rates, heights = (
@@ -65,14 +81,32 @@ def _mixtures(process: Process, past: Past, start: float, end: float) -> Mixture
             jumps[j, rows, :depth, lanes] = own
             for k in range(depth):
                 heights[rows, : depth - k, lanes] += own[:, k:] * state[k, j]
-    return Mixtures(rates, jumps, heights, np.zeros(heights.shape[1:]))
+    return Mixtures(rates, jumps, heights, np.zeros(heights.shape[1:])), distinct
 
 
-def drives_of(process: Process, past: Past, start: float, end: float) -> Scales | Mixtures:
+def _across_types(mixtures: Mixtures, count: int) -> Shapes:
+    """Where all types share the first `count` rates."""
+    n_types, rows = len(mixtures.heights), (mixtures.heights.shape[1] - 1) * count
+    jumps, heights = (
+        np.zeros((n_types + 1, rows, padded(n_types))),
+        np.zeros((rows, padded(n_types))),
+    )
+    for ours, theirs in zip([heights, *jumps], [mixtures.heights, *mixtures.jumps], strict=True):
+        ours[:, :n_types] = theirs[:, :-1, :count].reshape(n_types, rows).T
+    rates = mixtures.rates[0, :count].copy()
+    return Shapes(rates, jumps, heights, np.zeros((3, rows)), np.full(1, np.nan))
+
+
+Drives = Scales | Mixtures | Shapes
+
+
+def drives_of(process: Process, past: Past, start: float, end: float) -> Drives:
     """Just after the start."""
     if process.shared_scales:
         return _scales(process, past, start)
-    return _mixtures(process, past, start, end)
+    mixtures, distinct = _mixtures(process, past, start, end)
+    shared = process.delay.shares_rates and process.n_types >= _MANY
+    return _across_types(mixtures, distinct) if shared else mixtures
 
 
 @inline
@@ -92,6 +126,14 @@ def _mixtures_now(drives: Mixtures, i: int) -> float:
 
 
 @inline
+def _shapes_now(drives: Shapes, i: int) -> float:
+    found = 0.0
+    for r in stride(0, drives.rates.size, 1):
+        found += drives.heights[r, i]
+    return found
+
+
+@inline
 def _scales_most(drives: Scales, i: int, span: float) -> float:
     found = 0.0
     for p in range(len(drives.decays)):
@@ -106,6 +148,28 @@ def _scales_most(drives: Scales, i: int, span: float) -> float:
 @inline
 def _mixtures_most(drives: Mixtures, i: int, span: float) -> float:
     return bounds_on(Drive(drives.rates[i], drives.heights[i]), 0.0, span)[1]
+
+
+@inline
+def _shapes_most(drives: Shapes, i: int, span: float) -> float:
+    rates, _, heights, shapes, known = drives
+    if span != known[0]:
+        known[0] = span
+        shapes_after(rates, span, shapes, 1)
+        for k in stride(0, len(heights), 1):
+            m, r = divmod(k, rates.size)
+            shapes[2, k] = PEAKS[m] if rates[r] * span >= m else shapes[1, k]
+            shapes[1, k] *= m == 0
+    found = 0.0
+    for k in stride(0, len(heights), 1):
+        found += max(heights[k, i] * shapes[1, k], heights[k, i] * shapes[2, k])
+    return found
+
+
+@inline
+def _age_shapes(drives: Shapes, delay: float) -> None:
+    shapes_after(drives.rates, delay, drives.shapes, 0)
+    age_heights(drives.heights, drives.rates.size, drives.shapes, 0)
 
 
 @inline
@@ -139,12 +203,12 @@ def _jump_scales(drives: Scales, kind: int, weight: float) -> None:
 
 
 @inline
-def _jump_mixtures(drives: Mixtures, kind: int, weight: float) -> None:
+def _jump_mixtures(drives: Mixtures | Shapes, kind: int, weight: float) -> None:
     add_scaled(drives.heights, weight, drives.jumps[kind])
 
 
 # Type i's excitation now; and a bound on it for so long, if no event comes.
-excitation = by_class({Scales: _scales_now, Mixtures: _mixtures_now})
-most_within = by_class({Scales: _scales_most, Mixtures: _mixtures_most})
-move_on = by_class({Scales: _age_scales, Mixtures: _age_mixtures})
-jump = by_class({Scales: _jump_scales, Mixtures: _jump_mixtures})
+excitation = by_class({Scales: _scales_now, Mixtures: _mixtures_now, Shapes: _shapes_now})
+most_within = by_class({Scales: _scales_most, Mixtures: _mixtures_most, Shapes: _shapes_most})
+move_on = by_class({Scales: _age_scales, Mixtures: _age_mixtures, Shapes: _age_shapes})
+jump = by_class({Scales: _jump_scales, Mixtures: _jump_mixtures, Shapes: _jump_mixtures})

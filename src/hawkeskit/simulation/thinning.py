@@ -16,8 +16,7 @@ from hawkeskit.loops.stream import is_shut
 from hawkeskit.loops.timeline import Timeline, baseline_in, piece_at
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.drives import (
-    Mixtures,
-    Scales,
+    Drives,
     drives_of,
     excitation,
     jump,
@@ -51,7 +50,7 @@ class _Model(NamedTuple):
     scale: float
     levels: Floats
     baseline: Floats
-    drives: Scales | Mixtures
+    drives: Drives
     excites: bool
     end: float
     shut: Floats

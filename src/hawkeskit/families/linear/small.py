@@ -4,7 +4,7 @@ It takes the steps of `search.fit_one_scale` with the same loops, but none of it
 any sign of trouble it gives up, and leaves the events to that.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -70,8 +70,10 @@ def _sums(stream: Stream, theta: Floats, decay: float) -> tuple[Sums, Floats]:
         firsts[1], at[0] = 1, start
         steady = Timeline(firsts, at, at, np.zeros((1, 1), np.int32), np.zeros((1, 1)) + 1, 1)
         reading = Reading(0, theta, weights, spans, index[0], none, none.reshape(0, 0, 2))
-        plain: Any = Columns(index, widths, 0), none, np.int64(LINEAR), none
-        chunk_sums(stream, steady, bank, states[2], 0, size, reading, *plain, sums)
+        columns, link = Columns(index, widths, 0), int(LINEAR)
+        chunk_sums(
+            stream, steady, bank, states[2], 0, size, reading, columns, none, link, none, sums
+        )
     summarise(stream, bank, states[0], 0, first_from(stream.times, 0, size, start), start, SPENT)
     summarise(stream, bank, states[1], 0, size, end, SPENT)
     for m in range(3):

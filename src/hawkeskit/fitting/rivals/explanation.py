@@ -14,6 +14,9 @@ from hawkeskit.fitting.robust import Robust
 from hawkeskit.inference.uncertainty import Uncertainty
 from hawkeskit.optimise.significance import FOUND
 
+# In events times types times terms; and in nats for each term of each pair.
+_FINER_WORK, _SLACK = 6e7, 0.003
+
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
@@ -57,6 +60,21 @@ class Explanation:
     @cached_property
     def robust(self) -> Robust:
         return Robust(self.estimate, self.doubted)
+
+    @cached_property
+    def for_bands(self) -> Robust:
+        """A kernel whose sharpness was chosen to predict well is biased by about its own error. So
+        bands come from a finer one, where that is affordable."""
+        estimate = self.estimate
+        model, finer = estimate.model, estimate.model.kernel.finer()
+        if finer is None or model.rank is not None or estimate.recipe.by_term:
+            return self.robust
+        work = len(estimate.events) * model.n_types * finer.n_terms
+        if work > (_FINER_WORK if model.process.linear else _FINER_WORK / 30):
+            return self.robust
+        slack = _SLACK * model.n_types**2 * finer.n_terms
+        recipe = replace(estimate.recipe, kernel=finer, penalty=None, slack=slack)
+        return Robust(estimate.variant(recipe), self.doubted)
 
     @cached_property
     def supported(self) -> Estimate:

@@ -226,9 +226,10 @@ class Trials:
         held = base.recipe.branching is not None and (
             len(base.recipe.branching) > 1 or np.nan_to_num(base.recipe.branching).any()
         )
+        if not edges or held or not learns_scales(kernel) or kernel.n_terms > _MOST_SCALES:
+            return self._unfitted(SCALE)
         recipe = replace(self._recipe, kernel=Exponential(scales=kernel.n_terms + 1))
-        fixed = held or not learns_scales(kernel) or kernel.n_terms > _MOST_SCALES
-        if not edges or fixed or not self._allows(recipe, edges):
+        if not self._allows(recipe, edges):
             return self._unfitted(SCALE)
         needed = _needed(edges / 2) + np.sqrt(edges) / 2 + np.log1p(base.searched)
         count = max(_SCALE_WORK // events.n_types, 100 * edges)

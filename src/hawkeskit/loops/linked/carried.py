@@ -88,7 +88,7 @@ class _Gradient(NamedTuple):
 
 
 @inline
-def _shapes_after(rates: Floats, delay: float, shapes: Floats, n: int) -> None:
+def shapes_after(rates: Floats, delay: float, shapes: Floats, n: int) -> None:
     for r in stride(0, rates.size, 1):
         x = min(rates[r] * delay, HORIZON)
         shape = fade(x)
@@ -98,7 +98,7 @@ def _shapes_after(rates: Floats, delay: float, shapes: Floats, n: int) -> None:
 
 
 @inline
-def _age_heights(heights: Floats, count: int, shapes: Floats, n: int) -> None:
+def age_heights(heights: Floats, count: int, shapes: Floats, n: int) -> None:
     """A later stage passes into the earlier ones."""
     rows, size = heights.shape
     for low in stride(0, rows, count):
@@ -131,7 +131,7 @@ def _add_multiple(target: Floats, at: int, factor: float, source: Floats, low: i
 
 
 @helper
-def _open(bank: Bank, state: Floats, jumps: Floats, heights: Floats) -> None:
+def add_heights(bank: Bank, state: Floats, jumps: Floats, heights: Floats) -> None:
     """Add the heights that the sources' state gives."""
     (n_types, rows, size), count = jumps.shape, bank.n_rates
     for j in range(n_types):
@@ -239,7 +239,7 @@ def _chunk_sums(
     moments = on_cache_line(kept * size).reshape((kept, size))
     spans = spans_of(intervals)
     piece = own = 0
-    _open(bank, state, batch.jumps, heights)
+    add_heights(bank, state, batch.jumps, heights)
     _enter(timeline, piece, batch.levels, panels.baselines)
     for low in range(0, spans.lengths.size, most):
         high = min(low + most, spans.lengths.size)
@@ -256,8 +256,8 @@ def _chunk_sums(
                     integrate(panels, at, length, moments, n * rows)
                     _note_piece(batch.targets, integrals, piece, trace)
                 at += length
-            _shapes_after(rates, at, shapes, n)
-            _age_heights(heights, rates.size, shapes, n)
+            shapes_after(rates, at, shapes, n)
+            age_heights(heights, rates.size, shapes, n)
             opens, closes = spans.events[low + n], spans.events[low + n + 1]
             for event in stride(opens, closes if own != UNOBSERVED else 0, 1):
                 b = batch.lanes[stream.types[event]]

@@ -15,7 +15,7 @@ from hawkeskit.loops.compiling.strides import stride
 from hawkeskit.loops.compiling.vectors import WIDTH, filled, if_less, load, store, total
 from hawkeskit.loops.recursion import MAX_MOMENTS, RECIPROCALS
 
-_PEAKS = np.array(
+PEAKS = np.array(
     [math.exp(m * math.log(m or 1) - m - math.lgamma(m + 1)) for m in range(MAX_MOMENTS)]
 )
 # In events: a stretch whose integral is known to within this hides no crossing that matters.
@@ -68,7 +68,7 @@ def bounds_on(drive: Drive, low: float, high: float) -> tuple[float, float, floa
         first, last = fade(a), fade(b)
         for m in range(len(heights) - 1):
             lowest, highest = least(first, last), greatest(first, last)
-            highest = if_less(a, m, if_less(m, b, _PEAKS[m], highest), highest)
+            highest = if_less(a, m, if_less(m, b, PEAKS[m], highest), highest)
             height = load(heights, m * rates.size + lane)
             bottom = bottom + least(height * lowest, height * highest)
             top = top + greatest(height * lowest, height * highest)

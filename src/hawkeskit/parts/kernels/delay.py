@@ -143,6 +143,10 @@ class Delay:
         """With any spans as numbers."""
         return self
 
+    def finer(self) -> Self | None:
+        """One that comes closer to any true shape, if its own likeness is only approximate."""
+        return None
+
     def roughness(self) -> Floats:
         """A quadratic form in an edge's terms, times its smoothness."""
         return np.zeros((self.n_terms, self.n_terms))

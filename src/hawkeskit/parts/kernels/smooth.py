@@ -134,6 +134,13 @@ class Smooth(Delay):
             1 / factorial(self._orders), self._orders, self._rates[:, None, None], 0.0
         )
 
+    def finer(self) -> Self | None:
+        ends = self.shortest / 2, 2 * self.longest
+        stages = min(2 * (self.stages or USUAL_STAGES), MAX_STAGES)
+        if self.terms_for(*ends, stages) > MAX_TERMS:
+            return None
+        return replace(self, shortest=ends[0], longest=ends[1], stages=stages)
+
     def roughness(self) -> Floats:
         peaks = self.sharpness(self.shape_params(), 0.0)
         steps = steps_between(self.n_terms, to_zero=True)
