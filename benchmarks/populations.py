@@ -93,10 +93,11 @@ def synapses(count):
 
 
 def thousands(count=2000):
-    events = four_terms(count, 30)
-    ours, fit = _once(lambda: hk.fit(events, kernel=hk.Exponential(20), link="exp"))
-    result = f"converged: {fit.converged}; errors {seconds(_once(lambda: fit.edge_p_values)[0])}"
-    row(f"{count:,} neurons, one term, {len(events):,} spikes", seconds(ours), result)
+    events = four_terms(count, 15)
+    options = {"kernel": hk.Exponential(100), "link": "exp", "penalty": hk.GroupL1()}
+    ours, fit = _once(lambda: hk.fit(events, **options))
+    name = f"one term and `GroupL1()`, {count:,} neurons, {len(events):,} spikes"
+    row(name, seconds(ours), "converged" if fit.converged else "not converged")
 
 
 def run(limit):

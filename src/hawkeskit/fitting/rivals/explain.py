@@ -9,12 +9,21 @@ from hawkeskit.fitting.estimate import Estimate
 from hawkeskit.fitting.rivals.explanation import Explanation
 from hawkeskit.fitting.rivals.verdicts import NOTHING, linear_recipe, under_rivals
 
+# In nats, and more for each event: a lead over the linear model that no drive could make up and
+# yet leave the check passed.
+_DECISIVE, _DECISIVE_AN_EVENT = 500.0, 0.01
 
-def _under_link(estimate: Estimate) -> Explanation:
+
+def _under_link(estimate: Estimate, thorough: bool) -> Explanation:
     """Rivals are tried on the linear model, and those that a link can take are then fitted under
     it. Excitation must survive in both."""
     plain = Explanation(estimate, estimate.plain_p_value)
-    linear = explain(estimate.variant(replace(linear_recipe(estimate.recipe, False), slack=0.05)))
+    straight = estimate.variant(replace(linear_recipe(estimate.recipe, False), slack=0.05))
+    lead = estimate.log_likelihood - straight.log_likelihood - estimate.n_parameters / 2
+    decisive = lead > _DECISIVE + _DECISIVE_AN_EVENT * len(estimate.events)
+    if decisive and not thorough and estimate.plain_check.passed:
+        return plain
+    linear = explain(straight)
     plain = replace(plain, trials=linear.trials)
     if not (linear.driven or linear.batches is not None):
         return plain
@@ -60,7 +69,7 @@ def explain(estimate: Estimate, thorough: bool = False) -> Explanation:
     elif estimate.stamps is not None:
         return _before_redrawing(estimate)
     elif not estimate.model.process.linear:
-        return _under_link(estimate)
+        return _under_link(estimate, thorough)
     else:
         if estimate.penalty is not None or estimate.recipe.partners is not None:
             free = replace(estimate.recipe, penalty=None, partners=None)
