@@ -87,6 +87,7 @@ def networks():
         ),
         "power law": linear(hk.PowerLaw(0.1, 2.0, 50), hk.PowerLaw(horizon=50)),
         "free form": linear(hk.FreeForm(6, 20), hk.FreeForm(6), bump),
+        "smooth kernel": linear(hk.FreeForm(6, 20), hk.Smooth(), bump),
         "marks": linear(hk.Exponential(5), None, marks=sizes)._replace(options={"marks": "exp"}),
         "ReLU": linked("relu"),
         "softplus": linked(hk.Softplus(0.2)),
@@ -101,6 +102,9 @@ def networks():
         ),
         "ReLU, power law": inhibited(hk.PowerLaw(0.2, 2.0, 50), hk.PowerLaw(horizon=50)),
         "ReLU, marks": inhibited(hk.Exponential(5), None, marks=sizes),
+        "exp link, smooth kernel": inhibited(
+            hk.FreeForm(4, 12), hk.Smooth(), [0.1, 0.3, 0.4, 0.2], link=hk.Exp(2.0)
+        ),
         "softplus, free form": inhibited(
             hk.FreeForm(4, 12), hk.FreeForm(4), [0.1, 0.3, 0.4, 0.2], link=hk.Softplus(0.2)
         ),

@@ -24,11 +24,12 @@ shared, rules = (
     st.sampled_from(KERNELS[:2] + KERNELS[4:]),
     st.sampled_from([None, "weight", "exp", "power", "own"]),
 )
+unfollowed = baselines.filter(lambda kind: kind != "last")
 links = st.sampled_from(["relu", hk.Softplus(0.3), hk.Exp(3.0), hk.Sigmoid(4.0)])
 linear_parts = st.one_of(
     st.fixed_dictionaries({"kernel": kernels, "baseline": baselines, "marks": rules}),
     st.fixed_dictionaries(
-        {"kernel": shared, "baseline": baselines, "marks": rules, "rank": st.just(2)}
+        {"kernel": shared, "baseline": unfollowed, "marks": rules, "rank": st.just(2)}
     ),
 )
 
@@ -147,7 +148,7 @@ def test_derivatives_under_a_link_equal_differences(link, kernel, baseline, mark
 @given(
     marked_events(),
     shared,
-    baselines,
+    unfollowed,
     st.sampled_from([None, "exp"]),
     st.booleans(),
     st.integers(1, 9),

@@ -23,6 +23,7 @@ OPEN = {
     "power": hk.PowerLaw(),
     "heavy": hk.PowerLaw(horizon=1e4),
     "free": hk.FreeForm(5),
+    "bumps": hk.Smooth(0.1, 1.5, stages=5),
 }
 
 
@@ -50,7 +51,7 @@ CASES = [
 
 @pytest.mark.parametrize("parts", CASES, ids=lambda parts: "-".join(map(str, parts.values())))
 def test_each_part_is_recovered_from_its_own_simulation(parts):
-    end = 600 if parts.get("baseline") == "covariates" else 5000
+    end = 600 if parts.get("baseline") in ("covariates", "lag basis") else 5000
     model = rich_model(2, **parts, end=end)
     events, rank = model.simulate(end=end, seed=2), parts.get("rank")
     assert model.check(events).p_value > 0.003

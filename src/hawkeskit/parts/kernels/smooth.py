@@ -123,7 +123,8 @@ class Smooth(Delay):
         maps = np.zeros((1 + 2 * derivatives, terms.size, size, terms.size))
         for k, own in enumerate(maps):
             own[terms, :, terms] = np.linalg.matrix_power(-stage_step(size), k)[self._orders]
-        return Expansion(self._rates[None], maps, (depth, depth + derivatives, size), pure=True)
+        rates = self._rates * (self.shortest / math.exp(shape_params[0]))
+        return Expansion(rates[None], maps, (depth, depth + derivatives, size), pure=True)
 
     def sharpness(self, shape_params: Floats, span: float) -> Floats:
         orders = self._orders.astype(np.float64)
