@@ -102,8 +102,8 @@ def networks():
         ),
         "ReLU, power law": inhibited(hk.PowerLaw(0.2, 2.0, 50), hk.PowerLaw(horizon=50)),
         "ReLU, marks": inhibited(hk.Exponential(5), None, marks=sizes),
-        "exp link, smooth kernel": inhibited(
-            hk.FreeForm(4, 12), hk.Smooth(), [0.1, 0.3, 0.4, 0.2], link=hk.Exp(2.0)
+        "sigmoid, smooth kernel": inhibited(
+            hk.FreeForm(4, 12), hk.Smooth(), [0.1, 0.3, 0.4, 0.2], link=hk.Sigmoid(4.0)
         ),
         "softplus, free form": inhibited(
             hk.FreeForm(4, 12), hk.FreeForm(4), [0.1, 0.3, 0.4, 0.2], link=hk.Softplus(0.2)

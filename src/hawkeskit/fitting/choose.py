@@ -14,6 +14,7 @@ from hawkeskit.data.events import Events
 from hawkeskit.errors import ConvergenceWarning, InputError
 from hawkeskit.families.lowrank.objective import Structure
 from hawkeskit.fitting.estimate import Stamps
+from hawkeskit.fitting.extent import extent_of
 from hawkeskit.fitting.fit import recipe_for
 from hawkeskit.fitting.ladder import Ladder
 from hawkeskit.fitting.recipe import Recipe
@@ -43,6 +44,8 @@ _CLEAR_LEAD = 25.0
 _MATERIAL = 0.02
 # In nats an event: a lead of the last event alone that is worth a fit, and one that decides.
 _WORTH_A_FIT, _DECISIVE = 0.01, 0.3
+# A smooth kernel reaches this many times as far as the slowest scale.
+_SLOWER = 10
 # A baseline may cut the windows into this many pieces, and this many more for each event.
 _PIECES, _PIECES_AN_EVENT = 100_000, 3
 
@@ -124,7 +127,10 @@ def _best_kernel(ladder: Ladder, start: Fit) -> Fit:
     tried = others if _may_have_a_tail(ladder, start) else others[1:]
     best = ladder.climb(scales, ({"kernel": kernel} for kernel in tried), len(tried))
     if events.n_types <= _FEW_TYPES and not best.plain_check.passed:
-        best = ladder.climb(best, [{"kernel": Smooth()}], 1)
+        # Bumps that are far slower than any scale would only vie with a drive.
+        slowest = 1 / scales.model.kernel.values().min()
+        longest = float(f"{min(_SLOWER * slowest, extent_of(events)[1]):.3g}")
+        best = ladder.climb(best, [{"kernel": Smooth(longest=longest)}], 1)
     if events.marks is not None and start.recipe.marks is None and np.ptp(events.marks) > 0:
         rules: Any = ("exp", "power") if events.marks.min() > 0 else ("exp",)
         kernels = dict.fromkeys([best.recipe.kernel, scales.recipe.kernel, *others[:1]])

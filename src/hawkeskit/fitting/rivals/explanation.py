@@ -64,17 +64,18 @@ class Explanation:
     @cached_property
     def for_bands(self) -> Robust:
         """A kernel whose sharpness was chosen to predict well is biased by about its own error. So
-        bands come from a finer one, where that is affordable."""
+        bands come from a finer one, where that is affordable. Under a model that is known to be
+        wrong, blocks of the events widen them instead."""
         estimate = self.estimate
         model, finer = estimate.model, estimate.model.kernel.finer()
-        if finer is None or model.rank is not None or estimate.recipe.by_term:
+        if finer is None or model.rank is not None or estimate.recipe.by_term or self.doubted:
             return self.robust
         work = len(estimate.events) * model.n_types * finer.n_terms
         if work > (_FINER_WORK if model.process.linear else _FINER_WORK / 30):
             return self.robust
         slack = _SLACK * model.n_types**2 * finer.n_terms
         recipe = replace(estimate.recipe, kernel=finer, penalty=None, slack=slack)
-        return Robust(estimate.variant(recipe), self.doubted)
+        return Robust(estimate.variant(recipe), False)
 
     @cached_property
     def supported(self) -> Estimate:
