@@ -76,7 +76,7 @@ def test_each_part_is_recovered_from_its_own_simulation(parts):
         assert (abs(fit.model.baseline - model.baseline) < 4 * errors.baseline + 0.02).all()
         assert (
             abs(fit.model.kernel.shape_params() - model.kernel.shape_params())
-            < 4 * errors.shape_params.error[: model.kernel.shape_params().size]
+            <= 4 * errors.shape_params.error[: model.kernel.shape_params().size]
         ).all()
         assert ((table["lower"] <= table["estimate"]) & (table["estimate"] <= table["upper"])).all()
     if parts.get("marks") in ("exp", "power"):

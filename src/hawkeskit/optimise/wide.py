@@ -18,6 +18,7 @@ from hawkeskit.loops.linear.sums import Columns
 from hawkeskit.optimise.curvature import BySource, Solver, Whole, curvature_of
 from hawkeskit.optimise.newton import Solution
 from hawkeskit.optimise.objective import Objective
+from hawkeskit.optimise.search import Start
 from hawkeskit.optimise.settings import SETTINGS
 from hawkeskit.optimise.steps import profile_step
 from hawkeskit.work import announce
@@ -183,14 +184,14 @@ class _Rows:
             rows = rows[going]
             self._step(objective, rows, slope[going], direction[going])
 
-    def run(self, tolerance: float, passes: int) -> None:
-        """With rough passes first; and only those, if their error does not matter."""
+    def run(self, tolerance: float, precision: float, passes: int) -> None:
+        """With rough passes first; and only those, if values are wanted to no more `precision`."""
         exact, rough = self._objective, self._objective.roughly()
         enough = _CAUTION * tolerance
         noise = rough.error * rough.counts.mean() / 1000
         if rough.error > exact.error and passes > 1:
             self.climb(rough, max(enough, noise), passes)
-            if exact.is_sample or tolerance > _ROUGH_ENOUGH * noise:
+            if exact.is_sample or precision > _ROUGH_ENOUGH * noise:
                 return
         self.climb(exact, enough, passes)
 
@@ -203,12 +204,12 @@ def _batches(objective: Objective, count: int) -> Iterator[Ints]:
 
 
 def _at_fixed_shape(
-    objective: Objective, theta: Floats, shape_params: Floats, tolerance: float, passes: int
+    objective: Objective, start: Start, tolerance: float, precision: float, passes: int
 ) -> Solution:
-    found = []
+    (theta, shape_params), found = start, []
     for rows in _batches(objective, len(theta)):
         own = _Rows(objective, _unpenalised(objective), rows, theta[rows], shape_params)
-        own.run(tolerance / len(theta), passes)
+        own.run(tolerance / len(theta), precision / len(theta), passes)
         found.append((own.theta, own.values, own.left, np.full(rows.size, own.passes)))
     theta, values, left, made = map(np.concatenate, zip(*found, strict=True))
     reached = theta, shape_params, float(values.sum()), float(left.sum())
@@ -245,10 +246,12 @@ def maximise_wide(
     learn: Array = np.zeros(shape_params.size, bool) if limits is None else ~np.isnan(limits[0])
     theta, tolerance = objective.feasible(theta), max(tolerance, SETTINGS.rounding_nats)
     if limits is None or not learn.any() or most == 1:
-        return _at_fixed_shape(objective, theta, shape_params, tolerance, most)
+        return _at_fixed_shape(objective, (theta, shape_params), tolerance, tolerance, most)
 
     def profile(theta: Floats, shape_params: Floats, enough: float) -> tuple[Solution, Floats]:
-        found = _at_fixed_shape(objective, theta, shape_params, max(enough, tolerance / 2), most)
+        # Points of the profile are compared, so even loose ones need their true values.
+        enough = max(enough, tolerance / 2)
+        found = _at_fixed_shape(objective, (theta, shape_params), enough, tolerance, most)
         local = _unpenalised(objective).first_order(found.theta, shape_params, learn)
         return found, np.nan_to_num(local.slope.sum(axis=0))
 
