@@ -10,12 +10,14 @@ lazy from hawkeskit.data.events import Events
 lazy from hawkeskit.explorer.page import explore
 lazy from hawkeskit.fitting.choose import choose
 lazy from hawkeskit.fitting.compare import compare
+lazy from hawkeskit.fitting.complete import completeness
 lazy from hawkeskit.fitting.etas import fit_etas
 lazy from hawkeskit.fitting.fit import fit
 lazy from hawkeskit.fitting.folds import cross_validate
 lazy from hawkeskit.fitting.many import fit_each
 lazy from hawkeskit.fitting.result import Fit
-lazy from hawkeskit.model import Hawkes, load
+lazy from hawkeskit.loading import load
+lazy from hawkeskit.model import Hawkes
 lazy from hawkeskit.parts.baselines.covariates import Covariates
 lazy from hawkeskit.parts.baselines.gain import HiddenGain
 lazy from hawkeskit.parts.baselines.shapes import Periodic, Steps, Trend
@@ -26,14 +28,18 @@ lazy from hawkeskit.parts.kernels.expansion import Erlang
 lazy from hawkeskit.parts.kernels.functions import Kernel
 lazy from hawkeskit.parts.kernels.powerlaw import PowerLaw
 lazy from hawkeskit.parts.kernels.smooth import Smooth
+lazy from hawkeskit.parts.kernels.tapered import TaperedPowerLaw
 lazy from hawkeskit.parts.links import Exp, Sigmoid, Softplus
 lazy from hawkeskit.parts.marks.distributions import GutenbergRichter
 lazy from hawkeskit.parts.marks.rules import Marks
 lazy from hawkeskit.parts.penalties import L1, GroupL1, Ridge
+lazy from hawkeskit.parts.spatial.backgrounds import Grid, Smoothed, Uniform
+lazy from hawkeskit.parts.spatial.kernels import SpatialGaussian, SpatialPowerLaw
 lazy from hawkeskit.reading.read import read_events
 lazy from hawkeskit.reading.write import write_events
 lazy from hawkeskit.report.page import make_report
 lazy from hawkeskit.sources.scan import scan_events
+lazy from hawkeskit.spatial_model import SpatialHawkes
 lazy from hawkeskit.tracker import Tracker
 
 __version__ = "0.2.0"
@@ -49,6 +55,7 @@ __all__ = [
     "Exponential",
     "Fit",
     "FreeForm",
+    "Grid",
     "GroupL1",
     "GutenbergRichter",
     "Hawkes",
@@ -62,12 +69,19 @@ __all__ = [
     "Sigmoid",
     "SinceLast",
     "Smooth",
+    "Smoothed",
     "Softplus",
+    "SpatialGaussian",
+    "SpatialHawkes",
+    "SpatialPowerLaw",
     "Steps",
+    "TaperedPowerLaw",
     "Tracker",
     "Trend",
+    "Uniform",
     "choose",
     "compare",
+    "completeness",
     "correlogram",
     "cross_validate",
     "explore",

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,9 +29,10 @@ from hawkeskit.parts.baselines.covariates import Covariates
 from hawkeskit.parts.excitation import Dense
 from hawkeskit.parts.links import Link, LinkLike
 from hawkeskit.parts.lowrank import LowRank
+from hawkeskit.parts.marks.completeness import Completeness
 from hawkeskit.parts.marks.rules import Marks, MarksLike
 from hawkeskit.parts.process import Process, build_process
-from hawkeskit.simulation.future import future_of, stored_future
+from hawkeskit.simulation.future import Future, future_of, stored_future
 from hawkeskit.simulation.methods import (
     Method,
     Seed,
@@ -77,6 +79,9 @@ class Hawkes:
         In place of `branching`: non-negative factors of shape (types, rank), and each type's
         extra self-excitation, with `branching = u @ v.T + diag(diagonal)`. Without v, v is u.
         With several scales, `v` and `diagonal` have one for each.
+    completeness
+        The magnitude below which events are no part of the model, and are left out of any that it
+        is given.
     labels
         The name of each type, by which events are matched. By default 0, 1, 2 and so on.
     unit, origin, zone
@@ -86,6 +91,7 @@ class Hawkes:
     process: Process
     labels: Labels
     clock: Clock
+    completeness: Completeness | None
 
     def __init__(
         self,
@@ -100,6 +106,7 @@ class Hawkes:
         u: ArrayLike | None = None,
         v: ArrayLike | None = None,
         diagonal: ArrayLike | None = None,
+        completeness: Completeness | float | None = None,
         labels: Iterable[Any] | None = None,
         unit: str | None = None,
         origin: Any = None,
@@ -114,13 +121,15 @@ class Hawkes:
         names = tuple(range(count)) if labels is None else as_labels(labels)
         if len(names) != count:
             raise InputError(f"labels has {len(names)} values, but baseline has {count}.")
-        self.__dict__.update(process=process, labels=names, clock=clock)
+        if not (completeness is None or isinstance(completeness, Completeness)):
+            completeness = Completeness(completeness)
+        self.__dict__.update(process=process, labels=names, clock=clock, completeness=completeness)
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("A model is immutable. Build a new Hawkes instead.")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_fields, (self.arguments(),)
+        return partial(type(self), **self.arguments()), ()
 
     def __repr__(self) -> str:
         rank = "" if self.rank is None else f", rank {self.rank}"
@@ -151,13 +160,20 @@ class Hawkes:
         marks: dict[str, Any] = {} if self.marks is None else {"marks": self.marks}
         if self.process.weights is not None:
             marks["weights"] = self.process.weights.draw
+        if self.completeness is not None:
+            marks["completeness"] = self.completeness
         return {"labels": list(self.labels), **clock, **parts, **marks}
 
-    def with_process(self, process: Process) -> Hawkes:
+    def with_process(self, process: Process) -> Self:
         """With these labels and this clock. Nothing is checked."""
-        model = object.__new__(Hawkes)
+        model = object.__new__(type(self))
         model.__dict__.update(vars(self), process=process)
         return model
+
+    @property
+    def spatial_values(self) -> dict[str, float]:
+        """The parameters of its kernel in space, of which it has none."""
+        return {}
 
     @property
     def n_types(self) -> int:
@@ -285,7 +301,21 @@ class Hawkes:
                 f"Read the events with unit={self.unit!r}."
             )
         unnamed = self.n_types == events.n_types == 1 and (0,) in (self.labels, events.labels)
-        return events if unnamed or events.labels == self.labels else events.relabelled(self.labels)
+        own = events if unnamed or events.labels == self.labels else events.relabelled(self.labels)
+        if isinstance(own, StoredEvents):
+            if self.completeness is not None:
+                self.completeness.require_met(own.mark_range)
+            return own
+        return self._located(own if self.completeness is None else self.completeness.applied(own))
+
+    def require_times_alone(self) -> None:
+        """For what a model with places cannot do."""
+
+    def _located(self, events: Events) -> Events:
+        return events.without_places()
+
+    def _future(self, known: Events, start: float, end: float) -> Future:
+        return future_of(self.process, known, start, end)
 
     def log_likelihood(self, events: Events | StoredEvents) -> float:
         """The exact log-likelihood in nats, of the events as given and in their time unit."""
@@ -350,9 +380,8 @@ class Hawkes:
             part.following(table, time, sequence, clock) if isinstance(part, Covariates) else part
             for part in self.process.schedule.parts
         )
-        return _from_fields(
-            self.arguments() | {"baseline": replace(self.process.schedule, parts=parts)}
-        )
+        baseline = replace(self.process.schedule, parts=parts)
+        return type(self)(**self.arguments() | {"baseline": baseline})
 
     def _blank(self, start: float, end: float, sequence: Any) -> Events:
         named = sequences_named(self.process) or (0,)
@@ -422,7 +451,7 @@ class Hawkes:
                 return replicate(
                     self.process, known, np.random.default_rng(seed_number(seed)), **options
                 )
-            future = future_of(self.process, known, first, last)
+            future = self._future(known, first, last)
             process = self.process if past is None else conditioned(self.process, past, first)
             draws = future.draw(process, paths=paths, parents=parents, seed=seed, **options)
         frame = future.frame
@@ -445,12 +474,14 @@ class Hawkes:
     def predict_next(self, events: Events) -> Prediction:
         """For each scored event: the `probabilities` of its type, given its time; and its mean
         `time`, as that was expected after the event before."""
+        self.require_times_alone()
         with job():
             return predict_next(self.process, self.matched(events))
 
     def anomalies(self, events: Events, window: Any) -> Table:
         """Each whole window of this length, such as 60.0 or "1min", with its count beside what was
         expected when it opened. The most surprising come first."""
+        self.require_times_alone()
         events = self.matched(events)
         length = positive("window", events.clock.span("window", window))
         with job():
@@ -503,11 +534,14 @@ class Hawkes:
         first = one.end if start is None else one.clock.one("start", start)
         with job():
             if own is frame:
-                return forecast(self.process, one, first, span, paths, level, seed, marks)
+                return self._forecast(one, first, span, paths, level, seed, marks)
             run = frame.observation.code_of(sequence)
             future = stored_future(self.process, own, run, first, first + span)
             rate = len(own) / (own.duration or span)
             return forecast_from(self.process, future, paths, level, seed, marks, rate)
+
+    def _forecast(self, one: Events, *arguments: Any) -> Forecast:
+        return forecast(self.process, one, *arguments)
 
     def backtest(
         self,
@@ -525,7 +559,7 @@ class Hawkes:
         one, span = one_sequence(self.matched(events), sequence, horizon)
 
         def ahead(start: float, rng: np.random.Generator) -> Forecast:
-            return forecast(self.process, one, start, span, paths, level, rng)
+            return self._forecast(one, start, span, paths, level, rng)
 
         with job():
             return backtest(ahead, one, span, windows, level, seed)
@@ -537,16 +571,3 @@ class Hawkes:
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, whole or not at all."""
         storage.write(path, self.to_dict())
-
-
-def _from_fields(fields: dict[str, Any]) -> Hawkes:
-    return Hawkes(**fields)
-
-
-def load(path: PathLike) -> Hawkes:
-    """Read a model that `Hawkes.save` wrote."""
-    try:
-        return _from_fields(storage.decode(storage.read_json(path)))
-    except InputError as error:
-        remedy = "Correct the file or save the model again."
-        raise InputError(f"Cannot load the model {path}: {error} {remedy}") from None

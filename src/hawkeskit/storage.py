@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from hawkeskit.data.region import Region
 from hawkeskit.errors import InputError, listing
 from hawkeskit.files import PathLike, atomic_write
 from hawkeskit.parts.baselines.covariates import Covariates
@@ -21,9 +22,13 @@ from hawkeskit.parts.kernels.delay import KERNELS, Delay
 from hawkeskit.parts.kernels.erlang import Exponential, FreeForm
 from hawkeskit.parts.kernels.powerlaw import PowerLaw
 from hawkeskit.parts.kernels.smooth import Smooth
+from hawkeskit.parts.kernels.tapered import TaperedPowerLaw
 from hawkeskit.parts.links import NAMED, FunctionLink, Link
+from hawkeskit.parts.marks.completeness import Completeness
 from hawkeskit.parts.marks.distributions import GutenbergRichter, Observed
 from hawkeskit.parts.marks.rules import Marks
+from hawkeskit.parts.spatial.backgrounds import BACKGROUNDS, Background
+from hawkeskit.parts.spatial.kernels import SPATIAL_KERNELS, SpatialKernel
 
 # Each format only adds to the one before.
 FORMAT = 3
@@ -39,9 +44,14 @@ _OPTIONAL = (
     "unit",
     "origin",
     "zone",
+    "completeness",
 )
+# A model has all of these or none.
+_SPATIAL = ("space", "background", "region", "lonlat")
 # A user's kernel cannot take one of these names.
-_OWN_KERNELS = {kind.name: kind for kind in (Exponential, PowerLaw, FreeForm, Smooth)}
+_OWN_KERNELS = {
+    kind.name: kind for kind in (Exponential, PowerLaw, TaperedPowerLaw, FreeForm, Smooth)
+}
 _PARTS = {kind.name: kind for kind in (Steps, Trend, Periodic, Covariates, SinceLast, HiddenGain)}
 _DRAWS = {"observed": Observed, "gutenberg-richter": GutenbergRichter}
 
@@ -66,8 +76,12 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Marks):
         named = {name: _plain(getattr(value, name)) for name in ("rule", "exponent", "reference")}
         return named | {"draw": value.draw and value.draw.settings()}
-    if isinstance(value, Observed):
+    if isinstance(value, Observed | Completeness | Region):
         return value.settings()
+    if isinstance(value, SpatialKernel | Background):
+        return {"type": value.name, **value.settings()}
+    if isinstance(value, tuple):
+        return [_plain(part) for part in value]
     if isinstance(value, np.datetime64):
         return str(value)
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
@@ -103,7 +117,10 @@ def decode(encoded: Any) -> dict[str, Any]:
     saved = {name: value for name, value in _versioned(encoded, FORMAT).items() if name != "format"}
     if missing := [name for name in _REQUIRED if saved.get(name) is None]:
         raise InputError(f"the field {listing(missing)} is missing.")
-    if unknown := [name for name in saved if name not in _REQUIRED + _OPTIONAL]:
+    spatial = _SPATIAL if "space" in saved else ()
+    if missing := [name for name in spatial if name not in saved]:
+        raise InputError(f"the field {listing(missing)} is missing.")
+    if unknown := [name for name in saved if name not in _REQUIRED + _OPTIONAL + spatial]:
         raise InputError(f"the field {listing(unknown)} is unknown.")
     labels = saved["labels"]
     if not isinstance(labels, list) or any(type(label) not in (int, str) for label in labels):
@@ -114,6 +131,12 @@ def decode(encoded: Any) -> dict[str, Any]:
     parts = {"kernel": _built("kernel", saved["kernel"], KERNELS | _OWN_KERNELS), "link": link}
     if saved.get("weights") is not None:
         parts["weights"] = _built("weights", saved["weights"], {"observed": Observed})
+    if isinstance(rule := saved.get("completeness"), dict):
+        parts["completeness"] = _built(
+            "completeness", rule | {"type": "cut"}, {"cut": Completeness}
+        )
+    if spatial and saved["space"] is not None:
+        parts |= _space(saved)
     return (
         saved
         | parts
@@ -131,6 +154,14 @@ def _built(field: str, saved: Any, kinds: Mapping[str, Any]) -> Any:
         raise InputError(
             f'the field "{field}" must hold a "type" of {", ".join(kinds)}, and its settings.'
         ) from None
+
+
+def _space(saved: dict[str, Any]) -> dict[str, Any]:
+    # A path here would make loading a model read some other file.
+    if not (isinstance(saved["region"], dict) and isinstance(saved["background"], list)):
+        raise InputError('the field "region" must hold GeoJSON, and "background" a list.')
+    backgrounds = [_built("background", own, BACKGROUNDS) for own in saved["background"]]
+    return {"space": _built("space", saved["space"], SPATIAL_KERNELS), "background": backgrounds}
 
 
 def _baseline(saved: Any) -> Any:

@@ -59,6 +59,7 @@ class Tracker:
     ) -> None:
         if not isinstance(model, Hawkes):
             raise InputError(f"Tracker takes a model, not {type(model).__name__}. Give fit.model.")
+        model.require_times_alone()
         self.model, self._process = model, model.process
         past = None if history is None else model.matched(history)
         if past is not None and (past.n_sequences > 1 or start is not None):

@@ -25,6 +25,7 @@ from hawkeskit.memory import require_memory
 from hawkeskit.optimise.objective import Objective
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.parts.process import Process
+from hawkeskit.simulation.methods import Seed, seed_number
 from hawkeskit.tables import Page, Table
 from hawkeskit.work import in_order, job
 
@@ -79,6 +80,13 @@ class Attribution:
                 owed[part] = np.maximum(explained, 0.0).reshape(len(targets), -1, count).sum(axis=1)
         return owed / np.maximum(events.counts, 1)[:, None]
 
+    def draw(self, seed: Seed = None) -> Events:
+        """A declustered catalogue: each scored event is kept with its chance of being background."""
+        kept = np.zeros(self.events.times.size, bool)
+        draws = np.random.default_rng(seed_number(seed)).random(self.background.size)
+        kept[self.events.scored()] = draws < self.background
+        return self.events.only(kept)
+
     def table(self) -> Table:
         """The share of each type's events owed to the background and to each type."""
         shares = np.column_stack([self.background_shares, self.shares])
@@ -126,16 +134,20 @@ class Attribution:
 
 
 def _humps(process: Process) -> Humps:
-    heights, orders, rates, _ = process.delay.closed_form()
+    heights, orders, rates, *_ = process.delay.closed_form()
     terms = np.dstack([process.terms[term].matrix for term in process.delay.component_terms()])
     return humps_of(rates.ravel(), orders, terms * heights * factorial(orders))
 
 
-def attribute(process: Process, events: Events, top: int) -> Attribution:
-    weights = family_of(process).parent_weights(process)
+def require_listable(events: Events, top: int) -> None:
     if whole("top", top) > 100:
         raise InputError(f"top is {top}. At most 100 parents are listed.")
     require_memory(16 * top * len(events), "The lists of parents", "Lower top.")
+
+
+def attribute(process: Process, events: Events, top: int) -> Attribution:
+    weights = family_of(process).parent_weights(process)
+    require_listable(events, top)
     shape = process.delay.closed_form()
     stream = stream_of(process.weighed(events))
     parents, scores = np.full((len(events), top), -1), np.zeros((len(events), top))

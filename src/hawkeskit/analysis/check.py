@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import chdtrc, kolmogorov, xlogy
 
 from hawkeskit.analysis.drift import Drift, drift_of
-from hawkeskit.analysis.intensity import rows
+from hawkeskit.analysis.intensity import Rows, rows
 from hawkeskit.analysis.verdict import cause_sizes, in_words, ranked, show_p
 from hawkeskit.arrays import Array, Floats, Ints, chance
 from hawkeskit.data.events import Events
@@ -147,7 +147,13 @@ def _lead(events: Events, rates: Floats, totals: Floats) -> float:
 
 
 def examine(process: Process, events: Events) -> Evidence:
-    found, types, counts = rows(process, events), events.types[events.scored()], events.counts
+    found = rows(process, events)
+    drift = drift_of(process, events, found) if found.rates.all() else None
+    return evidence_in(found, events, drift)
+
+
+def evidence_in(found: Rows, events: Events, drift: Drift | None) -> Evidence:
+    types, counts = events.types[events.scored()], events.counts
     by_type = in_order_of_type(types, found.residuals, counts)
     uniform = -np.expm1(-by_type)
     tests = np.full((events.n_types, 5), np.nan)
@@ -155,7 +161,6 @@ def examine(process: Process, events: Events) -> Evidence:
         if counts[i]:
             tests[i] = _test_type(uniform[end - counts[i] : end])
     unused = np.maximum(found.totals - np.bincount(types, found.residuals, counts.size), 0.0)
-    drift = drift_of(process, events, found) if found.rates.all() else None
     together = partial(_test_together, by_type, counts, unused)
     lead = _lead(events, found.rates, found.totals)
     return Evidence(

@@ -15,6 +15,7 @@ from hawkeskit.parts.process import Process
 SECOND_SCALE, UNEVEN = "second time scale", "uneven clustering"
 DAILY, DRIFTING, CYCLING = "daily baseline", "drifting baseline", "cycling baseline"
 HIDDEN, BATCHED = "hidden drive", "batches"
+MISPLACED, MISSHAPEN = "wrong map", "wrong distances"
 # What each cause is, and its remedy for a model that lacks it.
 _CAUSES = {
     "impossible events": ("Some events come where the model's intensity is zero.", ""),
@@ -37,6 +38,8 @@ _CAUSES = {
     HIDDEN: ("Something unseen moves the baseline, or sequences differ.", "Add HiddenGain."),
     SECOND_SCALE: ("Events cluster more than the model says.", "A second time scale is likely."),
     UNEVEN: ("Some clusters are denser or longer than the kernel allows.", ""),
+    MISPLACED: ("Some parts of the region have more events than the model expects, or fewer.", ""),
+    MISSHAPEN: ("Triggered events lie at other distances than the kernel in space says.", ""),
     "wrong rates": ("The rates or the kernel's shape differ from the model's.", ""),
 }
 # A tie has no density, so it counts as this many nats.

@@ -10,6 +10,7 @@ from hawkeskit.arrays import Array, Floats, Ints, checked, positive
 from hawkeskit.data.clock import NANOSECONDS, Clock, as_times, require_finite, unit_name
 from hawkeskit.data.gaps import read_gaps, with_daily
 from hawkeskit.data.labels import Labels, as_labels, encode, recode, sort_codes
+from hawkeskit.data.region import placed
 from hawkeskit.data.windows import (
     guessed_edges,
     require_forwards,
@@ -20,6 +21,8 @@ from hawkeskit.data.zones import in_zone
 from hawkeskit.errors import InputError, RowError
 
 Coded = tuple[Ints, Labels]
+# The attributes with a value for each event. A name here is all that a further one needs.
+COLUMNS = ("times", "types", "marks", "weights", "places", "extras")
 
 
 class Columns(NamedTuple):
@@ -112,6 +115,10 @@ def assemble(
     zone: str | None = None,
     counts: Ints | None = None,
     sample_rate: float | None = None,
+    places: ArrayLike | None = None,
+    lonlat: ArrayLike | None = None,
+    region: Any = None,
+    extras: Mapping[str, ArrayLike] | None = None,
 ) -> dict[str, Any]:
     """The attributes of `Events`. Any `counts` are among them, sorted as the rows are."""
     require_finite(columns.times)
@@ -131,9 +138,13 @@ def assemble(
     if counts is not None:
         fields["counts"] = counts
     size = columns.times.size
+    fields["extras"] = as_extras(extras, size) if extras else None
     for name, column in (*fields.items(), ("sequence", runs)):
         if column is not None and column.shape != (size,):
             raise InputError(f"times has {size} values but {name} has {column.size}.")
+    fields["places"], area = placed(places, lonlat, region)
+    if area is not None and len(fields["places"]) != size:
+        raise InputError(f"times has {size} values but there are {len(fields['places'])} places.")
     order = time_order(fields["times"], fields["types"], runs)
     if order is not None:
         fields = take(fields, order)
@@ -164,8 +175,25 @@ def assemble(
         "gaps": with_daily(once, daily, clock, starts.min(), ends.max()),
         "daily_gaps": daily,
         "clock": clock,
+        "region": area,
+        "reordered": order is not None,
         "guessed": tuple(name for name, edge in given.items() if edge is None),
     }
+
+
+def as_extras(columns: Mapping[str, ArrayLike], size: int) -> Array:
+    """Named columns of numbers, as one array with a record for each event."""
+    extras = np.empty(size, [(str(name), np.float64) for name in columns])
+    for name, column in columns.items():
+        if np.shape(column) != (size,):
+            raise InputError(
+                f"There are {size:,} events but {name} has {np.size(column):,} values."
+            )
+        try:
+            extras[str(name)] = column
+        except TypeError, ValueError:
+            raise InputError(f"{name} must be numbers.") from None
+    return extras
 
 
 def _with_empty_sequences(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints
-from hawkeskit.data.assembly import take, time_order
+from hawkeskit.data.assembly import COLUMNS, take, time_order
 from hawkeskit.data.gaps import with_daily
 from hawkeskit.errors import RowError
 from hawkeskit.memory import require_memory
@@ -66,7 +66,7 @@ def with_counts(fields: dict[str, Any], counts: Ints, edges: Floats) -> dict[str
     times, bounds = fields["times"], fields["bounds"]
     lengths, tick = _periods(times, edges)
     rows = np.repeat(np.arange(times.size), counts)
-    columns = take({name: fields[name] for name in ("times", "types", "marks", "weights")}, rows)
+    columns = take({name: fields[name] for name in COLUMNS}, rows)
     columns["times"] += lengths[rows] * np.random.default_rng(0).uniform(
         _MARGIN, 1 - _MARGIN, rows.size
     )

@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from operator import attrgetter
 from typing import Any
@@ -12,17 +12,16 @@ from numpy.typing import ArrayLike
 lazy import pandas as pd
 
 from hawkeskit.arrays import Array, Floats, Ints, frozen
-from hawkeskit.data.assembly import assemble, columns_from, take
+from hawkeskit.data.assembly import COLUMNS, assemble, columns_from, take
 from hawkeskit.data.clock import Clock
 from hawkeskit.data.gaps import Windows, cut_windows, inside
 from hawkeskit.data.labels import Labels, decode, recode
 from hawkeskit.data.observation import Observation
+from hawkeskit.data.region import Region
 from hawkeskit.data.zones import zone_info
 from hawkeskit.errors import InputError
 
-_DERIVED = ("counts", "sequences", "windows", "_history", "duration")
-# Those with a value for each event. A name here is all that a further one needs.
-_COLUMNS = ("times", "types", "marks", "weights")
+_DERIVED = ("counts", "sequences", "windows", "_history", "duration", "outside")
 _OBSERVED = frozenset(field.name for field in dataclasses.fields(Observation))
 
 
@@ -58,6 +57,13 @@ class Events:
         A number for each event, such as its size. A fit uses it if told how, by `marks=`.
     weights
         How strongly each event excites, as a multiple of an ordinary event.
+    places, lonlat
+        Where each event was, shape (events, 2): on a plane, or as longitude and latitude.
+    region
+        Where events were observed: corners, a box as (west, south, east, north), GeoJSON or its
+        file. Events outside it excite and are not scored. By default it is drawn around them.
+    extras
+        Further columns of numbers by name, such as the completeness at each event.
     unit
         The unit that results are wanted in. Dates count in seconds by default.
     time_unit
@@ -87,6 +93,8 @@ class Events:
     types: Ints
     marks: Floats | None = None
     weights: Floats | None = None
+    places: Floats | None = None
+    extras: Array | None = None
     parents: Ints | None = None
     labels: Labels
     bounds: Ints
@@ -101,7 +109,12 @@ class Events:
     first_starts: Floats = _observed("first_starts")
     periods: tuple[float, float] | None = _observed("periods")
     guessed: tuple[str, ...] = _observed("guessed")
+    region: Region | None = _observed("region")
     notes: tuple[str, ...] = ()
+    # Whether the rows were given in another order.
+    reordered: bool = False
+    # The rule of completeness that they have been cut to, if any.
+    completeness: Any = None
 
     def __init__(
         self,
@@ -115,6 +128,10 @@ class Events:
         labels: Iterable[Any] | None = None,
         marks: ArrayLike | None = None,
         weights: ArrayLike | None = None,
+        places: ArrayLike | None = None,
+        lonlat: ArrayLike | None = None,
+        region: Any = None,
+        extras: Mapping[str, ArrayLike] | None = None,
         unit: str | None = None,
         time_unit: str | None = None,
         zone: str | None = None,
@@ -122,7 +139,8 @@ class Events:
     ) -> None:
         columns = columns_from(times, types, sequence, labels)
         options: Any = {"marks": marks, "weights": weights, "unit": unit, "time_unit": time_unit}
-        options["sample_rate"] = sample_rate
+        options |= {"sample_rate": sample_rate, "extras": extras}
+        options |= {"places": places, "lonlat": lonlat, "region": region}
         self._set(**assemble(columns, start=start, end=end, gaps=gaps, zone=zone, **options))
 
     def _set(self, **fields: Any) -> None:
@@ -154,7 +172,7 @@ class Events:
         """A copy with only the given rows and with other fields. Nothing is checked."""
         events = copy.copy(self)
         if rows is not None:
-            taken = [name for name in _COLUMNS if name not in fields]
+            taken = [name for name in COLUMNS if name not in fields]
             events._set(**take({name: getattr(self, name) for name in taken}, rows), parents=None)
         events._set(**fields)
         return events
@@ -184,7 +202,7 @@ class Events:
         )
 
     def __len__(self) -> int:
-        """The number of events in the windows. History is not counted."""
+        """The number of events in the windows and the region. History is not counted."""
         return self.times.size - self._history.size
 
     def __repr__(self) -> str:
@@ -263,7 +281,7 @@ class Events:
     def scored(self) -> Ints | slice:
         """An index of the events in the windows."""
         history = self._history
-        if self.windows.starts.size == 1 or not history.size:
+        if (self.windows.starts.size == 1 and self.region is None) or not history.size:
             return slice(history.size, None)
         return np.delete(np.arange(self.times.size), history)
 
@@ -271,8 +289,27 @@ class Events:
     def _history(self) -> Ints:
         bounds, starts, _, _ = self.windows
         if starts.size == 1:
-            return np.arange(np.searchsorted(self.times, starts[0]))
-        return np.flatnonzero(self.times < np.repeat(starts, np.diff(bounds)))
+            early = np.arange(np.searchsorted(self.times, starts[0]))
+        else:
+            early = np.flatnonzero(self.times < np.repeat(starts, np.diff(bounds)))
+        return np.union1d(early, self.outside) if self.outside.size else early
+
+    @cached_property
+    def outside(self) -> Ints:
+        """An index of the events that are not in the region."""
+        if self.region is None or self.places is None:
+            return np.empty(0, np.int64)
+        return np.flatnonzero(~self.region.contains(self.places))
+
+    def without_places(self) -> Events:
+        """The events in the region, for a model of their times alone."""
+        if self.region is None:
+            return self
+        inside = np.ones(self.times.size, bool)
+        inside[self.outside] = False
+        left_out = (f"{self.outside.size:,} events outside the region are left out.",)
+        notes = self.notes + left_out * bool(self.outside.size)
+        return self.only(inside).replaced(places=None, region=None, notes=notes)
 
     def relabelled(self, labels: Labels) -> Events:
         """With these labels, which must include those in use."""
@@ -374,6 +411,8 @@ class Events:
         columns = {"time": self.clock.readings(self.times), "type": decode(self.labels, self.types)}
         if self.n_sequences > 1:
             columns["sequence"] = decode(self.sequence_labels, self.sequences)
+        if self.region is not None and self.places is not None:
+            columns |= dict(zip(self.region.surface.names, self.places.T, strict=True))
         extras = {"mark": self.marks, "weight": self.weights, "parent": self.parents}
         return columns | {name: values for name, values in extras.items() if values is not None}
 

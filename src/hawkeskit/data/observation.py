@@ -1,4 +1,4 @@
-"""When each sequence was observed, and by which clock. It knows nothing of the events."""
+"""When and where each sequence was observed, and by which clock. It knows nothing of the events."""
 
 from dataclasses import dataclass, field, replace
 
@@ -8,6 +8,7 @@ from hawkeskit.arrays import Floats, Ints, frozen
 from hawkeskit.data.clock import Clock
 from hawkeskit.data.gaps import NO_GAPS, with_daily
 from hawkeskit.data.labels import Labels, positions
+from hawkeskit.data.region import Region
 from hawkeskit.errors import InputError, listing
 
 
@@ -28,6 +29,8 @@ class Observation:
     periods: tuple[float, float] | None = None
     # The edges that were taken from the events.
     guessed: tuple[str, ...] = ()
+    # For events with places.
+    region: Region | None = None
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

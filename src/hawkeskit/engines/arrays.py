@@ -7,6 +7,7 @@ import numpy as np
 
 from hawkeskit.arrays import Floats, Ints, frozen
 from hawkeskit.data.events import Events
+from hawkeskit.errors import InputError
 from hawkeskit.loops.recursion import Bank, Opening, carries, exposure
 from hawkeskit.loops.stream import Stream, total_weights
 from hawkeskit.loops.timeline import Timeline
@@ -15,6 +16,8 @@ _NONE = frozen(np.empty(0))
 
 
 def stream_of(events: Events) -> Stream:
+    if events.outside.size:
+        raise InputError("This takes times alone, so give it events.without_places().")
     bounds, starts, ends, runs = events.windows
     weights = _NONE if events.weights is None else events.weights
     heads = frozen(np.searchsorted(runs, runs)) if events.gaps.size else runs

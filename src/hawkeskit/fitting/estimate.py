@@ -30,7 +30,8 @@ from hawkeskit.inference.network import bootstrap_p_values
 from hawkeskit.inference.uncertainty import Spread, Uncertainty
 from hawkeskit.loops.stream import longest_delay
 from hawkeskit.model import Hawkes
-from hawkeskit.optimise.problem import Problem
+from hawkeskit.optimise.newton import Solution
+from hawkeskit.optimise.problem import MARKS_LIMIT, Problem
 from hawkeskit.optimise.significance import FOUND, excitation_p_value
 from hawkeskit.optimise.symmetry import doubled
 from hawkeskit.parts.kernels.delay import Delay
@@ -89,17 +90,12 @@ class Estimate:
         quick = solve_small(recipe, events) if initial is None else None
         solver = solve_gained if recipe.baseline.gain else solve
         model, found, value, size = quick or solver(recipe, recipe.problem(events), initial)
-        # A rough fit is only a step of other work.
-        if not found.converged and not recipe.slack:
-            message = f"The fit stopped about {found.gain_left:.2g} nats short of the optimum."
-            if len(events) < 3 * size:
-                message += (
-                    f" There are only {len(events):,} events for {size:,} parameters, "
-                    "so fit fewer types or give a mask."
-                )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
         reached = value, found.converged, size, found.passes
-        return cls(model, events, *reached, ties, recipe, job_threads(), stamps)
+        estimate = cls(model, events, *reached, ties, recipe, job_threads(), stamps)
+        learned = recipe.marks is not None and recipe.marks.exponent is None
+        return judged(
+            estimate, found, found.shape_params[model.kernel.shape_params().size :] * learned
+        )
 
     def variant(self, recipe: Recipe, initial: Hawkes | None = None) -> Estimate:
         """Another model of the same events."""
@@ -351,3 +347,26 @@ class Estimate:
             1 - chance("share", share), by=by
         )
         return self.refit(train).score(test)
+
+
+def judged[Found: Estimate](estimate: Found, solution: Solution, mark_params: Floats) -> Found:
+    """With a warning, if it is no maximum. `mark_params` are those that were learned."""
+    events, size = estimate.events, estimate.n_parameters
+    if estimate.recipe.slack:  # a rough fit is only a step of other work
+        return estimate
+    message = f"The fit stopped about {solution.gain_left:.2g} nats short of the optimum."
+    if len(events) < 3 * size:
+        message += (
+            f" There are only {len(events):,} events for {size:,} parameters, "
+            "so fit fewer types or give a mask."
+        )
+    # Where there is no excitation, the exponent means nothing.
+    if (np.abs(mark_params) >= MARKS_LIMIT).any() and estimate.plain_p_value < FOUND:
+        estimate = replace(estimate, converged=False)
+        message = (
+            "The marks' exponent ended on its limit, at which only the extreme marks excite, so "
+            "this is no maximum. Hold the exponent, or leave out marks that are incomplete."
+        )
+    if not estimate.converged:
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    return estimate

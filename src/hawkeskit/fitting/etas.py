@@ -1,46 +1,152 @@
-"""The ETAS model of aftershocks: a power law, with weights that grow with magnitude."""
+"""The ETAS model of earthquakes: power laws, with weights that grow with magnitude."""
 
+import math
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
-from hawkeskit.arrays import checked
+from hawkeskit.arrays import Floats, checked
 from hawkeskit.data.events import Events
 from hawkeskit.errors import InputError
+from hawkeskit.fitting.complete import complete_part, fitted_law
 from hawkeskit.fitting.fit import fit
 from hawkeskit.fitting.result import Fit
+from hawkeskit.fitting.spatial.result import SpatialFit
 from hawkeskit.fitting.summary import Summary
+from hawkeskit.model import Hawkes
+from hawkeskit.parts.kernels.expansion import NUDGE
 from hawkeskit.parts.kernels.powerlaw import PowerLaw
+from hawkeskit.parts.kernels.tapered import TaperedPowerLaw
 from hawkeskit.parts.marks.distributions import GutenbergRichter
 from hawkeskit.parts.marks.rules import Marks
-from hawkeskit.tables import cell, plain
+from hawkeskit.tables import Table, cell, plain
+
+_OGATA = {"offset": "c", "mark_exponent": "a", "exponent": "p", "taper": "tau"}
+_OGATA |= {"width_growth": "gamma", "space_exponent": "q"}
+
+
+def _factor(kernel: PowerLaw, marks: Marks, reference: float) -> float:
+    """What turns a branching into Ogata's K."""
+    offset, exponent = kernel.values()[:2]
+    weight = marks.weights(np.array([reference]), np.zeros(1, np.int32))[0]
+    return float(kernel.peak * weight * offset**exponent)
+
+
+def _log_slopes(model: Hawkes, reference: float) -> dict[str, float]:
+    """Of that factor, in each parameter of the kernel and the marks."""
+    kernel, marks = model.kernel, model.marks
+    assert marks is not None
+
+    def at(name: str, nudge: float) -> float:
+        if name == "mark_exponent":
+            moved = Marks("exp", marks.exponent + nudge, marks.draw).settled(model.n_types)
+            return math.log(_factor(kernel, moved, reference))
+        moved = replace(kernel, **{name: getattr(kernel, name) * (1 + nudge)})
+        return math.log(_factor(moved, marks, reference)) / getattr(kernel, name)
+
+    names = [*kernel.shape_param_names(), "mark_exponent"]
+    return {name: (at(name, NUDGE) - at(name, -NUDGE)) / (2 * NUDGE) for name in names}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class EtasFit(Fit):
-    """A fit that can also be read as mu + sum of K exp(a (M - reference)) / (delay + c)^p."""
+    """A fit that can also be read as mu + sum of K exp(a (M - reference)) / (delay + c)^p.
 
-    reference: float = field(kw_only=True)
+    `b_error` is the standard error of b, or 0 if it was given.
+    """
 
-    @property
-    def gutenberg_richter(self) -> GutenbergRichter:
-        return self._marks.draw
+    reference: float = field(default=0.0, kw_only=True)
+    b_error: float = field(default=0.0, kw_only=True)
 
     @property
     def _marks(self) -> Any:
         return self.model.marks
 
     @property
+    def gutenberg_richter(self) -> GutenbergRichter:
+        return self._marks.draw
+
+    @property
+    def completeness(self) -> float:
+        """The magnitude from which events are fitted, or the least of those if it changes."""
+        rule = self.model.completeness
+        return rule.least if rule else self.gutenberg_richter.least or 0.0
+
+    @property
     def ogata(self) -> dict[str, Any]:
-        """mu, K, c, a and p. With several types, mu is a vector and K a matrix."""
-        model, kinds = self.model, np.arange(self.model.n_types)
-        weights = self._marks.weights(np.full(kinds.size, self.reference), kinds)
-        c, p = model.kernel.offset, model.kernel.exponent
-        mu, k = (
-            a.item() if a.size == 1 else a for a in (model.baseline, model.jump * weights * c**p)
+        """mu, K, c, a and p, and any taper's tau. With several types, mu is a vector and K a matrix.
+
+        With places, a child lies at the distance r with density (q - 1) / (pi S) (1 + r^2 / S)^-q,
+        where S = D exp(gamma (M - reference)).
+        """
+        model = self.model
+        own = model.baseline, model.branching * _factor(model.kernel, self._marks, self.reference)
+        found = {
+            name: a.item() if a.size == 1 else a for name, a in zip(("mu", "K"), own, strict=True)
+        }
+        values = (
+            model.kernel.settings() | {"mark_exponent": self._marks.exponent} | model.spatial_values
         )
-        return {"mu": mu, "K": k, "c": c, "a": self._marks.exponent, "p": p}
+        found |= {short: values[name] for name, short in _OGATA.items() if name in values}
+        if (space := getattr(model, "space", None)) is not None:
+            found["D"] = float(space.variances(np.array(self.reference - space.reference)))
+        return found
+
+    def _errors_of_k(self, table: Table) -> Floats:
+        """Of its log, for each pair. The parameters keep their correlations where the table has
+        wider errors than the model's own."""
+        covariance, slopes = self.covariance, _log_slopes(self.model, self.reference)
+        names = covariance.index.get_level_values("parameter")
+        shapes = [np.flatnonzero(names == name)[0] for name in slopes]
+        by_shape = [table["standard_error"][table["parameter"] == name][0] for name in slopes]
+        by_link = table["standard_error"][table["parameter"] == "branching"]
+        matrix, errors = covariance.to_numpy(), np.full(by_link.size, np.inf)
+        branching = self.model.branching.ravel()
+        for k in np.flatnonzero(branching * np.isfinite(by_shape).all()):
+            at = [np.flatnonzero(names == "branching")[k], *shapes]
+            own = matrix[np.ix_(at, at)]
+            scales = np.array([by_link[k], *by_shape]) / np.sqrt(np.maximum(np.diag(own), 1e-300))
+            gradient = np.array([1 / branching[k], *slopes.values()]) * scales * (np.diag(own) > 0)
+            errors[k] = np.sqrt(max(gradient @ own @ gradient, 0.0))
+        return errors
+
+    def intervals(self, level: float = 0.95) -> Table:
+        """A row for each parameter, with Ogata's K and the Gutenberg-Richter b."""
+        table, z = super().intervals(level), ndtri((1 + level) / 2)
+        links, b = table["parameter"] == "branching", self.gutenberg_richter.b or 0.0
+        factor = _factor(self.model.kernel, self._marks, self.reference)
+        rows = {name: table[name][links] for name in table.columns}
+        k = rows["estimate"] * factor
+        own = (
+            np.allclose(rows["estimate"], self.model.branching.ravel()) and self.model.rank is None
+        )
+        errors = self._errors_of_k(table) if own else np.full(k.size, np.inf)
+        known, reach = errors < np.inf, np.exp(np.minimum(z * errors, 500))
+        rows |= {"parameter": np.full(k.size, "K", object), "estimate": k}
+        for name, by_logs in (
+            ("standard_error", np.where(known, errors, 0.0)),
+            ("lower", 1 / reach),
+            ("upper", reach),
+        ):
+            rows[name] = np.where(known, k * by_logs, rows[name] * factor)
+        law = {"parameter": "b", "estimate": b, "standard_error": self.b_error}
+        law |= {"lower": b - z * self.b_error, "upper": b + z * self.b_error}
+        at = int(np.argmax(table["parameter"] == "spectral_radius"))
+        columns = {
+            name: np.concatenate(
+                [
+                    own[:at],
+                    [law.get(name, None if own.dtype == object else np.nan)],
+                    own[at:],
+                    rows[name],
+                ]
+            )
+            for name in table.columns
+            for own in [table[name]]
+        }
+        return replace(table, columns=columns)
 
     def summary(self) -> Summary:
         page = super().summary()
@@ -66,29 +172,46 @@ class EtasFit(Fit):
         return super().to_dict() | extra
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class SpatialEtasFit(EtasFit, SpatialFit):
+    """An ETAS fit with places, or with a completeness that changes."""
+
+
 def fit_etas(
     events: Events,
     reference: float | None = None,
     *,
+    completeness: Any = None,
+    after_shocks: bool = False,
+    taper: bool = False,
     magnitudes: GutenbergRichter | None = None,
     a: float | None = None,
     **options: Any,
 ) -> EtasFit:
     """`fit` with `PowerLaw` and exp(a x magnitude), whose forecasts draw magnitudes from the
-    Gutenberg-Richter law.
+    Gutenberg-Richter law. Events with places get a power law in space too, whose width grows with
+    the magnitude, and a smoothed background.
 
     Parameters
     ----------
     events
-        With magnitudes as their marks, and none below the level at which the catalogue is complete.
+        With magnitudes as their marks.
     reference
         The magnitude that Ogata's K refers to. By default the least.
+    completeness
+        The magnitude from which the catalogue holds every event; smaller ones are left out. It is a
+        number, the name of a column that holds it at each event, or such a column. By default it is
+        estimated.
+    after_shocks
+        Whether to leave unscored the time in which a large shock hides smaller ones.
+    taper
+        Whether an exponential cuts off the power law in time.
     magnitudes
         What is known of the law, such as `GutenbergRichter(largest=8.0)`. The rest is fitted.
     a
         The exponent of the weights, if it is to be held.
     options
-        As for `fit`. A `kernel` must be a `PowerLaw`.
+        As for `fit`. A `kernel` must be a `PowerLaw` or a `TaperedPowerLaw`.
     """
     kernel = options.pop("kernel", None) or PowerLaw()
     law = magnitudes or GutenbergRichter()
@@ -100,11 +223,18 @@ def fit_etas(
         raise InputError(
             "ETAS has a PowerLaw kernel, exp marks and a GutenbergRichter law. Use fit for others."
         )
+    if taper:
+        kernel = TaperedPowerLaw(**kernel.settings())
     given = (
         None if reference is None else float(checked("reference", [reference], signed=True).max())
     )
-    found = fit(events, kernel=kernel, marks=Marks("exp", a, law), **options)
-    fitted = EtasFit(**{own.name: getattr(found, own.name) for own in fields(found)}, reference=0.0)
+    events = complete_part(events, completeness, after_shocks)
+    known, count = fitted_law(law, events)
+    found = fit(events, kernel=kernel, marks=Marks("exp", a, known), **options)
+    kind = SpatialEtasFit if isinstance(found, SpatialFit) else EtasFit
+    fitted = kind(**{own.name: getattr(found, own.name) for own in fields(found)})
+    drawn = fitted.gutenberg_richter
+    b_error = 0.0 if law.b else (drawn.b or 0.0) / math.sqrt(count)
     return replace(
-        fitted, reference=fitted.gutenberg_richter.least or 0.0 if given is None else given
+        fitted, reference=drawn.least or 0.0 if given is None else given, b_error=b_error
     )

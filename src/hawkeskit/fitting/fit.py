@@ -23,11 +23,15 @@ from hawkeskit.parts.baselines.whole import as_baseline
 from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.kernels.erlang import Exponential
 from hawkeskit.parts.links import LinkLike, as_link
+from hawkeskit.parts.marks.completeness import hiding_cut
 from hawkeskit.parts.marks.rules import MarksLike, as_marks
 from hawkeskit.parts.penalties import Penalty
+from hawkeskit.parts.spatial.kernels import SpatialKernel
 from hawkeskit.sources.stored import StoredEvents
 from hawkeskit.ties.settle import TieRule, settle_ties
 from hawkeskit.work import job
+lazy from hawkeskit.fitting.spatial.fit import fit_in_space
+lazy from hawkeskit.fitting.spatial.recipe import SpatialRecipe
 
 
 def fit(
@@ -36,6 +40,8 @@ def fit(
     kernel: Delay | None = None,
     baseline: Any = None,
     marks: MarksLike = None,
+    space: SpatialKernel | None = None,
+    background: Any = None,
     link: LinkLike = "linear",
     mask: Any = None,
     branching: Any = None,
@@ -70,6 +76,12 @@ def fit(
         Or rates to hold: one for all types, or one for each, with None for those to fit.
     marks
         "weight", "exp", "power" or `Marks`: how each event's mark sets its weight.
+    space
+        For events with places: `SpatialPowerLaw`, the default, or `SpatialGaussian`. With marks,
+        its width grows with them.
+    background
+        For those too: where the events that nothing triggers fall. It is "smoothed" from the
+        events by default, or "uniform", or a `Grid`; or a list with one for each type.
     link
         "relu", "softplus", "exp" or "sigmoid" allow inhibition. A link's scale or ceiling is
         set from the events' rates unless it is given, as in `Softplus(0.5)`.
@@ -115,6 +127,14 @@ def fit(
     recipe = recipe_for(events, *parts, *factors, engine, seed, symmetry)
     if initial is not None and not isinstance(initial, Hawkes):
         raise InputError(f"initial is {type(initial).__name__}. Give a model, such as fit.model.")
+    has_places = isinstance(events, Events) and events.region is not None
+    if not has_places and (space is not None or background is not None):
+        raise InputError("space and background need places. Give lonlat (--lonlat) or place.")
+    if isinstance(events, Events) and (has_places or hiding_cut(events)):
+        spatial = SpatialRecipe.of(recipe, events, space, background)
+        spatial.require_ties(ties)
+        with job(threads, progress):
+            return fit_in_space(spatial, events, ties, tick, initial)
     recipe.require_ties(ties)
     with job(threads, progress):
         if isinstance(events, StoredEvents):

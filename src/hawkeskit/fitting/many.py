@@ -90,7 +90,12 @@ def _named(groups: Mapping[Any, Any]) -> _Groups:
     }
     bounds = np.cumsum([0, *(part.times.size for part in own)])
     whole = own[0].replaced(
-        None, **columns, bounds=bounds, marks=None, sequence_labels=tuple(range(len(own)))
+        None,
+        **columns,
+        bounds=bounds,
+        marks=None,
+        extras=None,
+        sequence_labels=tuple(range(len(own))),
     )
     return _by_sequence(whole)._replace(names={"group": names}, get=own.__getitem__)
 

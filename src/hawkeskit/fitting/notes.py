@@ -18,7 +18,13 @@ def notes_on(fit: Fit) -> list[str]:
         said = " and ".join(edges[name] for name in events.guessed)
         notes.append(f"The window {said}. Give {' and '.join(events.guessed)} if you know better.")
     notes += fit.recipe.family.notes(process, events.labels, len(events) / events.duration)
-    if history := events.n_history:
+    region = getattr(events, "region", None)
+    outside = 0 if region is None else events.outside.size
+    if region is not None and region.guessed:
+        notes.append("The region is drawn around the events. Give region if you know better.")
+    if outside:
+        notes.append(f"{outside:,} events outside the region excite but are not scored.")
+    if history := events.n_history - outside:
         place = "before the start or in gaps" if events.gaps.size else "before the start"
         notes.append(f"{history:,} events {place} excite but are not scored.")
     if len(events) < 10 * fit.n_parameters:

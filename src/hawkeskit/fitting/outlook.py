@@ -41,7 +41,7 @@ _FAR = 3.0
 _WIDEST = 1.2
 
 
-def _cap(events: Events, horizon: float) -> int:
+def cap_for(events: Events, horizon: float) -> int:
     return int(
         min(max(_CAP * horizon * len(events) / (events.duration or horizon), _LEAST_CAP), 1e7)
     )
@@ -62,7 +62,7 @@ def past_misses(
     for start in np.linspace(events.start + span / 8, events.end - length, _WINDOWS):
         known = replace(process, levels=process.schedule.held_from(start, process.levels))
         scenario = Scenario.of(known, events, start, start + length)
-        logs = np.log(paths_of([scenario], paths, _cap(events, length), rng).counts + 2.0)
+        logs = np.log(paths_of([scenario], paths, cap_for(events, length), rng).counts + 2.0)
         inside = slice(*np.searchsorted(scored[0], [start, start + length], "right"))
         observed = np.bincount(scored[1][inside], minlength=events.n_types)
         misses.append(np.log(observed + 2.0) - logs.mean(axis=0))
@@ -121,15 +121,19 @@ def _in_batches(found: Paths, batches: Batches, rng: np.random.Generator) -> Pat
     return found._replace(drawn=drawn, counts=counts_of(drawn, events.n_types))
 
 
-def _notes(
-    explanation: Explanation, models: int, misses: Floats, found: Paths, cap: int
-) -> list[str]:
-    notes = [
-        f"It allows for {trial.name}."
-        for trial in explanation.accepted
-        if trial.kind != GAIN or not explanation.linear
-    ]
-    notes += [f"The paths come from {models} models, drawn from the fit's uncertainty."] * (
+def widened(
+    scenarios: list[Scenario], misses: Floats, count: int, rng: np.random.Generator
+) -> list[Scenario]:
+    """About this many, whose counts vary as the `past_misses` did, if there were any."""
+    if not misses.any():
+        return scenarios
+    shifts = rng.standard_normal(((count + 1) // 2, len(misses))) @ misses
+    factors = np.exp(np.vstack([shifts, -shifts]))
+    return [scenarios[k % len(scenarios)].rescaled(own) for k, own in enumerate(factors)]
+
+
+def path_notes(models: int, misses: Floats, found: Paths, cap: int) -> list[str]:
+    notes = [f"The paths come from {models} models, drawn from the fit's uncertainty."] * (
         models > 1
     )
     if (spread := float(np.sqrt((misses**2).sum(axis=0)).max(initial=0.0))) > 0.02:
@@ -158,7 +162,11 @@ def outlook(
 ) -> Forecast:
     """`events` is one sequence of the explanation's."""
     rng, level = np.random.default_rng(seed_number(seed)), chance("level", level)
-    process, end, cap = explanation.supported.model.process, start + horizon, _cap(events, horizon)
+    process, end, cap = (
+        explanation.supported.model.process,
+        start + horizon,
+        cap_for(events, horizon),
+    )
     centre = Scenario.of(process, events, start, end)
     announce("Forecasting")
     with quietly():
@@ -170,11 +178,8 @@ def outlook(
         scenarios = [
             own._replace(process=own.process.with_gain(centre.process.gain)) for own in scenarios
         ]
-        if misses.any():
-            count = max(len(scenarios), _MOST_MODELS if events.n_types < 200 else _LEAST_MODELS)
-            shifts = rng.standard_normal(((count + 1) // 2, len(misses))) @ misses
-            factors = np.exp(np.vstack([shifts, -shifts]))
-            scenarios = [scenarios[k % len(models)].rescaled(own) for k, own in enumerate(factors)]
+        count = max(len(scenarios), _MOST_MODELS if events.n_types < 200 else _LEAST_MODELS)
+        scenarios = widened(scenarios, misses, count, rng)
         if paths is None:
             some = scenarios[:: len(scenarios) // _LEAST_MODELS or 1]
             pilot = paths_of(some, np.ones(len(some), int), cap, rng, marks)
@@ -185,7 +190,12 @@ def outlook(
     if explanation.batches is not None:
         found = _in_batches(found, explanation.batches, rng)
     quiet = None if None in chances else float(np.mean(chances))  # type: ignore[arg-type]
-    notes = _notes(explanation, len(models), misses, found, cap)
+    notes = [
+        f"It allows for {trial.name}."
+        for trial in explanation.accepted
+        if trial.kind != GAIN or not explanation.linear
+    ]
+    notes += path_notes(len(models), misses, found, cap)
     if horizon > _FAR * explanation.estimate.events.duration:
         notes.append(
             "The horizon is far longer than the time observed, whose pattern may not last."

@@ -114,6 +114,15 @@ class Recipe:
             raise InputError(f"A link that is a function cannot be fitted. Use {', '.join(NAMED)}.")
         if self.engine not in ("numba", "jax"):
             raise InputError(f"engine is {self.engine!r}. Use 'numba' or 'jax'.")
+        require_combination(self.features(streamed))
+        self.kernel.require_countable(fitting=True)
+        self.family.require_room(self.kernel, n_types)
+        if self.baseline.gain and n_types > MAX_DENSE_TYPES:  # its test is against a dense model
+            raise too_many("with a hidden gain", MAX_DENSE_TYPES, n_types)
+        self.kernel.groups(n_types)
+
+    def features(self, streamed: bool) -> set[str]:
+        """As `require_combination` names them."""
         present = {
             STREAMED: streamed,
             RANK: self.structure is not None,
@@ -128,13 +137,7 @@ class Recipe:
             SINCE_LAST: self.baseline.follows_events,
         }
         features = {name for name, given in present.items() if given}
-        features |= {part.feature for part in (self.kernel, self.penalty) if part is not None}
-        require_combination(features)
-        self.kernel.require_countable(fitting=True)
-        self.family.require_room(self.kernel, n_types)
-        if self.baseline.gain and n_types > MAX_DENSE_TYPES:  # its test is against a dense model
-            raise too_many("with a hidden gain", MAX_DENSE_TYPES, n_types)
-        self.kernel.groups(n_types)
+        return features | {part.feature for part in (self.kernel, self.penalty) if part is not None}
 
     def require_ties(self, rule: str) -> None:
         if rule == "merge" and self.marks is not None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 lazy import networkx as nx
 
+from hawkeskit.analysis.attribution import Attribution
 from hawkeskit.analysis.backtest import backtest
 from hawkeskit.analysis.check import Check
 from hawkeskit.analysis.forecast import Forecast, one_sequence
@@ -89,6 +90,13 @@ class Fit(Estimate):
         """The summary's first lines."""
         with job(self.threads):
             return findings.opening(self, self._tested, self.explanation)
+
+    def decluster(self, top: int = 3) -> Attribution:
+        """Each event's chance of being `background`, and its `top` likeliest parents, under the
+        explanation that the events support. Its `draw` gives a declustered catalogue."""
+        with job(self.threads):
+            own = self.explanation.supported
+            return own.model.attribute(own.events, top)
 
     def gain(self) -> Gain:
         """The hidden gain in each sequence and over time: the model's, or that of its rival."""
@@ -222,7 +230,7 @@ class Fit(Estimate):
         def ahead(start: float, rng: np.random.Generator) -> Forecast:
             past = events.until(start)
             with quietly():
-                fit = Fit.of(self.recipe, past, self.ties)
+                fit = self.of(self.recipe, past, self.ties)
                 return fit.forecast(span, paths=paths, level=level, seed=rng, sequence=sequence)
 
         with job(self.threads):

@@ -66,7 +66,8 @@ def _earlier_levels(problem: Problem, initial: Hawkes, places: Ints) -> Floats:
     return levels
 
 
-def _earlier(problem: Problem, kernel: Delay, initial: Hawkes) -> Earlier:
+def earlier_of(family: Family, problem: Problem, kernel: Delay, initial: Hawkes) -> Earlier:
+    _require_alike(family, problem, kernel, initial)
     labels, old = problem.source.frame.labels, positions(initial.labels)
     unnamed = len(old) == len(labels) == 1
     places = np.array([0 if unnamed else old.get(str(label), -1) for label in labels])
@@ -113,15 +114,15 @@ def _optimum(recipe: Recipe, problem: Problem, initial: Hawkes | None) -> tuple[
         problem = replace(problem, penalty=None) if _groups(problem) else problem
         found = _without_edges(family, problem, kernel)
         return found, found.value + family.paid(problem, kernel, found.theta)
-    if initial is not None:
-        _require_alike(family, problem, kernel, initial)
     if _groups(problem):
-        kernel = kernel if initial is None else kernel.at(initial.kernel.shape_params())
+        if initial is not None:
+            _require_alike(family, problem, kernel, initial)
+            kernel = kernel.at(initial.kernel.shape_params())
         problem = grouped(problem, recipe.link, kernel)
     if initial is None:
         found = family.search(problem, kernel)
     else:
-        found = family.resume(problem, kernel, _earlier(problem, kernel, initial))
+        found = family.resume(problem, kernel, earlier_of(family, problem, kernel, initial))
     return found, found.value + family.paid(problem, kernel, found.theta)
 
 
@@ -139,7 +140,7 @@ def solve(recipe: Recipe, problem: Problem, initial: Hawkes | None = None) -> So
             "has none. Let the baseline be fitted, or give a later start so that it is history."
         )
     model = model_at(recipe, problem, found.theta, found.shape_params)
-    size = _n_parameters(recipe, problem, found.theta)
+    size = n_parameters_of(recipe, problem, found.theta)
     if recipe.partners is None:
         size -= recipe.family.shrinkage(problem, model.kernel, found)
     return Solved(model, found, float(unpenalised), max(round(size), 0))
@@ -157,6 +158,7 @@ def model_at(recipe: Recipe, problem: Problem, theta: Floats, shape_params: Floa
         link=recipe.link,
         marks=marks,
         weights=observed_weights(frame, marks),
+        completeness=frame.completeness and frame.completeness.rule,
         labels=frame.labels,
         unit=frame.unit,
         origin=frame.origin,
@@ -207,7 +209,7 @@ def solve_small(recipe: Recipe, events: Any) -> Solved | None:
     )
 
 
-def _n_parameters(recipe: Recipe, problem: Problem, theta: Floats) -> float:
+def n_parameters_of(recipe: Recipe, problem: Problem, theta: Floats) -> float:
     """Those that were free. Under a symmetry, a parameter and its image are one."""
     kernel = recipe.kernel
     each = np.count_nonzero(problem.source.costs) - len(problem.schedule.partitions()) + 1

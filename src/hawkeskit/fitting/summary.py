@@ -53,6 +53,7 @@ class Summary(Page):
         (names, *places), values = shape_param_labels(model), shape_param_values(model)
         given = model.kernel.values()
         values[: given.size] = given
+        values[values.size - len(model.spatial_values) :] = list(model.spatial_values.values())
         targets, sources = (np.append(labels, np.nan)[codes] for codes in places)
         blocks.append(
             {"parameter": names, "target": targets, "source": sources, "estimate": values}

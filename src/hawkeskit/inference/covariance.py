@@ -14,6 +14,7 @@ from hawkeskit.errors import InputError
 from hawkeskit.inference.blocks import Block, block_of, shape_param_covariance
 from hawkeskit.inference.curvature import Optimum
 from hawkeskit.inference.uncertainty import shape_param_labels
+from hawkeskit.model import Hawkes
 from hawkeskit.optimise.matrices import root_of
 from hawkeskit.optimise.symmetry import mirror_places
 
@@ -136,38 +137,33 @@ class Covariance:
             matrix = (matrix + matrix[image] + (matrix + matrix[image])[:, image]) / 4
         return matrix
 
-    def _reported(self) -> tuple[list[tuple[str, Any, Any]], Any]:
-        """The parameters as users know them, and their sparse Jacobian in those of the solver."""
-
-        model, layout = self.optimum.model, self.optimum.layout
-        schedule, labels = model.process.schedule, [*model.labels, None]
-        parts, weights = schedule.reported()
-        names = ["baseline", *(f"baseline {part}" for part in parts)]
-        terms = [f"branching {p + 1}" for p in range(layout.n_terms)]
-        own: list[tuple[str, Any]] = [(name, None) for name in names]
-        own += [(t if len(terms) > 1 else "branching", j) for t in terms for j in model.labels]
-        index = [(name, i, j) for i in model.labels for name, j in own]
-        shapes = zip(*shape_param_labels(model), strict=True)
-        index += [(name, labels[i], labels[j]) for name, i, j in shapes]
-        row = sparse.block_diag(
-            [np.vstack([schedule.usual(), weights]), sparse.eye(layout.places.size)]
-        )
-        weigher, marks = self.optimum.problem.weigher, self.optimum.problem.n_mark_params
-        slopes = model.kernel.values()
-        slopes = np.append(slopes, [] if weigher is None else [1 / weigher.unit] * marks)
-        jacobian = sparse.block_diag([*[row] * model.n_types, sparse.diags(slopes)], "csr")
-        return index, jacobian[: len(index)]
-
     def to_frame(self) -> pd.DataFrame:
+        model, problem = self.optimum.model, self.optimum.problem
+        marks = [1 / problem.weigher.unit] * problem.n_mark_params if problem.weigher else []
+        slopes = np.append(model.kernel.values(), marks)
+        return covariance_frame(self._matrix(), model, slopes)
 
-        matrix = self._matrix()
-        rows, jacobian = self._reported()
-        names = ["parameter", "target", "source"]
-        labelled = np.array(
-            [["" if part is None else part for part in row] for row in rows], object
-        )
-        index = pd.MultiIndex.from_arrays(labelled.T, names=names)
-        return pd.DataFrame(jacobian @ (jacobian @ matrix).T, index, index)
+
+def covariance_frame(matrix: Floats, model: Hawkes, slopes: Floats) -> pd.DataFrame:
+    """From that of theta and the shape parameters, to that of the parameters as users know them.
+    `slopes` are theirs in the shape parameters."""
+    layout, schedule, labels = model.process.layout, model.process.schedule, [*model.labels, ""]
+    parts, weights = schedule.reported()
+    names = ["baseline", *(f"baseline {part}" for part in parts)]
+    terms = [f"branching {p + 1}" for p in range(layout.n_terms)]
+    own: list[tuple[str, Any]] = [(name, "") for name in names]
+    own += [(t if len(terms) > 1 else "branching", j) for t in terms for j in model.labels]
+    rows = [(name, i, j) for i in model.labels for name, j in own]
+    shapes = zip(*shape_param_labels(model), strict=True)
+    rows += [(name, labels[i], labels[j]) for name, i, j in shapes]
+    row = sparse.block_diag(
+        [np.vstack([schedule.usual(), weights]), sparse.eye(layout.places.size)]
+    )
+    jacobian = sparse.block_diag([*[row] * model.n_types, sparse.diags(slopes)], "csr")[: len(rows)]
+    index = pd.MultiIndex.from_arrays(
+        np.array(rows, object).T, names=["parameter", "target", "source"]
+    )
+    return pd.DataFrame(jacobian @ (jacobian @ matrix).T, index, index)
 
 
 def covariance_at(optimum: Optimum, own: int) -> Covariance:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from hawkeskit.arrays import Floats, Ints, chance
+from hawkeskit.arrays import Array, Floats, Ints, chance
 from hawkeskit.errors import InputError
 from hawkeskit.model import Hawkes
 from hawkeskit.parts.excitation import radius
@@ -67,13 +67,22 @@ def shape_param_labels(model: Hawkes) -> tuple[list[str], Ints, Ints]:
         count = np.size(model.marks.exponent)  # type: ignore[union-attr]
         names = names + ["mark_exponent"] * count
         places = np.hstack([places, [np.full(count, -1), np.arange(count) if count > 1 else [-1]]])
+    names = names + list(model.spatial_values)
+    places = np.pad(places, ((0, 0), (0, len(names) - places.shape[1])), constant_values=-1)
     return names, places[0], places[1]
+
+
+def in_logs(names: list[str]) -> Array:
+    """Which of those parameters are held as their logs."""
+    return ~np.isin(names, ("mark_exponent", "width_growth", "space_exponent"))
 
 
 def shape_param_values(model: Hawkes) -> Floats:
     """As `Uncertainty.shape_params` holds them."""
     exponent = getattr(model.marks, "exponent", None)
-    return np.append(model.process.delay.shape_params(), [] if exponent is None else exponent)
+    values = np.append(model.process.delay.shape_params(), [] if exponent is None else exponent)
+    spatial = model.spatial_values.items()
+    return np.append(values, [np.log(own) if in_logs([name]) else own for name, own in spatial])
 
 
 def entries_of(model: Hawkes, targets: Ints, sources: Ints) -> dict[str, Floats]:
@@ -110,7 +119,7 @@ class Uncertainty:
     levels: Spread
     links: Spread
     jumps: Spread
-    # The logs of the kernel's parameters, then the marks' exponent if they have one.
+    # The logs of the kernel's parameters, then the marks' exponent and those in space, if any.
     shape_params: Spread
     radius: Spread | None
     # The refits that the errors came from, if any.
@@ -167,7 +176,9 @@ class Uncertainty:
     @property
     def mark_exponent(self) -> Any:
         """Shaped as the marks' exponent is."""
-        errors = self.shape_params.error[self.model.kernel.shape_params().size :]
+        errors = self.shape_params.error[
+            np.isin(shape_param_labels(self.model)[0], "mark_exponent")
+        ]
         return errors if errors.size > 1 else float(errors.sum())
 
     @property
@@ -208,7 +219,7 @@ class Uncertainty:
         kinds = np.arange(model.n_types)
         pair = (self.targets, self.sources)
         names, *places = shape_param_labels(model)
-        logs = np.array([name != "mark_exponent" for name in names])
+        logs = in_logs(names)
         with np.errstate(over="ignore"):
             shape_params = [
                 np.where(logs, np.exp(d), d)

@@ -6,6 +6,7 @@ RANK, LINK, JAX, STREAMED = "a rank", "a link", "engine='jax'", "streaming"
 GAIN, OWN_GAINS = "a hidden gain", "a hidden gain per type"
 SYMMETRY, SINCE_LAST = "a symmetry", "a baseline by the last event"
 OWN_EXPONENTS = "a mark exponent per type"
+PLACES = "a model with places or a changing completeness"
 SET_BASELINE = "a held or changing baseline"
 
 _OWN_DECAYS = "targets that differ in their decays cannot share the state of a few factors"
@@ -13,7 +14,22 @@ _SINGLE_EDGES = "factors have no parameter for a single edge"
 _ONE_TERM = "an edge then has one term. Use an L1 penalty"
 _NO_IMAGE = "its optimum is a local one, which need not be its own mirror image"
 _ONE_EXPONENT = "its loops carry one exponent"
+_ONE_KERNEL = "its sums over pairs read one kernel in time"
+_UNPENALISED = "a penalty's strength is set for times alone. Give a mask"
 _REASONS = {
+    (PLACES, LINK): "the intensity would have to be integrated over the map between all events",
+    (PLACES, RANK): "its work lies in the pairs of events, which factors do not lessen",
+    (PLACES, GAIN): "the gain's filter takes the excitation from a recursion in time",
+    (PLACES, SINCE_LAST): "its events come in family trees, which no other event disturbs",
+    (PLACES, SYMMETRY): "each type has its own background, which is not mirrored",
+    (PLACES, OWN_EXPONENTS): _ONE_EXPONENT,
+    (PLACES, "a decay per target"): _ONE_KERNEL,
+    (PLACES, "a decay per pair"): _ONE_KERNEL,
+    (PLACES, "an L1 penalty"): _UNPENALISED,
+    (PLACES, "a ridge penalty"): _UNPENALISED,
+    (PLACES, "a group penalty"): _UNPENALISED,
+    (PLACES, JAX): "each event has its own list of sources",
+    (PLACES, STREAMED): "every event bears on all that follow it",
     (RANK, LINK): "each type's intensity is integrated alone, so factors would save nothing",
     (RANK, "a decay per target"): _OWN_DECAYS,
     (RANK, "a decay per pair"): _OWN_DECAYS,

@@ -224,7 +224,7 @@ class Process:
     @property
     def peaks(self) -> Floats:
         """Each term's value at delay 0, shaped to multiply its branching."""
-        heights, orders, rates, _ = self.delay.closed_form()
+        heights, orders, rates, *_ = self.delay.closed_form()
         peaks = np.zeros((len(self.terms), *rates.shape[1:]))
         np.add.at(
             peaks, self.delay.component_terms(), (heights * (orders == 0))[:, None, None] * rates

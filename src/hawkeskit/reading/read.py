@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, Literal
@@ -30,6 +31,9 @@ from hawkeskit.reading.times import Spelling, read_times
 
 Names = str | int | Sequence[str | int] | None
 
+_COMPLETENESS = re.compile(r"(?i)mc|(mc_|completeness).*")
+_DEGREES = re.compile(r"(?i)lat|latitude|lon|long|lng|longitude")
+
 
 @fork_safe
 def read_events(
@@ -44,6 +48,10 @@ def read_events(
     mark: str | int | None = None,
     weight: str | int | None = None,
     count: str | int | Literal[False] | None = None,
+    place: Names = None,
+    lonlat: Names = None,
+    region: Any = None,
+    extras: Names = None,
     unit: str | None = None,
     time_unit: str | None = None,
     time_format: str | None = None,
@@ -79,11 +87,16 @@ def read_events(
     count
         The column that says how many events fell in each row's period. False says that each row
         is one event, however evenly they are spaced.
+    place, lonlat
+        Two columns: x and y on a plane, or longitude and latitude.
+    extras
+        Further columns of numbers to keep, such as the completeness at each event. Beside marks,
+        those named "mc", "mc_..." or "completeness..." are kept unasked.
     start, end
         As for `Events`, or the name of a column that holds each sequence's own.
     gaps
         As for `Events`, or a file with a row for each gap: its start, then its end.
-    unit, time_unit, sample_rate, zone, labels
+    region, unit, time_unit, sample_rate, zone, labels
         As for `Events`.
     time_format
         How the times are written, as for `strptime`, with a blank between columns.
@@ -108,6 +121,7 @@ def read_events(
         enclose fields.
     """
     given = {"time": time, "type": type, "sequence": sequence, "mark": mark, "weight": weight}
+    given |= {"place": place, "lonlat": lonlat, "extras": extras}
     names = {role: listed(one) for role, one in given.items()}
     names["count"] = [] if count is False else listed(count)
     wanted = [piece for group in names.values() for name in group for piece in name.split(",")]
@@ -135,6 +149,8 @@ def read_events(
                 cols.as_numbers(rows.events, roles[role][0], role) if roles[role] else None
                 for role in ("mark", "weight", "count")
             )
+            space = {"places": _places(rows.events, roles, "place"), "region": region}
+            space["lonlat"] = _places(rows.events, roles, "lonlat")
             copies = None if counts is None else require_counts(counts)
             if copies is not None:
                 times, stamps = _periods(rows, roles, where, spelling, times)
@@ -157,8 +173,9 @@ def read_events(
         if isinstance(gaps, str | os.PathLike):
             gaps = read_gap_table(gaps, date_order, times)
         options: Any = {"start": start, "end": end, "gaps": gaps, "zone": zone, "unit": unit}
-        options |= {"time_unit": time_unit, "sample_rate": sample_rate}
+        options |= {"time_unit": time_unit, "sample_rate": sample_rate, **space}
         with restated(rows.events):
+            options["extras"] = _extras(rows.events, roles)
             fields = assemble(columns, marks=marks, weights=weights, counts=copies, **options)
     if copies is not None:
         edges = fields["clock"].placed(stamps, own_zone, time_unit) if stamps.size else np.empty(0)
@@ -207,6 +224,28 @@ def _roles(
         if table.own > 1:
             table.notes += (f"The times are from column {table.names[roles['time'][0]]!r}.",)
     return roles
+
+
+def _places(table: Source, roles: Roles, role: str) -> Array | None:
+    if not roles[role]:
+        return None
+    if len(roles[role]) != 2:
+        raise InputError(f"{role} names {len(roles[role])} column(s). Give two.")
+    first, second = (table.names[at] for at in roles[role])
+    if role == "lonlat" and (first.lower().startswith("lat") or second.lower().startswith("lon")):
+        raise InputError(f"lonlat is {first!r}, {second!r}. Give the longitude first.")
+    if role == "place" and any(_DEGREES.fullmatch(name) for name in (first, second)):
+        raise InputError(f"{first!r} and {second!r} are no plane. Give them as lonlat (--lonlat).")
+    return np.column_stack([cols.as_numbers(table, at, "place") for at in roles[role]])
+
+
+def _extras(table: Source, roles: Roles) -> dict[str, Array]:
+    found = {}
+    for at, name in enumerate(table.names if roles["mark"] else ()):
+        if _COMPLETENESS.fullmatch(name):
+            with suppress(InputError):  # nobody asked for it
+                found[name] = cols.as_numbers(table, at, "completeness")
+    return found | {table.names[at]: cols.as_numbers(table, at, "value") for at in roles["extras"]}
 
 
 def _parsed(rows: Rows, columns: list[int], spelling: Spelling) -> tuple[Array, str | None]:

@@ -19,6 +19,8 @@ from hawkeskit.work import announce, in_order
 
 _BETWEEN_INTERRUPTS = 1 << 22
 _ROOTS_A_PART = 16_000
+# After this many mean waits, no child is still to come.
+_FORGOTTEN = 100
 
 
 class _Family(NamedTuple):
@@ -162,10 +164,31 @@ def simulate_clusters(request: Request, process: Process) -> Draws:
         joined = _Family(*(np.concatenate(column) for column in zip(*families, strict=True)))
         families = [joined if by_path else _sorted(joined, request, "stable")]
     times, types, parents, paths, marks, weights = families[0]
+    if request.ancestors:
+        rng, heirs = np.random.default_rng([request.seed, 1]), parents < -1
+        parents[heirs] = -2 - _ancestors(rng, request, routes, legacy, -2 - parents[heirs])
     sizes = np.bincount(paths, minlength=request.paths) if request.paths > 1 else [total]
     kinds = types if process.n_types > 1 else np.zeros(total, np.int32)
     extras = parents if request.parents else None, marks if request.marks else None
     return Draws(times, kinds, np.asarray(sizes), *extras, weights if request.weights else None)
+
+
+def _ancestors(
+    rng: np.random.Generator, request: Request, routes: Routes, legacy: Legacy, kinds: Ints
+) -> Ints:
+    """The event of the history that each child is from, given its entry of the legacy."""
+    times, types, weights = request.history
+    found, order = np.empty(kinds.size, np.int64), np.argsort(kinds, kind="stable")
+    entries, firsts = np.unique(kinds[order], return_index=True)
+    for k, children in zip(entries, np.split(order, firsts[1:]), strict=False):
+        source, channel = legacy.sources[k], legacy.channels[k]
+        wait = routes.waits[min(source, len(routes.waits) - 1), channel]
+        passed = routes.stages[channel] - legacy.stages[k]
+        low = np.searchsorted(times, request.start - (_FORGOTTEN + 2 * passed) * wait)
+        ages = (request.start - times[low:]) / wait
+        reached = np.cumsum(weights[low:] * (types[low:] == source) * ages**passed * np.exp(-ages))
+        found[children] = low + np.searchsorted(reached, reached[-1] * rng.random(children.size))
+    return found
 
 
 def _found(
@@ -178,6 +201,7 @@ def _found(
     """The background's events, and the history's children."""
     times, types, known = background
     roots = times.size
+    causes = np.full(roots if request.parents else 0, -1)
     if legacy.mean.any():
         request.budget.require(legacy.mean.sum() / 2)
         kinds = np.repeat(np.arange(legacy.mean.size), rng.poisson(legacy.mean))
@@ -186,13 +210,15 @@ def _found(
         waits += request.start
         kept = (waits <= request.end) & ~inside(request.gaps, waits)
         times, types = np.append(times, waits[kept]), np.append(types, born[kept])
+        if request.parents:
+            causes = np.append(causes, -2 - kinds[kept] * request.ancestors)
     paths = rng.integers(request.paths, size=times.size if request.paths > 1 else 0, dtype=np.int32)
     if known is not None and paths.size:
         paths[:roots] = known
     return _Family(
         np.minimum(times, request.end, out=times),
         types,
-        np.repeat([-1, -2], [roots, times.size - roots]) if request.parents else np.empty(0, int),
+        causes,
         paths,
         np.empty(times.size if request.marks else 0),
         np.empty(times.size if request.weights else 0),

@@ -1,5 +1,6 @@
 """What follows given events: through any time that was not observed, and around the gaps."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -22,12 +23,14 @@ _SETTLING = 150
 
 class Future(NamedTuple):
     """The window of `frame`, with its gaps. The `past` is known until `since`, and what happened
-    from then until the window opens is not. If the gaps are `quiet`, nothing happens in them."""
+    from then until the window opens is not. If the gaps are `quiet`, nothing happens in them.
+    `method` is `simulate`, or one that also draws places."""
 
     frame: Events
     past: Past
     since: float
     quiet: bool = True
+    method: Callable[..., Draws] = simulate
 
     @property
     def all_seen(self) -> bool:
@@ -38,11 +41,11 @@ class Future(NamedTuple):
         """The options are those of `simulate`."""
         frame = self.frame
         if self.all_seen:
-            return simulate(process, frame, self.past, **options)
+            return self.method(process, frame, self.past, **options)
         since = max(self.since, frame.start - _settling_time(process))
         gaps = frame.gaps_between(since, frame.end) if self.quiet else NO_GAPS
         longer = frame.within(0, since, frame.end).replaced(gaps=gaps)
-        drawn = simulate(process, longer, self.past, **options)
+        drawn = self.method(process, longer, self.past, **options)
         return drawn.only((drawn.times > frame.start) & ~inside(frame.gaps, drawn.times))
 
 
@@ -59,7 +62,8 @@ def future_of(process: Process, events: Events, start: float, end: float) -> Fut
     the weights that their marks give them."""
     since = min(start, events.end)
     history = history_until(events, since, process)
-    known = {**history._asdict(), "marks": None, "bounds": np.array([0, history.times.size])}
+    known = history._asdict() | dict.fromkeys(("marks", "places", "extras"))
+    known["bounds"] = np.array([0, history.times.size])
     frame = events.replaced(None, **known, gaps=events.gaps_between(since, end))
     return Future(frame.within(0, start, end), history, since, events.quiet_gaps)
 

@@ -41,6 +41,8 @@ def as_events(draws: Draws, frame: Events) -> Events:
         parents=draws.parents,
         marks=draws.marks,
         weights=draws.weights,
+        places=draws.places,
+        region=None if draws.places is None else frame.region,
         gaps=frame.gaps,
         daily_gaps=frame.daily_gaps,
         labels=frame.labels,
@@ -87,6 +89,7 @@ def simulate(
     max_events: int | None = None,
     marks: Any = None,
     cap: int = 0,
+    ancestors: bool = False,
     advice: str = "Shorten the time, or draw fewer paths.",
 ) -> Draws:
     """Over the window of the one sequence `frame`, whose events are ignored. None comes in its
@@ -129,7 +132,7 @@ def simulate(
     renewals = process.gain.renewals(frame) if process.gain else np.empty(0)
     request = Request(frame.start, frame.end, *settings, weights, frame.gaps, renewals, cap)
     if clusters:
-        return simulate_clusters(request, process)
+        return simulate_clusters(request._replace(ancestors=ancestors), process)
     if compiled:
         draws = simulate_thinning(request, process, method == "field")
     else:

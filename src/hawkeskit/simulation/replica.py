@@ -50,6 +50,7 @@ def replicate(process: Process, events: Events, rng: np.random.Generator, **opti
         marks=marks[rows] if process.marks else None,
         weights=weights[rows] if process.weights else None,
         parents=None,
+        extras=None,
         periods=None,
         bounds=np.append(0, np.cumsum(np.bincount(owners, minlength=lengths.size))),
     )

@@ -136,6 +136,8 @@ class Request(NamedTuple):
     renewals: Floats
     # If not 0, family trees stop growing once a path has had this many children.
     cap: int
+    # Whether a parent in the history is told apart, as -2 less its index there.
+    ancestors: bool = False
 
     def draw_weights(self, rng: np.random.Generator, types: Ints) -> Floats:
         """Rows of these events' marks, their own weights, and what each then weighs in all."""
@@ -162,6 +164,7 @@ class Draws(NamedTuple):
     parents: Ints | None = None
     marks: Floats | None = None
     weights: Floats | None = None
+    places: Floats | None = None
 
     def only(self, kept: Array) -> Draws:
         """A parent that is left out counts as history."""
@@ -171,19 +174,19 @@ class Draws(NamedTuple):
         if parents is not None:
             own = np.maximum(parents, 0)
             parents = np.where(parents < 0, parents, np.where(kept[own], before[own], -2))
-        marks, weights = (None if part is None else part[kept] for part in self[4:])
-        return Draws(self.times[kept], self.types[kept], sizes, parents, marks, weights)
+        rest = (None if part is None else part[kept] for part in self[4:])
+        return Draws(self.times[kept], self.types[kept], sizes, parents, *rest)
 
     def repeated(self, sizes: Ints) -> Draws:
         """Each event as a batch of this size, with no parents."""
         before = np.append(0, np.cumsum(sizes))
         paths = np.diff(before[np.append(0, np.cumsum(self.sizes))])
         rows = np.repeat(np.arange(sizes.size), sizes)
-        marks, weights = (None if part is None else part[rows] for part in self[4:])
-        return Draws(self.times[rows], self.types[rows], paths, None, marks, weights)
+        rest = (None if part is None else part[rows] for part in self[4:])
+        return Draws(self.times[rows], self.types[rows], paths, None, *rest)
 
     @staticmethod
     def joined(parts: list[Draws]) -> Draws:
-        """The paths of them all, which have no parents."""
+        """The paths of them all. Of parents, only those below 0 keep their meaning."""
         columns = zip(*parts, strict=True)
         return Draws._make(None if own[0] is None else np.concatenate(own) for own in columns)

@@ -60,12 +60,13 @@ def by_class(cases: dict[type, Callable[..., Any]], allocates: bool = False) -> 
     return method
 
 
-def _exact_inline[Function: Callable[..., Any]](function: Function) -> Function:
+def exact_inline[Function: Callable[..., Any]](function: Function) -> Function:
+    """As `inline`, for arithmetic whose order matters."""
     options = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
     return numba.njit(fastmath={"contract"}, **options)(function)
 
 
-@_exact_inline
+@exact_inline
 def fade(x: Vector) -> Vector:
     """exp(-x) for x >= 0, to rounding, and 0 past the horizon. Unlike libm's, it vectorises."""
     y = 0.0 - least(x, HORIZON)
@@ -81,7 +82,7 @@ def fade(x: Vector) -> Vector:
     return if_less(x, HORIZON, series * power_of_two(shifted), 0.0)
 
 
-@_exact_inline
+@exact_inline
 def log_one_plus(x: Vector) -> Vector:
     """For x in [0, 1], to rounding, by the series of 2 atanh(x / (2 + x))."""
     z = x / (x + 2.0)

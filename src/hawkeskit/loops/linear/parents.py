@@ -15,13 +15,15 @@ class ClosedForm(NamedTuple):
     """A kernel in closed form. Term p is `heights[p] * x**orders[p] * exp(-x)`, where x is
     `rates[p, target, source]` times the delay; `rates` may have one target, or one source, for all.
 
-    With an `exponent`, the one term is `heights[0] * (1 + x)**-exponent` instead.
+    With an `exponent`, the one term is `heights[0] * (1 + x)**-exponent` instead, which
+    also fades at the rate `taper`.
     """
 
     heights: Floats
     orders: Ints
     rates: Floats
     exponent: float
+    taper: float = 0.0
 
 
 class Weights(NamedTuple):
@@ -47,7 +49,7 @@ def _effect(shape: ClosedForm, amounts: Floats, i: Index, j: Index, delay: float
     for p in stride(0, shape.orders.size, 1):
         value = _term(rates[p, target, source], shape.exponent, delay)
         effect += amounts[i, p, j] * shape.heights[p] * value
-    return effect
+    return effect * fade(shape.taper * delay) if shape.taper else effect
 
 
 @inline

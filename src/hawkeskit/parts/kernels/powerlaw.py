@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import exprel, gammaln, loggamma
@@ -35,6 +36,37 @@ def _tail(step: float) -> tuple[Floats, Floats]:
     shares = np.exp(-step * np.arange(math.ceil(_TAIL / step)))[::-1]
     powers = np.vander(_CHEBYSHEV), np.vander(shares, _CHEBYSHEV.size)
     return shares, np.linalg.solve(powers[0].T, powers[1].T).astype(np.float64)
+
+
+class Trapezoid(NamedTuple):
+    """Rates, tail first, and the step between their logs."""
+
+    rates: Floats
+    step: float
+
+    def heights(self, offsets: Floats, exponents: Floats) -> Floats:
+        """Of the exponentials that add up to (1 + delay / offset)^-exponent: a row for each."""
+        scaled = self.rates * offsets
+        heights = self.step * np.exp(exponents * np.log(scaled) - scaled - gammaln(exponents))
+        heights[:, :1] /= -np.expm1(-exponents * self.step)  # and all that are slower still
+        return heights
+
+
+def trapezoid(offset: float, exponent: float, span: float) -> Trapezoid:
+    ripples = 2 * np.exp(loggamma(exponent + 2j * np.pi / _STEPS).real - gammaln(exponent))
+    step = float(_STEPS[np.argmax(ripples < 5e-8)])
+    slow = _SLOW / max(span, offset)
+    count = math.ceil(math.log((20 + 2.5 * exponent) / offset / slow) / step)
+    count += -(count + _CHEBYSHEV.size) % 8  # whole vectors, on any machine
+    return Trapezoid(slow * np.append(_tail(step)[0], np.exp(step * np.arange(1, count + 1))), step)
+
+
+def slow_tail(rule: Trapezoid, heights: Floats) -> tuple[Floats, Floats]:
+    """The rates and heights, once a few rates stand in for the tail."""
+    shares, lagrange = _tail(rule.step)
+    slow = np.einsum("nt,ct->nc", heights[:, : shares.size], lagrange)
+    rates = np.append(rule.rates[shares.size - 1] * _CHEBYSHEV, rule.rates[shares.size :])
+    return rates, np.hstack([slow, heights[:, shares.size :]])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,7 +160,7 @@ class PowerLaw(Delay):
         return "a power law"
 
     def facts(self, clock: Clock, given: str) -> dict[str, str]:
-        offset, exponent = self.values()
+        offset, exponent = self.values()[:2]
         horizon = "none"
         if self.horizon and self.horizon < math.inf:
             horizon = f"{clock.length(self.horizon)}, up to which the branching counts"
@@ -140,29 +172,17 @@ class PowerLaw(Delay):
             return "The exponent is at its limit: the kernel is as good as exponential."
         return None
 
-    def _trapezoid(
-        self, shape_params: Floats, span: float, nudges: Floats
-    ) -> tuple[Floats, Floats, float]:
-        """Rates, tail first; the heights of their exponentials at each nudge; and the step."""
+    def _lanes(self, shape_params: Floats, span: float, nudges: Floats) -> tuple[Trapezoid, Floats]:
+        """The heights of the rule's exponentials at each nudge."""
         offset, exponent = np.exp(shape_params)
-        ripples = 2 * np.exp(loggamma(exponent + 2j * np.pi / _STEPS).real - gammaln(exponent))
-        step = float(_STEPS[np.argmax(ripples < 5e-8)])
-        slow = _SLOW / max(span, offset)
-        count = math.ceil(math.log((20 + 2.5 * exponent) / offset / slow) / step)
-        count += -(count + _CHEBYSHEV.size) % 8  # whole vectors, on any machine
-        rates = slow * np.append(_tail(step)[0], np.exp(step * np.arange(1, count + 1)))
+        rule = trapezoid(offset, exponent, span)
         c, p = np.exp(shape_params + nudges).T[:, :, None]
-        heights = step * np.exp(p * np.log(rates * c) - rates * c - gammaln(p))
-        heights[:, :1] /= -np.expm1(-p * step)  # and all that are slower still
-        return rates, heights / (c * self._area(c, p)), step
+        return rule, rule.heights(c, p) / (c * self._area(c, p))
 
     def expand(self, shape_params: Floats, span: float, derivatives: bool = False) -> Expansion:
         nudges = nudges_of(2) if derivatives else np.zeros((1, 2))
-        rates, heights, step = self._trapezoid(shape_params, span, nudges)
-        shares, lagrange = _tail(step)
-        slow = np.einsum("nt,ct->nc", heights[:, : shares.size], lagrange)
-        rates = np.append(rates[shares.size - 1] * _CHEBYSHEV, rates[shares.size :])
-        maps = np.hstack([slow, heights[:, shares.size :]]) / rates
+        rates, heights = slow_tail(*self._lanes(shape_params, span, nudges))
+        maps = heights / rates
         if derivatives:
             # The weights are smooth in the shape parameters at fixed rates, so differences serve.
             first, second = differences(maps, 2)
@@ -173,7 +193,7 @@ class PowerLaw(Delay):
         )
 
     def mixture(self, span: float) -> Expansion:
-        rates, heights, _ = self._trapezoid(self.shape_params(), span, np.zeros((1, 2)))
+        (rates, _), heights = self._lanes(self.shape_params(), span, np.zeros((1, 2)))
         return Expansion(rates[None], (heights / rates)[:, None, None], (1, 1, 1))
 
     def closed_form(self) -> ClosedForm:

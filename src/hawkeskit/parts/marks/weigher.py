@@ -51,7 +51,7 @@ class Weigher:
             seen = marks.marks_of(events)
             draw = marks.draw.fitted(_unfolded(seen, counts) if counts.size else seen)
             marks = replace(marks, draw=draw)
-        self._marks = marks
+        self.marks = marks
         self._events = events
         self._counts = counts
         scored = marks if marks.rule != "weight" else Marks("exp")
@@ -66,15 +66,15 @@ class Weigher:
         self.shape_params = marks.exponents * self.unit if known else unknown
 
     def _scores_of(self, events: Events) -> Floats:
-        scores = self._marks.scores(self._marks.marks_of(events))
-        if self._marks.rule == "weight":
+        scores = self.marks.scores(self.marks.marks_of(events))
+        if self.marks.rule == "weight":
             return scores
         return (scores - self._population.centre) / self._population.unit
 
     def norms(self, shape_params: Floats) -> Floats:
         """For each type: the log of its mean weight, its mean score by weight, and the variance of
         its sensitivities."""
-        marks, population = self._marks, self._population
+        marks, population = self.marks, self._population
         if marks.rule == "weight":
             return np.empty((3, 0))
         levels, means, variances = population.at(shape_params)
@@ -89,7 +89,7 @@ class Weigher:
         """Each event's weight and, if `sensitive`, the derivative of its log."""
         weights = self._scores if events is self._events else self._scores_of(events)
         sensitivities = _NONE
-        if self._marks.rule != "weight":
+        if self.marks.rule != "weight":
             out = np.empty((2, events.times.size))
             _weigh(
                 weights,
@@ -105,14 +105,14 @@ class Weigher:
 
     def of(self, events: Events) -> Weigher:
         """The same rule, for other events."""
-        return Weigher(self._marks, events)
+        return Weigher(self.marks, events)
 
     def shared(self) -> Weigher:
         """With one exponent for all types."""
-        return Weigher(replace(self._marks, per=None), self._events, self._counts)
+        return Weigher(replace(self.marks, per=None), self._events, self._counts)
 
     def fitted(self, shape_params: Floats) -> Marks:
-        marks = self._marks
+        marks = self.marks
         if marks.rule != "weight":
             learned = shape_params / self.unit
             marks = replace(marks, exponent=learned if marks.exponent is None else marks.exponent)

@@ -1,0 +1,1 @@
+"""What a model with places says of given events."""

@@ -1,0 +1,1 @@
+"""The family whose events have places."""

@@ -1,0 +1,115 @@
+"""Smoothing one type's background from its events, by their chances of being background."""
+
+import math
+
+import numpy as np
+lazy from scipy.spatial import KDTree
+
+from hawkeskit.arrays import Floats, sum_by
+from hawkeskit.data.region import Region
+from hawkeskit.loops.spatial.bumps import OWN_PLACE
+from hawkeskit.optimise.quadratic import bounded_step
+from hawkeskit.parts.spatial.backgrounds import Background, Bumps, Smoothed, Uniform
+from hawkeskit.parts.spatial.edges import EdgeView
+
+# The default's layers reach to these neighbours.
+_NEIGHBOURS = (4, 16, 64, 256)
+# At least this share is uniform, since an event may come where none has.
+_LEAST_UNIFORM = 0.01
+# More events than the first are gathered around as many centres as the second.
+_MOST_EVENTS, _CENTRES = 16_384, 4096
+# A layer must gain this many nats, lest noise in the map be fitted.
+_WORTH = 2.0
+
+
+def _mixed(columns: Floats, others: Floats, cost: float, shares: Floats) -> tuple[Floats, float]:
+    """The shares that maximise sum(log(others + shares @ columns)) - cost sum(shares), and that."""
+    step = np.empty(shares.size)
+    for _ in range(30):
+        scaled = columns / (others + np.einsum("k,kn->n", shares, columns))
+        gram, gradient = np.einsum("an,bn->ab", scaled, scaled), scaled.sum(axis=1) - cost
+        gain = bounded_step(gram, shares.size, gradient, -shares, step, np.zeros((0, 0)))
+        # No rate may fall by more than 80% in a step.
+        shares = shares + step * 0.8 / max(0.8, -np.einsum("k,kn->n", step, scaled).min())
+        if gain < 0.01:
+            break
+    rates = others + np.einsum("k,kn->n", shares, columns)
+    return shares, float(np.log(rates).sum() - cost * shares.sum())
+
+
+class Smoother:
+    """`densities` are those of the latest `background` at the events, each without its own part."""
+
+    def __init__(self, rule: Smoothed, region: Region, places: Floats) -> None:
+        self._rule = rule
+        self._region = region
+        self._places = places
+        self._kernel = Bumps.kernel_of(rule.gaussian)
+        self.background: Background = Uniform()
+        self.densities = self.background.density(region, places)
+        points = region.surface.points(places)
+        self._owners, self._centres = np.arange(len(places)), places
+        if len(places) > _MOST_EVENTS:
+            self._gather(points)
+        centres = region.surface.points(self._centres)
+        self._squares = ((points - centres[self._owners]) ** 2).sum(axis=1)
+        wanted = [rule.neighbours] if rule.neighbours else _NEIGHBOURS
+        ranks = [rank + 1 for rank in wanted if rank < len(centres)]
+        self._widths = KDTree(centres).query(centres, ranks)[0].T if ranks else np.empty((0, 0))
+        self._widths = np.maximum(self._widths, rule.least or 1e-6 * math.sqrt(region.area))
+        view = EdgeView.of(region, self._centres)
+        self._inside = [view.shares(self._kernel, widths**2) for widths in self._widths]
+
+    def _gather(self, points: Floats) -> None:
+        seeds = np.random.default_rng(0).choice(len(points), _CENTRES, replace=False)
+        nearest = KDTree(points[seeds]).query(points)[1]
+        _, self._owners, sizes = np.unique(nearest, return_inverse=True, return_counts=True)
+        aligned = self._region.aligned(self._places).T
+        self._centres = np.column_stack([sum_by(self._owners, axis) / sizes for axis in aligned])
+
+    def _bumps(self, layers: Floats, masses: Floats, uniform: float) -> Bumps:
+        rule = self._rule
+        return Bumps(self._centres, layers, masses, uniform, rule.gaussian, rule.leave_out)
+
+    def _layer(self, k: int, chances: Floats) -> tuple[Floats, Floats]:
+        """Its bumps' masses, and its density at each event."""
+        widths, inside = self._widths[k], np.maximum(self._inside[k], 0.01)
+        own = chances / (chances.sum() * inside[self._owners])
+        masses = sum_by(self._owners, own)
+        densities = self._bumps(widths[None], masses[None], 0.0).density(self._region, self._places)
+        # An event that is not its bump's centre has yet to be left out.
+        variances = widths[self._owners] ** 2
+        squares = self._squares / variances
+        left_in = (squares > OWN_PLACE) & self._rule.leave_out
+        densities -= left_in * own * self._kernel.density(squares) / variances
+        return masses, np.maximum(densities, 0.0)
+
+    def update(self, levels: Floats, triggered: Floats, expected: float) -> None:
+        """At each event the rate is `levels * densities + triggered`, and the baseline brings so
+        many `expected` events."""
+        chances = levels * self.densities / (levels * self.densities + triggered)
+        if not (self._widths.size and chances.sum() > 1e-6):
+            return
+        layers = (self._layer(k, chances) for k in range(len(self._widths)))
+        masses, columns = map(np.array, zip(*layers, strict=True))
+        even = 1 / self._region.area
+        if self._rule.neighbours:
+            shares = np.array([1 - _LEAST_UNIFORM * self._rule.leave_out])
+        else:
+            shares = self._best_shares(columns, levels, triggered, expected)
+        uniform, used = 1 - shares.sum(), shares > 0
+        self.densities = uniform * even + np.einsum("k,kn->n", shares, columns)
+        self.background = Uniform()
+        if used.any():
+            self.background = self._bumps(self._widths[used], (masses.T * shares).T[used], uniform)
+
+    def _best_shares(
+        self, columns: Floats, levels: Floats, triggered: Floats, expected: float
+    ) -> Floats:
+        even = levels / self._region.area
+        columns = np.vstack([(1 - _LEAST_UNIFORM) * columns * levels + _LEAST_UNIFORM * even, even])
+        start = np.full(len(columns), 1 / len(columns))
+        shares, value = _mixed(columns, triggered, expected, start)
+        if value < _mixed(columns[-1:], triggered, expected, np.ones(1))[1] + _WORTH:
+            return np.zeros(len(columns) - 1)
+        return (1 - _LEAST_UNIFORM) * shares[:-1] / shares.sum()

@@ -1,0 +1,1 @@
+"""Fits of times and places, and their claims."""

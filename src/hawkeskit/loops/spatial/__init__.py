@@ -1,0 +1,1 @@
+"""Sums over pairs of events, for which places allow no recursion."""

@@ -1,0 +1,1 @@
+"""The parts of a model that say where events fall."""
