@@ -10,8 +10,9 @@ from hawkeskit.analysis import intensity
 from hawkeskit.analysis.attribution import Attribution
 from hawkeskit.analysis.check import Check
 from hawkeskit.analysis.forecast import ADVICE, Forecast, default_paths
+from hawkeskit.analysis.scenarios import Scenario
 from hawkeskit.analysis.spatial.causes import attribute_in_space
-from hawkeskit.analysis.spatial.forecast import forecast_of, placed_future, scenario_of
+from hawkeskit.analysis.spatial.forecast import forecast_of
 from hawkeskit.analysis.spatial.maps import Cells, Map
 from hawkeskit.analysis.spatial.residuals import check_in_space, residual_map
 from hawkeskit.analysis.spatial.scores import Split, split_of
@@ -27,7 +28,7 @@ from hawkeskit.parts import combinations
 from hawkeskit.parts.spatial.backgrounds import Background, Smoothed, Uniform, as_backgrounds
 from hawkeskit.parts.spatial.kernels import SpatialKernel
 from hawkeskit.parts.spatial.space import Nowhere, Space
-from hawkeskit.simulation.future import Future
+from hawkeskit.simulation.future import Future, placed_future
 from hawkeskit.simulation.methods import Seed
 from hawkeskit.simulation.replica import sequences_named
 from hawkeskit.sources.stored import in_memory
@@ -40,8 +41,8 @@ class SpatialHawkes(Hawkes):
     """A linear `Hawkes` whose events have places. Immutable.
 
     A background event falls in the region by the `background`, and a child around its parent by the
-    kernel in `space`. So `baseline` is a rate over the whole region, and `branching` counts children
-    anywhere.
+    kernel in `space`. So `baseline` is a rate over the whole region. `branching` counts children
+    anywhere, but those outside the region are lost, and `spectral_radius` counts only the rest.
 
     Parameters
     ----------
@@ -89,7 +90,12 @@ class SpatialHawkes(Hawkes):
             layout = Space(
                 self._known(space, region, backgrounds), backgrounds, as_region(region, surface)
             )
-        self.__dict__["layout"] = layout
+        self._place(layout)
+
+    def _place(self, layout: Space) -> None:
+        self.__dict__.update(
+            layout=layout, process=replace(self.process, kept=layout.kept(self.marks))
+        )
 
     def _known(self, space: Any, region: Any, backgrounds: tuple[Background, ...]) -> SpatialKernel:
         if isinstance(space, SpatialKernel):
@@ -110,7 +116,8 @@ class SpatialHawkes(Hawkes):
     def around(plain: Hawkes, layout: Space) -> SpatialHawkes:
         """A model of times, given places. Nothing is checked."""
         model = object.__new__(SpatialHawkes)
-        model.__dict__.update(vars(plain), layout=layout)
+        model.__dict__.update(vars(plain))
+        model._place(layout)
         return model
 
     def __repr__(self) -> str:
@@ -164,12 +171,11 @@ class SpatialHawkes(Hawkes):
         marks: Any = None,
     ) -> Forecast:
         level, usual = chance("level", level), horizon * len(one) / (one.duration or horizon)
-        scenario = scenario_of(self.process, self.layout, one, start, start + horizon)
+        future = self._future(one, start, start + horizon)
         paths = default_paths(2 * usual + self.n_types) if paths is None else paths
-        drawn = scenario.future.draw(
-            self.process, seed=seed, paths=paths, marks=marks, advice=ADVICE
-        )
-        return forecast_of(scenario, self.layout, drawn, level)
+        options = {"seed": seed, "paths": paths, "marks": marks, "advice": ADVICE}
+        drawn = future.draw(self.process, parents=True, **options)
+        return forecast_of(Scenario(self.process, future), self.layout, drawn, level)
 
     def _matched(self, events: Any) -> Any:
         return super()._matched(in_memory(events, "A model with places"))
@@ -212,7 +218,7 @@ class SpatialHawkes(Hawkes):
         times, count = times[:, 0], self.n_types
         types = np.tile(np.arange(count), times.size)
         queries = Queries(times.repeat(count), places.repeat(count, axis=0), types, 0 * types + run)
-        densities = self.layout.densities(queries.places, types).reshape(-1, count)
+        densities = self.layout.densities(*queries[:3]).reshape(-1, count)
         levels = intensity.baseline_at(self.process, likelihood.catalogue.events, run, times)
         background = levels * densities * self.region.contains(places)[:, None]
         return background + likelihood.excitation_at(queries).reshape(-1, count)

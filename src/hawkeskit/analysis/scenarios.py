@@ -85,10 +85,15 @@ def _alone(scenario: Scenario, cap: int, options: dict[str, Any]) -> Paths:
 
 
 def paths_of(
-    scenarios: list[Scenario], sizes: Ints, cap: int, rng: np.random.Generator, marks: Any = None
+    scenarios: list[Scenario],
+    sizes: Ints,
+    cap: int,
+    rng: np.random.Generator,
+    marks: Any = None,
+    parents: bool = False,
 ) -> Paths:
     """This many from each."""
-    options = {"seed": rng, "marks": marks, "advice": ADVICE}
+    options = {"seed": rng, "marks": marks, "advice": ADVICE, "parents": parents}
     require_memory(
         int(sizes.sum()) * (100 + 24 * scenarios[0].process.n_types),
         f"{sizes.sum():,} paths",

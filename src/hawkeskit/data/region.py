@@ -77,11 +77,16 @@ class Region:
         turns = np.round((places[:, 0] - (west + east) / 2) / 360)
         return np.column_stack([places[:, 0] - 360 * turns, places[:, 1]])
 
+    @cached_property
+    def _wkb(self) -> bytes:
+        return shapely.to_wkb(self.polygon)
+
     def contains(self, places: Floats) -> Array:
-        shapely.prepare(self.polygon)
-        found = np.zeros(len(places), bool)
+        # A prepared polygon is not safe in threads, and a copy costs little.
+        polygon, found = shapely.from_wkb(self._wkb), np.zeros(len(places), bool)
+        shapely.prepare(polygon)
         for turn in self.surface.turns:
-            found |= shapely.intersects_xy(self.polygon, places[:, 0] + turn, places[:, 1])
+            found |= shapely.intersects_xy(polygon, places[:, 0] + turn, places[:, 1])
         return found
 
     def cell_areas(self, across: Floats, up: Floats) -> Floats:

@@ -50,6 +50,8 @@ class Process:
     marks: Marks | None = None
     # What each simulated event's own weight is drawn from, as `Marks` of the rule "weight".
     weights: Marks | None = None
+    # With places: the share of each type's children that fall in the region, and so have their own.
+    kept: Floats | None = None
 
     @property
     def n_types(self) -> int:
@@ -154,8 +156,8 @@ class Process:
 
     @cached_property
     def mean_weights(self) -> Floats:
-        """Of an event of each type."""
-        means = np.ones(self.n_types)
+        """Of an event of each type, for the children that count."""
+        means = np.ones(self.n_types) if self.kept is None else self.kept.copy()
         for rule in filter(None, (self.marks, self.weights)):
             means *= rule.mean_weights
         return means
@@ -189,7 +191,7 @@ class Process:
             terms = zip(self.terms, self.positive_masses[0], strict=True)
             matrix = np.maximum(sum(term.matrix * mass for term, mass in terms), 0.0)
             plain = Dense("branching", matrix, self.n_types)
-        if self.marks is None and self.weights is None:
+        if self.marks is None and self.weights is None and self.kept is None:
             return plain
         return plain.times(self.finite_weights)
 

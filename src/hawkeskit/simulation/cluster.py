@@ -13,6 +13,7 @@ from hawkeskit.loops.stream import is_shut
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.alias import draw
 from hawkeskit.simulation.background import Roots, background_of
+from hawkeskit.simulation.places import as_pairs
 from hawkeskit.simulation.request import Draws, Request
 from hawkeskit.simulation.routes import Legacy, Routes, plan_routes
 from hawkeskit.work import announce, in_order
@@ -24,7 +25,7 @@ _FORGOTTEN = 100
 
 
 class _Family(NamedTuple):
-    """Events in order of birth. The last four columns are empty where they are not wanted."""
+    """Events in order of birth. The last five columns are empty where they are not wanted."""
 
     times: Array
     types: Array
@@ -32,6 +33,7 @@ class _Family(NamedTuple):
     paths: Array
     marks: Array
     weights: Array
+    places: Array
 
 
 @helper
@@ -62,7 +64,7 @@ def _breed(
     None is born in the gaps whose edges are `shut`. If there is `room`, it counts down the children
     that each path may still have.
     """
-    (times, types, parents, paths, _, _), (parent, count, owed) = family, place
+    (times, types, parents, paths, _, _, _), (parent, count, owed) = family, place
     means, childless, channels, stages, waits, within, rows, child_types = routes
     last = min(parent + _BETWEEN_INTERRUPTS, ready - 1)
     while True:
@@ -125,6 +127,15 @@ def _inherit(
 
 
 def simulate_clusters(request: Request, process: Process) -> Draws:
+    if request.placer is None:
+        return _simulate(request, process)
+    drawn = _simulate(request._replace(parents=True), process)
+    assert drawn.places is not None
+    drawn = drawn.only(~np.isnan(drawn.places[:, 0]))
+    return drawn if request.parents else drawn._replace(parents=None)
+
+
+def _simulate(request: Request, process: Process) -> Draws:
     routes, legacy = plan_routes(process, request.history, request.start, request.end)
     background = background_of(request, process)
     expected = background.expected * request.paths
@@ -163,14 +174,12 @@ def simulate_clusters(request: Request, process: Process) -> Draws:
     if count > 1:
         joined = _Family(*(np.concatenate(column) for column in zip(*families, strict=True)))
         families = [joined if by_path else _sorted(joined, request, "stable")]
-    times, types, parents, paths, marks, weights = families[0]
-    if request.ancestors:
-        rng, heirs = np.random.default_rng([request.seed, 1]), parents < -1
-        parents[heirs] = -2 - _ancestors(rng, request, routes, legacy, -2 - parents[heirs])
+    times, types, parents, paths, marks, weights, places = families[0]
     sizes = np.bincount(paths, minlength=request.paths) if request.paths > 1 else [total]
     kinds = types if process.n_types > 1 else np.zeros(total, np.int32)
     extras = parents if request.parents else None, marks if request.marks else None
-    return Draws(times, kinds, np.asarray(sizes), *extras, weights if request.weights else None)
+    rest = weights if request.weights else None, as_pairs(places) if request.placer else None
+    return Draws(times, kinds, np.asarray(sizes), *extras, *rest)
 
 
 def _ancestors(
@@ -201,7 +210,8 @@ def _found(
     """The background's events, and the history's children."""
     times, types, known = background
     roots = times.size
-    causes = np.full(roots if request.parents else 0, -1)
+    placer = request.placer
+    places = placer.of_background(rng, times, types) if placer else np.empty(0, np.complex128)
     if legacy.mean.any():
         request.budget.require(legacy.mean.sum() / 2)
         kinds = np.repeat(np.arange(legacy.mean.size), rng.poisson(legacy.mean))
@@ -210,29 +220,37 @@ def _found(
         waits += request.start
         kept = (waits <= request.end) & ~inside(request.gaps, waits)
         times, types = np.append(times, waits[kept]), np.append(types, born[kept])
-        if request.parents:
-            causes = np.append(causes, -2 - kinds[kept] * request.ancestors)
+        if placer:
+            ancestors = _ancestors(rng, request, routes, legacy, kinds[kept])
+            places = np.append(places, placer.of_heirs(rng, ancestors))
     paths = rng.integers(request.paths, size=times.size if request.paths > 1 else 0, dtype=np.int32)
     if known is not None and paths.size:
         paths[:roots] = known
     return _Family(
         np.minimum(times, request.end, out=times),
         types,
-        causes,
+        np.repeat([-1, -2], [roots, times.size - roots]) if request.parents else np.empty(0, int),
         paths,
         np.empty(times.size if request.marks else 0),
         np.empty(times.size if request.weights else 0),
+        places,
     )
 
 
 def _weigh(rng: np.random.Generator, request: Request, family: _Family, rows: slice) -> Floats:
-    """Draw these events' marks and own weights. Returns what each then weighs in all."""
+    """Draw these events' marks, own weights and places. Returns what each then weighs in all."""
     marks, own, weights = request.draw_weights(rng, family.types[rows])
     if request.marks:
         family.marks[rows] = marks
     if request.weights:
         family.weights[rows] = own
-    return weights
+    if request.placer is None:
+        return weights
+    if rows.start:  # those that founded the families have their places
+        parents = family.parents[rows]
+        own = family.marks[parents] if request.marks else None
+        family.places[rows] = request.placer.of_children(rng, family.places[parents], own)
+    return weights * ~np.isnan(family.places[rows])
 
 
 def _grow(rng: np.random.Generator, request: Request, routes: Routes, family: _Family) -> _Family:
@@ -241,7 +259,7 @@ def _grow(rng: np.random.Generator, request: Request, routes: Routes, family: _F
     count = family.times.size
     owed = 0
     weights = np.empty(0)
-    weighed, shut = bool(request.marks or request.weights), request.gaps.flatten()
+    weighed, shut = bool(request.marks or request.weights or request.placer), request.gaps.flatten()
     ready = 0 if weighed else 2**62
     allowed = np.full(request.paths if request.cap else 0, request.cap)
     while owed or parent + 1 < count:

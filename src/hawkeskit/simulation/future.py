@@ -1,6 +1,5 @@
 """What follows given events: through any time that was not observed, and around the gaps."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,9 +10,12 @@ from hawkeskit.data.events import Events
 from hawkeskit.data.gaps import NO_GAPS, inside
 from hawkeskit.loops.recursion import Bank, join
 from hawkeskit.parts.baselines.whole import require_streamable
+from hawkeskit.parts.marks.completeness import with_unseen
 from hawkeskit.parts.process import Process
+from hawkeskit.parts.spatial.space import Space
 from hawkeskit.simulation.methods import history_until, simulate
-from hawkeskit.simulation.request import Draws, Past
+from hawkeskit.simulation.places import Placer
+from hawkeskit.simulation.request import Draws, History, Past
 from hawkeskit.sources.stored import StoredEvents
 
 # A stable process has forgotten its state after this many of its slowest time scales, for each
@@ -23,14 +25,13 @@ _SETTLING = 150
 
 class Future(NamedTuple):
     """The window of `frame`, with its gaps. The `past` is known until `since`, and what happened
-    from then until the window opens is not. If the gaps are `quiet`, nothing happens in them.
-    `method` is `simulate`, or one that also draws places."""
+    from then until the window opens is not. If the gaps are `quiet`, nothing happens in them."""
 
     frame: Events
     past: Past
     since: float
     quiet: bool = True
-    method: Callable[..., Draws] = simulate
+    placer: Placer | None = None
 
     @property
     def all_seen(self) -> bool:
@@ -41,11 +42,11 @@ class Future(NamedTuple):
         """The options are those of `simulate`."""
         frame = self.frame
         if self.all_seen:
-            return self.method(process, frame, self.past, **options)
+            return simulate(process, frame, self.past, placer=self.placer, **options)
         since = max(self.since, frame.start - _settling_time(process))
         gaps = frame.gaps_between(since, frame.end) if self.quiet else NO_GAPS
         longer = frame.within(0, since, frame.end).replaced(gaps=gaps)
-        drawn = self.method(process, longer, self.past, **options)
+        drawn = simulate(process, longer, self.past, placer=self.placer, **options)
         return drawn.only((drawn.times > frame.start) & ~inside(frame.gaps, drawn.times))
 
 
@@ -66,6 +67,19 @@ def future_of(process: Process, events: Events, start: float, end: float) -> Fut
     known["bounds"] = np.array([0, history.times.size])
     frame = events.replaced(None, **known, gaps=events.gaps_between(since, end))
     return Future(frame.within(0, start, end), history, since, events.quiet_gaps)
+
+
+def placed_future(
+    process: Process, space: Space, events: Events, start: float, end: float
+) -> Future:
+    """As `future_of`, for a model with places."""
+    future = future_of(process, with_unseen(process.marks, events), start, end)
+    if not space.placed:
+        return future
+    assert isinstance(future.past, History)
+    last = np.searchsorted(events.times, future.since, "right")
+    past = events.replaced(slice(last - future.past.times.size, last))
+    return future._replace(placer=Placer(space, process.marks, past))
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from hawkeskit.parts.marks.distributions import as_distribution
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.cluster import simulate_clusters
 from hawkeskit.simulation.general import simulate_general
+from hawkeskit.simulation.places import Placer
 from hawkeskit.simulation.request import Budget, Draws, History, Past, Request
 from hawkeskit.simulation.thinning import simulate_thinning
 
@@ -89,7 +90,7 @@ def simulate(
     max_events: int | None = None,
     marks: Any = None,
     cap: int = 0,
-    ancestors: bool = False,
+    placer: Placer | None = None,
     advice: str = "Shorten the time, or draw fewer paths.",
 ) -> Draws:
     """Over the window of the one sequence `frame`, whose events are ignored. None comes in its
@@ -105,6 +106,8 @@ def simulate(
     if parents and not process.branches:
         under = SINCE_LAST if process.linear else "a link"
         raise InputError(f"Under {under} an event has no single cause, so there are no parents.")
+    if method == "field" and placer is not None:
+        raise InputError("method='field' does not combine with places. Use method='auto'.")
     if method == "field" and n_types > _MAX_FIELD_TYPES:
         raise InputError(f"The field takes at most {_MAX_FIELD_TYPES:,} types. Use method='auto'.")
     if method == "field" and process.recursive and (other := _off_the_field(process, parents)):
@@ -132,7 +135,7 @@ def simulate(
     renewals = process.gain.renewals(frame) if process.gain else np.empty(0)
     request = Request(frame.start, frame.end, *settings, weights, frame.gaps, renewals, cap)
     if clusters:
-        return simulate_clusters(request._replace(ancestors=ancestors), process)
+        return simulate_clusters(request._replace(placer=placer), process)
     if compiled:
         draws = simulate_thinning(request, process, method == "field")
     else:

@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 
 from hawkeskit.arrays import Array
-from hawkeskit.data.assembly import time_order
+from hawkeskit.data.assembly import COLUMNS, as_extras, time_order
 from hawkeskit.data.events import Events
 from hawkeskit.data.gaps import NO_GAPS
 from hawkeskit.parts.baselines.covariates import Covariates
+from hawkeskit.parts.marks.completeness import hiding_cut
 from hawkeskit.parts.process import Process
+from hawkeskit.parts.spatial.space import Space
+from hawkeskit.simulation.future import placed_future
 from hawkeskit.simulation.methods import history_until, simulate
 from hawkeskit.simulation.request import Draws
 
@@ -62,3 +65,26 @@ def _columns(source: Events | Draws, times: Array, owners: Array, kept: Array) -
         for column in (source.marks, source.weights)
     )
     return [column[kept] for column in (times, source.types, marks, weights, owners)]
+
+
+def replicate_in_space(
+    process: Process, space: Space, events: Events, rng: np.random.Generator
+) -> Events:
+    """As `replicate`, for a model with places. Events are missed as the given ones were."""
+    parts = list[Events | Draws]()
+    for run, (start, end) in enumerate(zip(events.starts, events.ends, strict=True)):
+        past = events.within(run, start, np.nextafter(start, -np.inf))
+        future = placed_future(process, space, past, start, end)
+        frame = future.frame.replaced(gaps=events.gaps if events.quiet_gaps else NO_GAPS)
+        parts += [past, future._replace(frame=frame, since=start).draw(process, seed=rng)]
+    names = [name for name in COLUMNS if getattr(parts[-1], name, None) is not None]
+    joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    bounds = np.cumsum([0, *(part.times.size for part in parts)])[::2]
+    drawn = events.replaced(
+        **dict.fromkeys(COLUMNS) | joined, periods=None, bounds=bounds, parents=None
+    )
+    if (cut := hiding_cut(events)) is None:
+        return drawn
+    levels = cut.levels[np.searchsorted(cut.changes, drawn.times)]
+    drawn = drawn.replaced(extras=as_extras({str(cut.rule.column): levels}, levels.size))
+    return drawn.only(drawn.marks >= levels - 1e-6)

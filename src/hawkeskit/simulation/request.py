@@ -13,6 +13,7 @@ from hawkeskit.memory import memory_bytes
 from hawkeskit.parts.marks.distributions import Distribution
 from hawkeskit.parts.marks.rules import Marks
 from hawkeskit.parts.process import Process
+from hawkeskit.simulation.places import Placer
 
 # Several paths take twice this, with their own column and their counts.
 _BYTES_PER_EVENT = 64
@@ -136,8 +137,8 @@ class Request(NamedTuple):
     renewals: Floats
     # If not 0, family trees stop growing once a path has had this many children.
     cap: int
-    # Whether a parent in the history is told apart, as -2 less its index there.
-    ancestors: bool = False
+    # For family trees that have places.
+    placer: Placer | None = None
 
     def draw_weights(self, rng: np.random.Generator, types: Ints) -> Floats:
         """Rows of these events' marks, their own weights, and what each then weighs in all."""

@@ -1,7 +1,6 @@
 """What happens next, and where: as catalogues, as a map, and as the files that pyCSEP reads."""
 
 from dataclasses import dataclass, fields
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,30 +11,14 @@ from hawkeskit.analysis.forecast import Forecast, assembled, counts_of
 from hawkeskit.analysis.scenarios import Scenario
 from hawkeskit.analysis.spatial.maps import Cells, Map
 from hawkeskit.arrays import Array, Floats, checked
-from hawkeskit.data.events import Events
 from hawkeskit.errors import InputError
-from hawkeskit.families.spatial.likelihood import with_unseen
 from hawkeskit.files import PathLike, atomic_write
-from hawkeskit.parts.process import Process
 from hawkeskit.parts.spatial.space import Space
-from hawkeskit.simulation.future import Future, future_of
-from hawkeskit.simulation.places import Placer
 from hawkeskit.simulation.request import Draws
 
 # CSEP's magnitude bins are this wide. Its files need depths, which the model has none of.
 _BIN, _DEPTHS = 0.1, (0.0, 30.0)
 _CATALOGUE = ("lon", "lat", "mag", "time_string", "depth", "catalog_id", "event_id")
-
-
-def placed_future(process: Process, space: Space, past: Events, start: float, end: float) -> Future:
-    future = future_of(process, with_unseen(process, past), start, end)
-    return future._replace(method=Placer(space, past)) if space.placed else future
-
-
-def scenario_of(process: Process, space: Space, past: Events, start: float, end: float) -> Scenario:
-    """Its paths tell the background from the rest."""
-    future = placed_future(process, space, past, start, end)
-    return Scenario(process, future._replace(method=partial(future.method, parents=True)))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -117,11 +100,8 @@ class SpatialForecast(Forecast):
 def forecast_of(
     scenario: Scenario, space: Space, drawn: Draws, level: float, notes: Any = ()
 ) -> Forecast:
-    """From paths that were drawn as `scenario_of` has it."""
+    """From paths that were drawn with their parents."""
     assert drawn.parents is not None
-    drawn = drawn._replace(parents=np.where(drawn.parents == -1, -1, -2))
-    if drawn.places is not None:
-        drawn = drawn.only(space.region.contains(drawn.places))
     counts = counts_of(drawn, scenario.process.n_types)
     plain = assembled(*scenario, drawn._replace(parents=None), counts, level, None, None, notes)
     if not space.placed:

@@ -16,7 +16,7 @@ from hawkeskit.families.spatial.tables import DelayTables, tables_of
 from hawkeskit.loops.spatial.features import N_FEATURES
 from hawkeskit.loops.spatial.pairs import Kernels, Targets, integrals
 from hawkeskit.loops.spatial.trees import Precision
-from hawkeskit.parts.marks.completeness import Seen, hiding_cut
+from hawkeskit.parts.marks.completeness import with_unseen
 from hawkeskit.parts.process import Process
 from hawkeskit.parts.spatial.space import Space
 from hawkeskit.work import announce, in_order
@@ -84,15 +84,6 @@ class Sources(NamedTuple):
         return totals, by_event
 
 
-def with_unseen(process: Process, events: Events) -> Events:
-    """With weights that stand for the events that were too small to be seen."""
-    if (cut := hiding_cut(events)) is None or process.marks is None:
-        return events
-    seen = Seen.of(process.marks, process.marks.exponents[0], cut.rule.levels(events))
-    own = 1.0 if events.weights is None else events.weights
-    return events.replaced(weights=own * np.exp(seen.log_factors))
-
-
 @dataclass(frozen=True, eq=False)
 class Likelihood:
     """The catalogue's events are in the model's codes and region."""
@@ -107,7 +98,7 @@ class Likelihood:
 
     @cached_property
     def weights(self) -> Floats:
-        events = self.process.weighed(with_unseen(self.process, self.catalogue.events))
+        events = self.process.weighed(with_unseen(self.process.marks, self.catalogue.events))
         return np.ones(events.times.size) if events.weights is None else events.weights
 
     @cached_property
@@ -126,7 +117,7 @@ class Likelihood:
         return self._sources(self.catalogue.span)
 
     def _in_space(self, targets: Targets, queries: Queries) -> Pairing:
-        densities = self.space.densities(queries.places, queries.types)
+        densities = self.space.densities(*queries[:3])
         return Pairing(targets._replace(value=targets.value * densities[:, None]), queries.types)
 
     @cached_property
@@ -185,12 +176,6 @@ class Likelihood:
         by_source = np.array([term.matrix.sum(axis=0) for term in self.process.terms]).T
         masses = by_source[self.catalogue.events.types] * self._integrals[1][:, 1:]
         return np.maximum(self.weights * masses.sum(axis=1), 0.0)
-
-    @property
-    def kept_share(self) -> float:
-        """Of all children, that fall in the region."""
-        children = self.children + 1e-300
-        return float(np.average(self._integrals[1][:, 0], weights=children))
 
     @property
     def logs(self) -> Floats:

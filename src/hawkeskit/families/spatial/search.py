@@ -14,7 +14,7 @@ from hawkeskit.families.spatial.survey import peaks
 from hawkeskit.loops.spatial.features import N_SPATIAL
 from hawkeskit.optimise.newton import Solution, maximise
 from hawkeskit.optimise.problem import MARKS_LIMIT
-from hawkeskit.parts.spatial.backgrounds import Background, Smoothed
+from hawkeskit.parts.spatial.backgrounds import Background, Smoothed, density_at
 from hawkeskit.parts.spatial.kernels import GREATEST_TAIL, LEAST_TAIL
 from hawkeskit.work import announce
 
@@ -48,13 +48,13 @@ class Backgrounds:
         self._smoothers = {}
         for code, rule in enumerate(self._given):
             own = self._scored.types == code
-            places = self._scored.places[own]
+            places, times = self._scored.places[own], self._scored.times[own]
             if isinstance(rule, Smoothed):
-                self._smoothers[code] = smoother = Smoother(rule, space.region, places)
+                self._smoothers[code] = smoother = Smoother(rule, space.region, places, times)
                 smoother.update(np.ones(len(places)), np.zeros(len(places)), len(places))
                 self.densities[own] = smoother.densities
             else:
-                self.densities[own] = rule.density(space.region, places)
+                self.densities[own] = density_at(rule, space.region, places, times)
 
     @property
     def learned(self) -> bool:

@@ -7,9 +7,8 @@ lazy from scipy.spatial import KDTree
 
 from hawkeskit.arrays import Floats, sum_by
 from hawkeskit.data.region import Region
-from hawkeskit.loops.spatial.bumps import OWN_PLACE
 from hawkeskit.optimise.quadratic import bounded_step
-from hawkeskit.parts.spatial.backgrounds import Background, Bumps, Smoothed, Uniform
+from hawkeskit.parts.spatial.backgrounds import Background, Bumps, Smoothed, Uniform, density_at
 from hawkeskit.parts.spatial.edges import EdgeView
 
 # The default's layers reach to these neighbours.
@@ -20,6 +19,8 @@ _LEAST_UNIFORM = 0.01
 _MOST_EVENTS, _CENTRES = 16_384, 4096
 # A layer must gain this many nats, lest noise in the map be fitted.
 _WORTH = 2.0
+# A hot spot is lasting if it shows in the other stretches of time, of this many.
+_STRETCHES = 5
 
 
 def _mixed(columns: Floats, others: Floats, cost: float, shares: Floats) -> tuple[Floats, float]:
@@ -38,12 +39,17 @@ def _mixed(columns: Floats, others: Floats, cost: float, shares: Floats) -> tupl
 
 
 class Smoother:
-    """`densities` are those of the latest `background` at the events, each without its own part."""
+    """`densities` are those of the latest `background` at the events."""
 
-    def __init__(self, rule: Smoothed, region: Region, places: Floats) -> None:
+    def __init__(self, rule: Smoothed, region: Region, places: Floats, times: Floats) -> None:
         self._rule = rule
         self._region = region
         self._places = places
+        self._times = times
+        self._cuts = np.empty(0)
+        if rule.leave_out and times.size:
+            self._cuts = np.quantile(times, np.linspace(0, 1, _STRETCHES + 1))
+            self._cuts[-1] = np.nextafter(self._cuts[-1], np.inf)
         self._kernel = Bumps.kernel_of(rule.gaussian)
         self.background: Background = Uniform()
         self.densities = self.background.density(region, places)
@@ -52,13 +58,12 @@ class Smoother:
         if len(places) > _MOST_EVENTS:
             self._gather(points)
         centres = region.surface.points(self._centres)
-        self._squares = ((points - centres[self._owners]) ** 2).sum(axis=1)
         wanted = [rule.neighbours] if rule.neighbours else _NEIGHBOURS
         ranks = [rank + 1 for rank in wanted if rank < len(centres)]
         self._widths = KDTree(centres).query(centres, ranks)[0].T if ranks else np.empty((0, 0))
         self._widths = np.maximum(self._widths, rule.least or 1e-6 * math.sqrt(region.area))
         view = EdgeView.of(region, self._centres)
-        self._inside = [view.shares(self._kernel, widths**2) for widths in self._widths]
+        self._inside = np.maximum([view.shares(self._kernel, own**2) for own in self._widths], 0.01)
 
     def _gather(self, points: Floats) -> None:
         seeds = np.random.default_rng(0).choice(len(points), _CENTRES, replace=False)
@@ -67,22 +72,13 @@ class Smoother:
         aligned = self._region.aligned(self._places).T
         self._centres = np.column_stack([sum_by(self._owners, axis) / sizes for axis in aligned])
 
-    def _bumps(self, layers: Floats, masses: Floats, uniform: float) -> Bumps:
-        rule = self._rule
-        return Bumps(self._centres, layers, masses, uniform, rule.gaussian, rule.leave_out)
-
-    def _layer(self, k: int, chances: Floats) -> tuple[Floats, Floats]:
-        """Its bumps' masses, and its density at each event."""
-        widths, inside = self._widths[k], np.maximum(self._inside[k], 0.01)
-        own = chances / (chances.sum() * inside[self._owners])
-        masses = sum_by(self._owners, own)
-        densities = self._bumps(widths[None], masses[None], 0.0).density(self._region, self._places)
-        # An event that is not its bump's centre has yet to be left out.
-        variances = widths[self._owners] ** 2
-        squares = self._squares / variances
-        left_in = (squares > OWN_PLACE) & self._rule.leave_out
-        densities -= left_in * own * self._kernel.density(squares) / variances
-        return masses, np.maximum(densities, 0.0)
+    def _bumps(self, shares: Floats, weights: Floats) -> Background:
+        """With these shares of the layers, each of whose bumps counts only within the region."""
+        if not (used := shares > 0).any():
+            return Uniform()
+        layers = self._widths[used], (shares[:, None] / self._inside)[used]
+        uniform = max(1 - shares.sum(), 0.0)
+        return Bumps(self._centres, *layers, weights, uniform, self._cuts, self._rule.gaussian)
 
     def update(self, levels: Floats, triggered: Floats, expected: float) -> None:
         """At each event the rate is `levels * densities + triggered`, and the baseline brings so
@@ -90,18 +86,23 @@ class Smoother:
         chances = levels * self.densities / (levels * self.densities + triggered)
         if not (self._widths.size and chances.sum() > 1e-6):
             return
-        layers = (self._layer(k, chances) for k in range(len(self._widths)))
-        masses, columns = map(np.array, zip(*layers, strict=True))
-        even = 1 / self._region.area
+        stretches = np.searchsorted(self._cuts[1:-1], self._times, "right")
+        shape = max(self._cuts.size - 1, 1), len(self._centres)
+        weights = sum_by(stretches * shape[1] + self._owners, chances, math.prod(shape)).reshape(
+            shape
+        )
+        alone = (self._bumps(shares, weights) for shares in np.eye(len(self._widths)))
+        columns = np.array(
+            [density_at(own, self._region, self._places, self._times) for own in alone]
+        )
         if self._rule.neighbours:
             shares = np.array([1 - _LEAST_UNIFORM * self._rule.leave_out])
         else:
             shares = self._best_shares(columns, levels, triggered, expected)
-        uniform, used = 1 - shares.sum(), shares > 0
-        self.densities = uniform * even + np.einsum("k,kn->n", shares, columns)
-        self.background = Uniform()
-        if used.any():
-            self.background = self._bumps(self._widths[used], (masses.T * shares).T[used], uniform)
+        self.densities = (1 - shares.sum()) / self._region.area + np.einsum(
+            "k,kn->n", shares, columns
+        )
+        self.background = self._bumps(shares, weights)
 
     def _best_shares(
         self, columns: Floats, levels: Floats, triggered: Floats, expected: float

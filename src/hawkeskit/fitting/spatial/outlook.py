@@ -1,17 +1,19 @@
 """A fit's forecast of times and places: with the uncertainty of its parameters, and widened by as
 much as it would have missed in the past."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hawkeskit.analysis.forecast import Forecast, default_paths
-from hawkeskit.analysis.scenarios import paths_of
-from hawkeskit.analysis.spatial.forecast import forecast_of, scenario_of
+from hawkeskit.analysis.scenarios import Scenario, paths_of
+from hawkeskit.analysis.spatial.forecast import forecast_of
 from hawkeskit.arrays import Floats, chance, whole
 from hawkeskit.data.events import Events
 from hawkeskit.fitting.outlook import cap_for, past_misses, path_notes, widened
 from hawkeskit.parts.marks.completeness import hiding_cut
+from hawkeskit.simulation.future import placed_future
 from hawkeskit.simulation.methods import Seed, seed_number
 from hawkeskit.work import announce, quietly
 
@@ -26,7 +28,9 @@ def _misses(fit: SpatialFit, events: Events, horizon: float, rng: np.random.Gene
     """Of a model of the times alone, whose events have the mean share of children in the region."""
     if hiding_cut(events) or fit.plain_check.passed:
         return np.empty((0, events.n_types))
-    process = fit.model.process.scaled(1.0, fit.model.likelihood_of(events).kept_share)
+    process = fit.model.process
+    terms = tuple(term.times(process.kept) for term in process.terms)
+    process = replace(process, terms=terms, kept=None)
     return past_misses(process, events.without_places(), horizon, rng)
 
 
@@ -51,10 +55,11 @@ def spatial_outlook(
         models = fit.drawn(count, rng, not fit.plain_check.passed)
         misses = _misses(fit, events, end - min(start, events.end), rng)
         centre, *scenarios = (
-            scenario_of(own.process, own.layout, events, start, end) for own in (fit.model, *models)
+            Scenario(own.process, placed_future(own.process, own.layout, events, start, end))
+            for own in (fit.model, *models)
         )
         scenarios = widened(scenarios, misses, len(scenarios), rng)
         sizes = np.diff(np.arange(len(scenarios) + 1) * paths // len(scenarios))
-        found = paths_of(scenarios, sizes, cap, rng, marks)
+        found = paths_of(scenarios, sizes, cap, rng, marks, parents=True)
     notes = path_notes(len(models), misses, found, cap)
     return forecast_of(centre, fit.model.layout, found.drawn, level, notes)

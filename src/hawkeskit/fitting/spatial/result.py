@@ -33,7 +33,7 @@ from hawkeskit.model import Hawkes
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.optimise.significance import FOUND, excitation_p_value
 from hawkeskit.simulation.methods import Seed, seed_number
-from hawkeskit.simulation.places import replicate_in_space
+from hawkeskit.simulation.replica import replicate_in_space
 from hawkeskit.spatial_model import SpatialHawkes
 from hawkeskit.tables import Table
 from hawkeskit.ties.places import spread_places
@@ -123,8 +123,8 @@ class SpatialFit(Fit):
                 self.model.process.theta(),
                 self.recipe.start_at(objective, self.model)[1],
             )
-            _, places, types, _ = objective.catalogue.scored
-            pairing = objective.paired(layout.densities(places, types), theta, shape_params)
+            densities = layout.densities(*objective.catalogue.scored[:3])
+            pairing = objective.paired(densities, theta, shape_params)
             model_at = partial(self.recipe.model_at, objective, layout.backgrounds)
             learn = np.isnan(given_shape(objective)) & self.excites
             point = theta, shape_params, learn, self.plain_p_value < FOUND

@@ -175,3 +175,12 @@ class Seen(NamedTuple):
 def hiding_cut(events: Events) -> Cut | None:
     """The events' cut, if it leaves out some of the model's."""
     return events.completeness if events.completeness and events.completeness.hides_events else None
+
+
+def with_unseen(marks: Marks | None, events: Events) -> Events:
+    """With weights that stand for the events that were too small to be seen."""
+    if (cut := hiding_cut(events)) is None or marks is None:
+        return events
+    seen = Seen.of(marks, marks.exponents[0], cut.rule.levels(events))
+    own = 1.0 if events.weights is None else events.weights
+    return events.replaced(weights=own * np.exp(seen.log_factors))

@@ -1,19 +1,20 @@
 """Where the events that nothing triggers fall: a density over the region."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from hawkeskit.arrays import Floats, checked, positive, whole
+from hawkeskit.arrays import Array, Floats, checked, positive, whole
 from hawkeskit.data.region import Region
 from hawkeskit.errors import InputError
-from hawkeskit.loops.spatial.bumps import OWN_PLACE, add_bumps
+from hawkeskit.loops.spatial.bumps import add_bumps
 from hawkeskit.parts.spatial.kernels import SpatialGaussian, SpatialKernel, SpatialPowerLaw
 from hawkeskit.work import in_order
 
-_AT_ONCE = 1024
+_AT_ONCE = 256
 # Places are proposed at most this many at a time.
 _PROPOSED = 2_000_000
 MAX_CELLS = 4_000_000
@@ -22,6 +23,10 @@ MAX_CELLS = 4_000_000
 @dataclass(frozen=True, eq=False, repr=False)
 class Background:
     name: ClassVar[str]
+
+    def at(self, times: Floats) -> Iterator[tuple[Array | slice, Background]]:
+        """The maps that hold at these times, each with its rows."""
+        yield slice(None), self
 
     def density(self, region: Region, places: Floats) -> Floats:
         raise NotImplementedError
@@ -156,14 +161,15 @@ class Smoothed(Background):
     ----------
     neighbours
         Each event is spread over the distance to this nearest neighbour. By default the fit mixes
-        several such smoothings and a uniform one, as they best predict each event from the others.
+        several such smoothings and a uniform one, as they best predict events at other times.
     least
         The least such distance.
     gaussian
         Whether the bumps are normal. By default their tails are heavy.
     leave_out
-        Whether each event is left out of the background at its own place. Without that the
-        likelihood rewards spikes, but some published fits are made so.
+        Whether, within the time fitted, each fifth of the events has the map of the other four.
+        Without that a cluster that comes and goes passes for background, but some published fits
+        are made so.
     """
 
     name = "smoothed"
@@ -183,50 +189,75 @@ class Smoothed(Background):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bumps(Background):
-    """What smoothing gives: the share `uniform`, and layers of bumps at the `centres`. `widths` and
-    `masses` have a row for each layer, and a mass includes what lies outside the region."""
+    """What smoothing gives: the share `uniform`, and layers of bumps at the `centres`.
+
+    `widths` and `factors` have a row for each layer. A bump's mass, with what lies outside the
+    region, is its factor times its centre's share of the `weights`. Those have a row for each
+    stretch of time, and between its two `cuts`, if there are any, a stretch's own do not count.
+    """
 
     name = "bumps"
     centres: Any
     widths: Any
-    masses: Any
+    factors: Any
+    weights: Any
     uniform: float
+    cuts: Any = ()
     gaussian: bool = False
-    leave_out: bool = True
 
     def __post_init__(self) -> None:
-        centres = checked("centres", self.centres, signed=True)
-        widths, masses = checked("widths", self.widths), checked("masses", self.masses)
-        shapes = centres.shape[1:], widths.shape[1:], masses.shape
-        if shapes != ((2,), centres.shape[:1], widths.shape) or not (widths.all() and masses.any()):
-            raise InputError("Each bump needs two coordinates, and widths and masses above zero.")
-        uniform = checked("uniform", self.uniform).item(0)
-        self.__dict__.update(centres=centres, widths=widths, masses=masses, uniform=uniform)
+        own = {
+            name: checked(name, getattr(self, name), signed=True) for name in ("centres", "cuts")
+        }
+        own |= {
+            name: checked(name, getattr(self, name)) for name in ("widths", "factors", "weights")
+        }
+        self.__dict__.update(own, uniform=checked("uniform", self.uniform).item(0))
+        count, stretches = len(self.centres), max(self.cuts.size - 1, 1)
+        shapes = self.centres.shape, self.widths.shape[1:], self.factors.shape, self.weights.shape
+        if shapes != ((count, 2), (count,), self.widths.shape, (stretches, count)):
+            raise InputError("Each bump needs two coordinates, widths, factors and weights.")
+        if not (self.widths.all() and self.factors.all()):
+            raise InputError("The bumps' widths and factors must be above zero.")
 
     @staticmethod
     def kernel_of(gaussian: bool) -> SpatialKernel:
         return SpatialGaussian(1.0) if gaussian else SpatialPowerLaw(1.0, 2.0)
+
+    def at(self, times: Floats) -> Iterator[tuple[Array | slice, Background]]:
+        stretches = np.searchsorted(self.cuts, times, "right") - 1
+        stretches[stretches == self.cuts.size - 1] = -1
+        for stretch in np.unique(stretches):
+            weights = self.weights[np.arange(len(self.weights)) != stretch].sum(axis=0)
+            own = replace(self, weights=weights[None], cuts=()) if weights.any() else Uniform()
+            yield stretches == stretch, own
+
+    @property
+    def _masses(self) -> Floats:
+        return (self.factors * self.weights.sum(axis=0) / self.weights.sum()).ravel()
 
     def density(self, region: Region, places: Floats) -> Floats:
         points, out = (
             region.surface.points(places),
             np.full(len(places), self.uniform / region.area),
         )
-        centres = np.tile(region.surface.points(self.centres).T, len(self.widths))
-        bumps = np.vstack([centres, self.widths.ravel() ** 2, self.masses.ravel()]).copy("C")
-        own = OWN_PLACE if self.leave_out else -1.0
+        centres, masses = (
+            np.tile(region.surface.points(self.centres).T, len(self.widths)),
+            self._masses,
+        )
+        bumps = np.vstack([centres, self.widths.ravel() ** 2, masses])[:, masses > 0].copy("C")
 
         def add(low: int) -> None:
             rows = slice(low, low + _AT_ONCE)
-            add_bumps(points[rows], bumps, bool(self.gaussian), own, out[rows])
+            add_bumps(points[rows], bumps, bool(self.gaussian), out[rows])
 
-        list(in_order(add, range(0, out.size, _AT_ONCE), 0.5 * out.size * self.masses.size))
+        list(in_order(add, range(0, out.size, _AT_ONCE), 0.5 * out.size * masses.size))
         return out
 
     def _proposed(self, region: Region, rng: np.random.Generator, count: int) -> Floats:
-        masses = np.append(self.masses, self.uniform)
+        masses = np.append(self._masses, self.uniform)
         chosen = rng.choice(masses.size, count, p=masses / masses.sum())
-        even = chosen == self.masses.size
+        even = chosen == masses.size - 1
         bumps, places = chosen[~even], np.empty((count, 2))
         squares = self.kernel_of(self.gaussian).squares_at(rng.standard_exponential(bumps.size))
         distances = self.widths.ravel()[bumps] * np.sqrt(squares)
@@ -236,7 +267,14 @@ class Bumps(Background):
         return places
 
     def describe(self) -> str:
-        return f"smoothed from {len(self.centres):,} events, {self.uniform:.0%} of it uniform"
+        return f"smoothed around {len(self.centres):,} places, {self.uniform:.0%} of it uniform"
+
+
+def density_at(background: Background, region: Region, places: Floats, times: Floats) -> Floats:
+    found = np.empty(times.size)
+    for rows, own in background.at(times):
+        found[rows] = own.density(region, places[rows])
+    return found
 
 
 BACKGROUNDS = {kind.name: kind for kind in (Uniform, Grid, Bumps)}
