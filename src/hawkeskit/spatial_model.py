@@ -249,7 +249,9 @@ class SpatialHawkes(Hawkes):
     def check(self, events: Events, level: float = 0.05) -> Check:  # type: ignore[override]
         """Test the times, the map and the distances, and name the likely cause of a misfit."""
         with job():
-            return check_in_space(self.likelihood_of(events), chance("level", level))
+            return check_in_space(
+                replace(self.likelihood_of(events), rough=True), chance("level", level)
+            )
 
     def attribute(self, events: Events, top: int = 3) -> Attribution:
         with job():

@@ -118,8 +118,16 @@ class Fit(Estimate):
             same = self.explanation.estimate is self.unrestricted
             # Only its rows are needed, and one factor's would take a bootstrap.
             spared = same and self.model.rank is not None
-            own = theirs if spared else Robust(self, not same).errors.intervals(level)
+            if spared:
+                own = theirs
+            else:
+                errors = Robust(self, False).errors if same else self._doubted_errors()
+                own = errors.intervals(level)
             return intervals_under(own, theirs, [trial.name for trial in self.explanation.accepted])
+
+    def _doubted_errors(self) -> Uncertainty:
+        """Those of the named model, where it is known not to hold."""
+        return Robust(self, True).errors
 
     def kernel_interval(
         self, delays: Any, target: Any = None, source: Any = None, level: float = 0.95

@@ -20,7 +20,7 @@ _ALL_PAIRS, _LEAST_CHANCE = 50_000_000, 1e-3
 
 def _pairing(likelihood: Likelihood) -> Pairing:
     every = likelihood.every_pair
-    return every if every.n_pairs <= _ALL_PAIRS else likelihood.rough(every, _LEAST_CHANCE, 1.0)
+    return every if every.n_pairs <= _ALL_PAIRS else likelihood.listed(every, _LEAST_CHANCE, 1.0)
 
 
 class Parents(NamedTuple):

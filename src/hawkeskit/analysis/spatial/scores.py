@@ -86,3 +86,12 @@ def score_in_space(
         time=time,
         place=place,
     )
+
+
+def place_gain(likelihood: Likelihood) -> float:
+    """What the places of earlier events tell of later ones beyond the map, in nats for each event
+    that is triggered."""
+    densities = likelihood.space.densities(*likelihood.catalogue.scored[:3])
+    by_map = np.log(np.maximum(rows_in_time(likelihood).rates * densities, 1e-300))
+    triggered = (1 - likelihood.backgrounds / likelihood.rates).sum()
+    return float((likelihood.logs - by_map).sum() / max(triggered, 1.0))

@@ -11,8 +11,9 @@ from hawkeskit.optimise.quadratic import bounded_step
 from hawkeskit.parts.spatial.backgrounds import Background, Bumps, Smoothed, Uniform, density_at
 from hawkeskit.parts.spatial.edges import EdgeView
 
-# The default's layers reach to these neighbours.
-_NEIGHBOURS = (4, 16, 64, 256)
+# The default's layers are these multiples of the distance to this neighbour. A nearer neighbour's
+# distance would tell a bump where that neighbour is, and flatter the map.
+_NEIGHBOUR, _MULTIPLES = 16, np.array([0.04, 0.2, 0.6, 2.0])
 # At least this share is uniform, since an event may come where none has.
 _LEAST_UNIFORM = 0.01
 # More events than the first are gathered around as many centres as the second.
@@ -20,7 +21,7 @@ _MOST_EVENTS, _CENTRES = 16_384, 4096
 # A layer must gain this many nats, lest noise in the map be fitted.
 _WORTH = 2.0
 # A hot spot is lasting if it shows in the other stretches of time, of this many.
-_STRETCHES = 5
+_STRETCHES = 20
 
 
 def _mixed(columns: Floats, others: Floats, cost: float, shares: Floats) -> tuple[Floats, float]:
@@ -53,15 +54,15 @@ class Smoother:
         self._kernel = Bumps.kernel_of(rule.gaussian)
         self.background: Background = Uniform()
         self.densities = self.background.density(region, places)
-        points = region.surface.points(places)
+        self._stretches = np.searchsorted(self._cuts[1:-1], times, "right")
         self._owners, self._centres = np.arange(len(places)), places
         if len(places) > _MOST_EVENTS:
-            self._gather(points)
-        centres = region.surface.points(self._centres)
-        wanted = [rule.neighbours] if rule.neighbours else _NEIGHBOURS
-        ranks = [rank + 1 for rank in wanted if rank < len(centres)]
-        self._widths = KDTree(centres).query(centres, ranks)[0].T if ranks else np.empty((0, 0))
-        self._widths = np.maximum(self._widths, rule.least or 1e-6 * math.sqrt(region.area))
+            self._gather(region.surface.points(places))
+        centres, rank = region.surface.points(self._centres), rule.neighbours or _NEIGHBOUR
+        widths = KDTree(centres).query(centres, [min(rank + 1, max(len(centres), 1))])[0].T
+        widths = widths if rule.neighbours else widths * _MULTIPLES[:, None]
+        size = math.sqrt(region.area)
+        self._widths = np.maximum(widths, rule.least or 1e-6 * size)
         view = EdgeView.of(region, self._centres)
         self._inside = np.maximum([view.shares(self._kernel, own**2) for own in self._widths], 0.01)
 
@@ -84,13 +85,12 @@ class Smoother:
         """At each event the rate is `levels * densities + triggered`, and the baseline brings so
         many `expected` events."""
         chances = levels * self.densities / (levels * self.densities + triggered)
-        if not (self._widths.size and chances.sum() > 1e-6):
+        if chances.size < 2 or chances.sum() < 1e-6:
             return
-        stretches = np.searchsorted(self._cuts[1:-1], self._times, "right")
-        shape = max(self._cuts.size - 1, 1), len(self._centres)
-        weights = sum_by(stretches * shape[1] + self._owners, chances, math.prod(shape)).reshape(
-            shape
+        used, cells = np.unique(
+            self._stretches * len(self._centres) + self._owners, return_inverse=True
         )
+        weights = np.column_stack([*np.divmod(used, len(self._centres)), sum_by(cells, chances)])
         alone = (self._bumps(shares, weights) for shares in np.eye(len(self._widths)))
         columns = np.array(
             [density_at(own, self._region, self._places, self._times) for own in alone]
@@ -99,9 +99,8 @@ class Smoother:
             shares = np.array([1 - _LEAST_UNIFORM * self._rule.leave_out])
         else:
             shares = self._best_shares(columns, levels, triggered, expected)
-        self.densities = (1 - shares.sum()) / self._region.area + np.einsum(
-            "k,kn->n", shares, columns
-        )
+        even = (1 - shares.sum()) / self._region.area
+        self.densities = even + np.einsum("k,kn->n", shares, columns)
         self.background = self._bumps(shares, weights)
 
     def _best_shares(

@@ -11,11 +11,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hawkeskit.analysis.spatial.scores import place_gain
 from hawkeskit.arrays import Floats
 from hawkeskit.fitting.result import Fit
+from hawkeskit.fitting.rivals.explanation import Explanation
+from hawkeskit.fitting.rivals.trials import BATCHES, SCALE, Trial
 from hawkeskit.inference.closeness import closeness_p_value
 from hawkeskit.inference.uncertainty import Uncertainty
 from hawkeskit.optimise.significance import FOUND
+from hawkeskit.parts.baselines.shapes import Steps
+from hawkeskit.parts.baselines.whole import Baseline
 from hawkeskit.parts.marks.completeness import Completeness, hiding_cut
 from hawkeskit.tables import Table
 from hawkeskit.work import quietly
@@ -24,40 +29,73 @@ if TYPE_CHECKING:
     from hawkeskit.fitting.spatial.result import SpatialFit
 
 
+# Places that tell this many nats for each triggered event leave no room for a changing rate to have
+# swollen the triggering.
+_TELLING = 1.0
+# Steps stand in for a hidden gain: one for so many events, up to the most.
+_EVENTS_A_STEP, _MOST_STEPS = 40, 200
+
+
 @dataclass(frozen=True, eq=False)
 class SpatialExplanation:
     """It answers what a `Fit` asks of an `Explanation`."""
 
-    estimate: SpatialFit
-
-    accepted = ()
+    named: SpatialFit
 
     @cached_property
     def closeness(self) -> float:
-        events = self.estimate.events
+        events = self.named.events
         return 1.0 if events.region is None else closeness_p_value(events)
 
     @cached_property
-    def by_times(self) -> float:
-        fit = self.estimate
+    def _by_times(self) -> Explanation | None:
+        """That of the times alone, of the events that are large enough to be seen throughout."""
+        fit = self.named
         events = fit.events.without_places()
         if cut := hiding_cut(events):
             events = Completeness(float(cut.levels.max())).applied(events)
         if not len(events):
-            return 1.0
+            return None
         with quietly():
-            recipe = replace(fit.recipe.in_time(), slack=0.05)
-            return Fit.of(recipe, events, fit.ties).excitation_p_value
+            return Fit.of(replace(fit.recipe.in_time(), slack=0.05), events, fit.ties).explanation
+
+    @property
+    def _by_times_p_value(self) -> float:
+        return self._by_times.p_value if self._by_times else 1.0
+
+    @cached_property
+    def accepted(self) -> tuple[Trial, ...]:
+        """The changes in the rate that the times show, if those could have swollen the triggering."""
+        fit = self.named
+        if fit.plain_p_value >= FOUND or fit.recipe.holds_baseline:
+            return ()
+        likelihood = replace(fit.model.likelihood_of(fit.events), rough=True)
+        if place_gain(likelihood) > _TELLING or self._by_times is None:
+            return ()
+        return tuple(own for own in self._by_times.accepted if own.kind not in (BATCHES, SCALE))
+
+    @cached_property
+    def estimate(self) -> SpatialFit:
+        """With the accepted rivals in it."""
+        fit = self.named
+        if not (self.accepted and self._by_times):
+            return fit
+        theirs = self._by_times.estimate.recipe.baseline
+        steps = Steps(int(np.clip(len(fit.events) // _EVENTS_A_STEP, 2, _MOST_STEPS)))
+        parts = (*theirs.parts, steps) if theirs.gain else theirs.parts
+        return fit.variant(replace(fit.recipe, baseline=Baseline(parts=parts), slack=0.05))
 
     @cached_property
     def p_value(self) -> float:
-        if (plain := self.estimate.plain_p_value) >= FOUND:
-            return plain
-        tests = 1 if self.estimate.events.region is None else 2
+        if self.named.plain_p_value >= FOUND:
+            return self.named.plain_p_value
+        tests = 1 if self.named.events.region is None else 2
         least = self.closeness
         if tests * least >= FOUND:
-            least = min(least, self.by_times)
-        return max(plain, min(tests * least, 1.0))
+            least = min(least, self._by_times_p_value)
+        if (rivalled := min(tests * least, 1.0)) >= FOUND:
+            return rivalled
+        return max(self.named.plain_p_value, self.estimate.plain_p_value, rivalled)
 
     @property
     def found(self) -> bool:
@@ -76,7 +114,7 @@ class SpatialExplanation:
         """Where triggering is explained away its estimates are 0, and its upper limits remain."""
         fit = self.estimate
         errors = fit.information.uncertainty(self.doubted)
-        if self.found or fit.plain_p_value >= FOUND:
+        if self.found or self.named.plain_p_value >= FOUND:
             return errors
         nothing = fit.model.process.scaled(1.0, 0.0)
         alone = fit.alone.model.process
@@ -111,30 +149,34 @@ class SpatialExplanation:
         return float(max(1 - background.sum() / len(fit.events), 0.0))
 
     def in_words(self) -> str:
-        fit = self.estimate
+        fit = self.named
         if not fit.excites:
             return "The model has no excitation."
-        if self.found:
-            beyond = "a lasting map and " * (fit.events.region is not None)
-            return (
-                f"There is triggering, beyond what {beyond}a changing rate explain: "
-                f"{self.triggered_share:.0%} of the events are triggered, and the spectral radius "
-                f"is {fit.model.spectral_radius:.2g}."
-            )
         if fit.plain_p_value >= FOUND:
             return "No triggering is found: the background alone explains the events about as well."
+        rivals = "lasting hot spots and " * (fit.events.region is not None) + "a changing rate"
+        if not self.found:
+            return (
+                f"No triggering is found. The model below has some, but {rivals} would explain the "
+                f"events as well (p = {self.p_value:.2g})."
+            )
+        names = " and ".join(trial.name for trial in self.accepted)
+        allowing = f" That allows for {names}, which the model below lacks." * bool(names)
         return (
-            "No triggering is found. The model below has some, but lasting hot spots or a changing "
-            f"rate would explain the events as well (p = {self.p_value:.2g})."
+            f"There is triggering beyond {rivals}: {self.triggered_share:.0%} of the events are "
+            f"triggered, and the spectral radius is {self.estimate.model.spectral_radius:.2g}."
+            f"{allowing}"
         )
 
     def table(self) -> Table:
-        fit = self.estimate
-        tests = {"the background alone": fit.plain_p_value}
-        if fit.events.region is not None:
+        tests = {"the background alone": self.named.plain_p_value}
+        if self.named.events.region is not None:
             tests["any lasting map, at any changing rate"] = self.closeness
         if 2 * self.closeness >= FOUND:
-            tests["the rivals of the times alone"] = self.by_times
+            tests["the rivals of the times alone"] = self._by_times_p_value
+        if self.accepted:
+            names = " and ".join(trial.name for trial in self.accepted)
+            tests[f"the background, with {names}"] = self.estimate.plain_p_value
         p_values = np.array(list(tests.values()))
         columns: dict[str, Any] = {"explanation": list(tests), "p_value": p_values}
         columns["verdict"] = ["rejected" if own < FOUND else "stands" for own in p_values]

@@ -52,6 +52,11 @@ class SpatialFit(Fit):
     model: SpatialHawkes
     recipe: SpatialRecipe
 
+    @property
+    def spreads_places(self) -> bool:
+        """Unless ties were to be kept."""
+        return bool(self.ties.reason) or self.ties.action != "keep"
+
     @classmethod
     def of(  # type: ignore[override]
         cls,
@@ -151,15 +156,19 @@ class SpatialFit(Fit):
     def edge_tests(self) -> EdgeTests:
         """No edge is surer than triggering as a whole."""
         with job(self.threads):
-            p_values, found = self.edge_p_values, self.explanation
+            found = self.explanation
+            p_values = found.estimate.edge_p_values
             if self.model.n_types > 1:
-                plain, wide = self.standard_errors.links.error, found.errors.links.error
+                plain, wide = found.estimate.standard_errors.links.error, found.errors.links.error
                 ratios = np.divide(
                     plain, wide, out=np.ones(wide.size), where=(wide > 0) & (wide < np.inf)
                 )
                 p_values = np.maximum(p_values, ndtr(ndtri(np.maximum(p_values, 1e-300)) * ratios))
             least = found.p_value if found.found else min(found.p_value * 0.05 / FOUND, 1.0)
             return EdgeTests(np.maximum(p_values, least))
+
+    def _doubted_errors(self) -> Uncertainty:
+        return self.information.uncertainty(True)
 
     @property
     def covariance(self) -> pd.DataFrame:
@@ -240,8 +249,7 @@ class SpatialFit(Fit):
             test = self.model.matched(test)
             if len(test):
                 test = self.ties.applied(test, 0)
-            if self.ties.reason or self.ties.action != "keep":
-                test = spread_places(test, 0)
+            test = spread_places(test, 0) if self.spreads_places else test
             both = ((own.model.process, own.model.layout) for own in (self, self.alone))
             return score_in_space(*both, self.events, test)  # type: ignore[call-arg]
 
@@ -274,5 +282,6 @@ class SpatialFit(Fit):
         )
         if self.excites:
             facts["in space"] = model.space.describe(model.region.surface.unit)
+            facts["children in the region"] = f"about {np.mean(model.process.kept):.0%}"
         first, *rest = page.facts.items()
         return replace(page, facts=dict([first, *facts.items(), *rest]))

@@ -1,20 +1,22 @@
 """Where the events that nothing triggers fall: a density over the region."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from hawkeskit.arrays import Array, Floats, checked, positive, whole
+from hawkeskit.arrays import Array, Floats, checked, positive, sum_by, whole
 from hawkeskit.data.region import Region
+from hawkeskit.data.surfaces import Plane
 from hawkeskit.errors import InputError
 from hawkeskit.loops.spatial.bumps import add_bumps
 from hawkeskit.parts.spatial.kernels import SpatialGaussian, SpatialKernel, SpatialPowerLaw
 from hawkeskit.work import in_order
 
-_AT_ONCE = 256
+_AT_ONCE = 128
 # Places are proposed at most this many at a time.
 _PROPOSED = 2_000_000
 MAX_CELLS = 4_000_000
@@ -167,7 +169,7 @@ class Smoothed(Background):
     gaussian
         Whether the bumps are normal. By default their tails are heavy.
     leave_out
-        Whether, within the time fitted, each fifth of the events has the map of the other four.
+        Whether, within the time fitted, each twentieth of the events has the map of the others.
         Without that a cluster that comes and goes passes for background, but some published fits
         are made so.
     """
@@ -192,8 +194,9 @@ class Bumps(Background):
     """What smoothing gives: the share `uniform`, and layers of bumps at the `centres`.
 
     `widths` and `factors` have a row for each layer. A bump's mass, with what lies outside the
-    region, is its factor times its centre's share of the `weights`. Those have a row for each
-    stretch of time, and between its two `cuts`, if there are any, a stretch's own do not count.
+    region, is its factor times its centre's share of the weight. A row of `weights` is a stretch of
+    time, a centre and a weight. Between its two `cuts`, if there are any, a stretch's own weights
+    do not count.
     """
 
     name = "bumps"
@@ -213,9 +216,16 @@ class Bumps(Background):
             name: checked(name, getattr(self, name)) for name in ("widths", "factors", "weights")
         }
         self.__dict__.update(own, uniform=checked("uniform", self.uniform).item(0))
-        count, stretches = len(self.centres), max(self.cuts.size - 1, 1)
-        shapes = self.centres.shape, self.widths.shape[1:], self.factors.shape, self.weights.shape
-        if shapes != ((count, 2), (count,), self.widths.shape, (stretches, count)):
+        count = len(self.centres)
+        shapes = (
+            self.centres.shape,
+            self.widths.shape[1:],
+            self.factors.shape,
+            self.weights.shape[1:],
+        )
+        if shapes != ((count, 2), (count,), self.widths.shape, (3,)) or not (
+            0 <= self.weights[:, 1].max(initial=-1) < count and self.weights[:, 2].any()
+        ):
             raise InputError("Each bump needs two coordinates, widths, factors and weights.")
         if not (self.widths.all() and self.factors.all()):
             raise InputError("The bumps' widths and factors must be above zero.")
@@ -228,24 +238,27 @@ class Bumps(Background):
         stretches = np.searchsorted(self.cuts, times, "right") - 1
         stretches[stretches == self.cuts.size - 1] = -1
         for stretch in np.unique(stretches):
-            weights = self.weights[np.arange(len(self.weights)) != stretch].sum(axis=0)
-            own = replace(self, weights=weights[None], cuts=()) if weights.any() else Uniform()
-            yield stretches == stretch, own
+            own, weights = copy(self), self.weights[self.weights[:, 0] != stretch]
+            own.__dict__.update(weights=weights, cuts=self.cuts[:0], _points=self._points)
+            yield stretches == stretch, own if weights[:, 2].any() else Uniform()
+
+    @cached_property
+    def _points(self) -> dict[Plane, Floats]:
+        """Those of the centres, once they are known."""
+        return {}
 
     @property
     def _masses(self) -> Floats:
-        return (self.factors * self.weights.sum(axis=0) / self.weights.sum()).ravel()
+        _, owners, weights = self.weights.T
+        by_centre = sum_by(owners.astype(np.int64), weights, len(self.centres))
+        return (self.factors * by_centre / by_centre.sum()).ravel()
 
     def density(self, region: Region, places: Floats) -> Floats:
-        points, out = (
-            region.surface.points(places),
-            np.full(len(places), self.uniform / region.area),
-        )
-        centres, masses = (
-            np.tile(region.surface.points(self.centres).T, len(self.widths)),
-            self._masses,
-        )
-        bumps = np.vstack([centres, self.widths.ravel() ** 2, masses])[:, masses > 0].copy("C")
+        surface, masses = region.surface, self._masses
+        points, out = surface.points(places), np.full(len(places), self.uniform / region.area)
+        if surface not in self._points:
+            self._points[surface] = np.tile(surface.points(self.centres).T, len(self.widths))
+        bumps = np.vstack([self._points[surface], self.widths.ravel() ** 2, masses])
 
         def add(low: int) -> None:
             rows = slice(low, low + _AT_ONCE)
