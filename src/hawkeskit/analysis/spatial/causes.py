@@ -14,13 +14,16 @@ from hawkeskit.families.spatial.pairing import Batch, Pairing
 from hawkeskit.loops.spatial.pairs import pair_parents
 from hawkeskit.work import job
 
-# Beyond this many pairs, only parents with about this chance or more are sure to be found.
-_ALL_PAIRS, _LEAST_CHANCE = 50_000_000, 1e-3
+# A node of the trees is opened if it may hold this chance of being the parent. With few events, all
+# that could matter are.
+_LEAST_CHANCE, _FEW_PAIRS, _NO_CHANCE = 1e-3, 20_000_000, 1e-12
 
 
 def _pairing(likelihood: Likelihood) -> Pairing:
     every = likelihood.every_pair
-    return every if every.n_pairs <= _ALL_PAIRS else likelihood.listed(every, _LEAST_CHANCE, 1.0)
+    return likelihood.listed(
+        every, _NO_CHANCE if every.n_pairs <= _FEW_PAIRS else _LEAST_CHANCE, 1.0
+    )
 
 
 class Parents(NamedTuple):
@@ -40,8 +43,8 @@ class Parents(NamedTuple):
         found = Parents(np.full(shape, -1), np.zeros(shape), np.full(rates.size, -1))
 
         def search(batch: Batch) -> None:
-            own, branching = [part[batch.rows] for part in found], by_term[:, batch.code].copy()
-            pair_parents(kernels, batch.targets, batch.lists, branching, draws[batch.rows], *own)
+            own, effects = [part[batch.rows] for part in found], batch.effects(kernels, by_term)
+            pair_parents(batch.lists, effects, draws[batch.rows], *own)
             for whole, part in zip(found, own, strict=True):
                 whole[batch.rows] = part
 

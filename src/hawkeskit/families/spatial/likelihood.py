@@ -145,7 +145,7 @@ class Likelihood:
             every = self.listed(every, _ROUGH_SHARE, 0.0, kernels)
         elif every.n_pairs > ALL_PAIRS:
             noise = min(_ERROR_AN_EVENT * math.sqrt(every.types.size), _MOST_NOISE)
-            every = self.listed(every, noise, 0.0, kernels).within(kernels, noise)
+            every = self.listed(every, noise, 0.0, kernels).within(noise)
         announce("Summing over pairs")
         return np.maximum(every.rates(kernels, theta), 0.0)
 

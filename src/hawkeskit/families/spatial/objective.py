@@ -47,10 +47,14 @@ class SpatialObjective(Objective):
     def _trees(self) -> Trees:
         return Trees.of(self.catalogue.points)
 
+    def backgrounds(self, densities: Floats) -> Floats:
+        return self.catalogue.scored_targets.value * densities[:, None]
+
     def paired(self, densities: Floats, theta: Floats, shape_params: Floats) -> Pairing:
         """For these densities of the background, and for parameters near these."""
-        targets, types = self.catalogue.scored_targets, self.catalogue.scored.types
-        every = Pairing(targets._replace(value=targets.value * densities[:, None]), types)
+        every = Pairing(self.catalogue.scored_targets, self.catalogue.scored.types)
+        every = every.with_backgrounds(self.backgrounds(densities))
+        targets, types = every.targets, every.types
         if not self.problem.allows_edges:
             return replace(every, targets=every.targets._replace(pasts=0 * targets.pasts))
         if every.n_pairs <= _FEW_PAIRS:

@@ -10,7 +10,7 @@ import numpy as np
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.families.spatial.forest import Trees
 from hawkeskit.loops.spatial.features import N_FEATURES, N_SPATIAL, PRECISION, WEIGHT
-from hawkeskit.loops.spatial.pairs import Kernels, Lists, Targets, pair_sums
+from hawkeskit.loops.spatial.pairs import Kernels, Lists, Targets, pair_effects, pair_sums, thin
 from hawkeskit.loops.spatial.trees import Envelope, Forest, Precision, fill_lists
 from hawkeskit.work import in_order
 
@@ -18,6 +18,8 @@ _TARGETS_A_TASK = 1024
 _ENTRIES_AT_ONCE = 1 << 21
 # A link or a term at zero is listed as if it had this branching, since a fit may raise it.
 _LATENT = 0.003
+# Lists that are kept are thinned below this part of the share that a node may err by.
+_THINNED = 0.1
 # The error is measured on this many targets.
 _PILOT = 1500
 # Choosing an entry of a list costs as much as summing this many.
@@ -37,6 +39,12 @@ class Batch(NamedTuple):
         rates, nothing = np.empty(self.rows.size), np.empty((0, 0, 0))
         pair_sums(kernels, self.targets, self.lists, theta[self.code], rates, nothing, _NOTHING)
         return rates
+
+    def effects(self, kernels: Kernels, branching: Floats) -> Floats:
+        """Of each entry, under `branching` (terms, targets, sources), if a tree made the lists."""
+        out = np.empty(self.lists.sources.size)
+        pair_effects(kernels, self.targets, self.lists, branching[:, self.code].copy(), out)
+        return out
 
     def sums(self, kernels: Kernels, theta: Floats) -> tuple[float, Floats, Floats]:
         """Of the log rates; and the totals and the Gram matrix of `pair_sums`."""
@@ -91,6 +99,10 @@ class Pairing:
         """For many passes."""
         return self
 
+    def with_backgrounds(self, value: Floats) -> Pairing:
+        """The same pairs, with these values for the targets' columns of the baseline."""
+        return replace(self, targets=self.targets._replace(value=value))
+
     def only(self, rows: Ints | slice) -> Pairing:
         return replace(self, targets=self.targets.rows(rows), types=self.types[rows])
 
@@ -102,13 +114,21 @@ class _Kept(Pairing):
     def map[Result](self, work: Callable[[Batch], Result]) -> Iterator[Result]:
         return in_order(work, self.batches)
 
+    def with_backgrounds(self, value: Floats) -> Pairing:
+        batches = [
+            own._replace(targets=own.targets._replace(value=value[own.rows]))
+            for own in self.batches
+        ]
+        return _Kept(self.targets._replace(value=value), self.types, batches)
+
 
 @dataclass(frozen=True, eq=False)
 class TreePairing(Pairing):
-    """Lists that are made as they are needed. They are most accurate at this `theta`."""
+    """Lists that are made as they are needed. They are most accurate at these `kernels` and `theta`."""
 
     forest: Forest
     envelope: Envelope
+    kernels: Kernels
     theta: Floats
     precision: Precision
 
@@ -130,7 +150,7 @@ class TreePairing(Pairing):
         strengths = np.maximum(branching.sum(axis=1), _LATENT)
         limits = np.column_stack([highest, lowest])
         envelope = Envelope(table.shift, limits, strengths, tail, unit)
-        return TreePairing(every.targets, every.types, forest, envelope, theta, precision)
+        return TreePairing(every.targets, every.types, forest, envelope, kernels, theta, precision)
 
     def _batches(self, code: int, rows: Ints) -> Iterator[Batch]:
         envelope = self.envelope._replace(strengths=self.envelope.strengths[code])
@@ -146,28 +166,39 @@ class TreePairing(Pairing):
             rows = rows[done:]
 
     def kept(self) -> Pairing:
-        def trimmed(batch: Batch) -> Batch:
-            return batch._replace(lists=Lists._make(part.copy() for part in batch.lists))
+        """Bounds on nodes are loose, so most entries add too little to be worth keeping."""
+        terms, count = self.kernels.delays.terms, len(self.theta)
+        branching = self.theta[:, -terms * count :].reshape(count, terms, count).swapaxes(0, 1)
 
-        return _Kept(self.targets, self.types, list(self.map(trimmed)))
+        def thinned(batch: Batch) -> Batch:
+            effects = batch.effects(self.kernels, np.maximum(branching, _LATENT))
+            backgrounds = backgrounds_of(batch.targets, self.types[batch.rows], self.theta)
+            draws = np.random.default_rng([self.precision.seed, batch.rows[0]]).random(
+                batch.rows.size
+            )
+            used = thin(batch.lists, effects, backgrounds, _THINNED * self.precision.share, draws)
+            spans, *entries = batch.lists
+            return batch._replace(lists=Lists(spans, *(own[:used].copy() for own in entries)))
+
+        return _Kept(self.targets, self.types, list(self.map(thinned)))
 
     def at(self, **changes: float) -> TreePairing:
         return replace(self, precision=self.precision._replace(**changes))  # type: ignore[arg-type]
 
-    def _noise(self, kernels: Kernels) -> tuple[float, float]:
+    def _noise(self) -> tuple[float, float]:
         """The usual error of a log rate, from two draws; and the share of the pairs in a list."""
         sizes = self.map(lambda batch: batch.lists.sources.size)
-        one, other = (self.at(seed=seed).rates(kernels, self.theta) for seed in (1, 2))
+        one, other = (self.at(seed=seed).rates(self.kernels, self.theta) for seed in (1, 2))
         misses = (one - other) / np.maximum(one + other, 1e-300)
         return math.sqrt(2 * np.mean(misses**2)), sum(sizes) / self.n_pairs
 
-    def within(self, kernels: Kernels, error: float) -> Pairing:
+    def within(self, error: float) -> Pairing:
         """The quickest pairing whose log rates have no more than this usual error."""
         share = self.precision.share
         pilot = self.only(np.arange(0, self.types.size, self.types.size // _PILOT + 1))
         assert isinstance(pilot, TreePairing)
         while True:
-            noise, listed = pilot.at(share=share)._noise(kernels)
+            noise, listed = pilot.at(share=share)._noise()
             if listed * _LISTING_COST > 1:
                 return Pairing(self.targets, self.types)
             if noise <= error:

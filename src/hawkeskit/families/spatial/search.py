@@ -14,6 +14,7 @@ from hawkeskit.families.spatial.survey import peaks
 from hawkeskit.loops.spatial.features import N_SPATIAL
 from hawkeskit.optimise.newton import Solution, maximise
 from hawkeskit.optimise.problem import MARKS_LIMIT
+from hawkeskit.optimise.settings import SETTINGS
 from hawkeskit.parts.spatial.backgrounds import Background, Smoothed, density_at
 from hawkeskit.parts.spatial.kernels import GREATEST_TAIL, LEAST_TAIL
 from hawkeskit.work import announce
@@ -25,9 +26,11 @@ _FEW_EVENTS, _PEAKS = 3000, 3
 # A round's climb takes at most so many passes, and stops with so many nats left.
 _PASSES_A_ROUND, _ROUGH_NATS = 8, 0.02
 _MOST_ROUNDS = 40
-# Rounds end when no shape parameter has moved further than this, or the climb gained under so
-# many nats. A background is smoothed anew until that gains under the next, or so many times.
-_SETTLED_STRIDE, _SETTLED_NATS, _SMOOTHED_NATS, _MOST_SMOOTHINGS = 0.1, 0.1, 0.5, 6
+# Lists serve until a shape parameter has moved this far.
+_LISTS_REACH = 0.25
+# A background is smoothed anew until that moves the likelihood by under so many nats, or so many
+# for each event; or until it has been so many times.
+_SMOOTHED_NATS, _SMOOTHED_AN_EVENT, _MOST_SMOOTHINGS = 0.5, 1e-4, 6
 # Several decays start this far apart, in their logs.
 _STAGGER = 2.5
 
@@ -133,9 +136,16 @@ def search(objective: SpatialObjective, start: Start | None) -> tuple[Solution, 
     if limits is not None:
         shape_params = np.where(np.isnan(limits[0]), shape_params, np.clip(shape_params, *limits))
     passes, smoothings, settled = 0, _MOST_SMOOTHINGS * backgrounds.learned, False
+    enough = max(_SMOOTHED_NATS, _SMOOTHED_AN_EVENT * problem.source.size)
+    listed_at, own = None, objective
     for done in range(_MOST_ROUNDS):
         announce(f"Fitting: round {done + 1}")
-        own = objective.over(objective.paired(backgrounds.densities, theta, shape_params).kept())
+        if listed_at is None or not _near(listed_at, Start(theta, shape_params)):
+            # The old lists go first, as they may be most of the memory.
+            listed_at, own = Start(theta, shape_params), objective
+            own = objective.over(objective.paired(backgrounds.densities, *listed_at).kept())
+        else:
+            own = own.over(own.pairing.with_backgrounds(own.backgrounds(backgrounds.densities)))
         last = (settled and not smoothings) or done + 1 == _MOST_ROUNDS
         tolerance, most = (problem.tolerance, None) if last else (_ROUGH_NATS, _PASSES_A_ROUND)
         found = maximise(own, theta, shape_params, limits, tolerance, max_passes=most)
@@ -145,14 +155,21 @@ def search(objective: SpatialObjective, start: Start | None) -> tuple[Solution, 
                 "Some event has no possible cause: the background is zero there, and no earlier "
                 "event is near. Let the baseline be fitted, or give another background."
             )
-        if last:
-            break
-        stride = np.abs(found.shape_params - shape_params).max()
-        settled = stride < _SETTLED_STRIDE or (found.converged and found.passes <= 2)
         theta, shape_params = found.theta, found.shape_params
+        settled = _near(listed_at, Start(theta, shape_params)) or (
+            found.converged and found.passes <= 2
+        )
+        if last and (settled or found.passes >= SETTINGS.max_passes):
+            break
         if smoothings and (settled or found.converged):
             rates = own.pairing.rates(own.sources(shape_params).kernels, theta)
             moved = backgrounds.smooth(theta, rates)
-            smoothings = (smoothings - 1) * (moved > _SMOOTHED_NATS)
-        del own  # whose lists may be most of the memory
+            smoothings = (smoothings - 1) * (moved > enough)
     return found._replace(passes=passes), backgrounds
+
+
+def _near(listed_at: Start, point: Start) -> bool:
+    """Whether lists that were made at the one still serve at the other."""
+    stride = np.abs(point.shape_params - listed_at.shape_params).max()
+    amounts = np.array([own.theta.sum(axis=0) for own in (listed_at, point)])
+    return bool(stride < _LISTS_REACH and (amounts[1] <= 2 * amounts[0] + 0.01).all())

@@ -10,7 +10,7 @@ from hawkeskit.arrays import Floats
 from hawkeskit.loops.compiling.bits import log_of
 from hawkeskit.loops.compiling.jit import borrowing, fade
 from hawkeskit.loops.compiling.strides import stride
-from hawkeskit.loops.compiling.vectors import WIDTH, add_to, filled, load
+from hawkeskit.loops.compiling.vectors import WIDTH, add_to, filled, load, load_like
 
 # The columns of a source. Its weight's log has the derivatives SENSITIVITY and BEND.
 X, Y, Z, TIME, WEIGHT, PRECISION, SENSITIVITY, BEND, SCORE = range(9)
@@ -122,17 +122,17 @@ def add_products(
         return
     _chain_rule(count, work)
     for first in stride(0, N_FEATURES, 5):
-        row = FEATURES + first
+        row = (FEATURES + first) * BLOCK
         for c in stride(0, terms if first else used, WIDTH):
             # Five sums at once hide the latency of each.
             one = two = three = four = five = filled(0.0)
-            for n in stride(0, count, 1):
+            for n in range(count):
                 columns = load(delayed, n * width + c)
-                one = one + columns * work[row, n]
-                two = two + columns * work[row + 1, n]
-                three = three + columns * work[row + 2, n]
-                four = four + columns * work[row + 3, n]
-                five = five + columns * work[row + 4, n]
+                one = one + columns * load_like(work, row + n, 0.0)
+                two = two + columns * load_like(work, row + BLOCK + n, 0.0)
+                three = three + columns * load_like(work, row + 2 * BLOCK + n, 0.0)
+                four = four + columns * load_like(work, row + 3 * BLOCK + n, 0.0)
+                five = five + columns * load_like(work, row + 4 * BLOCK + n, 0.0)
             add_to(out, first * width + c, one)
             add_to(out, (first + 1) * width + c, two)
             add_to(out, (first + 2) * width + c, three)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints
-from hawkeskit.loops.compiling.jit import borrowing, compiled
+from hawkeskit.loops.compiling.jit import borrowing, compiled, prefetch
 from hawkeskit.loops.compiling.strides import stride
 from hawkeskit.loops.compiling.vectors import WIDTH, filled, store
 from hawkeskit.loops.linear.parents import keep_best
@@ -31,6 +31,9 @@ from hawkeskit.loops.spatial.features import (
     densities,
     masses,
 )
+
+# A source is asked for this many entries before its use.
+_AHEAD = 12
 
 
 class Targets(NamedTuple):
@@ -88,6 +91,9 @@ def _take_block(
     for n in stride(0, count, 1):
         entry = np.uint64(low + n)
         j = np.uint32(lists.sources[entry])
+        ahead = lists.sources[min(entry + np.uint64(_AHEAD), np.uint64(lists.sources.size - 1))]
+        prefetch(sources, ahead, X)
+        prefetch(sources, ahead, SCORE)
         square = (sources[j, X] - x) ** 2 + (sources[j, Y] - y) ** 2 + (sources[j, Z] - z) ** 2
         work[X, n] = square * sources[j, PRECISION]
         work[VALUE, n] = sources[j, WEIGHT] * sources[j, PRECISION] * lists.factors[entry]
@@ -190,22 +196,14 @@ def integrals(
 
 
 @compiled
-def pair_parents(
-    kernels: Kernels,
-    targets: Targets,
-    lists: Lists,
-    branching: Floats,
-    draws: Floats,
-    parents: Ints,
-    effects: Floats,
-    drawn: Ints,
+def pair_effects(
+    kernels: Kernels, targets: Targets, lists: Lists, branching: Floats, out: Floats
 ) -> None:
-    """Each target's strongest sources, with what they add under `branching` (terms, types). And the
-    one at which its running sum passes its entry of `draws`, if any."""
+    """What each entry adds to its target under `branching` (terms, types). The lists must not
+    overlap."""
     width = kernels.delays.cubics.shape[2]
     work, delayed = np.zeros((WORK_ROWS, BLOCK)), np.zeros((BLOCK, width))
-    for i in range(len(draws)):
-        left, least = draws[i], 0.0
+    for i in range(len(lists.spans)):
         for j in range(branching.shape[1]):
             for low in stride(lists.spans[i, j, 0], lists.spans[i, j, 1], BLOCK):
                 count = min(BLOCK, lists.spans[i, j, 1] - low)
@@ -213,10 +211,47 @@ def pair_parents(
                 for n in stride(0, count, 1):
                     effect = 0.0
                     for p in stride(0, len(branching), 1):
-                        effect += branching[p, j] * delayed[n, p] * work[VALUE, n]
-                    if 0 <= left < effect:
-                        drawn[i] = lists.sources[low + n]
-                    left -= effect
-                    own = effect / lists.factors[low + n]
-                    if own > least:
-                        least = keep_best(parents, effects, i, lists.sources[low + n], own)
+                        effect += branching[p, j] * delayed[n, p]
+                    out[low + n] = effect * work[VALUE, n]
+
+
+@compiled
+def thin(lists: Lists, effects: Floats, backgrounds: Floats, share: float, draws: Floats) -> int:
+    """Keep an entry that adds less than this share of its target's rate only by chance, and let it
+    count for those that are dropped. Returns the number kept, which move to the front."""
+    used = 0
+    for i in range(backgrounds.size):
+        least = share * (
+            backgrounds[i] + effects[lists.spans[i, 0, 0] : lists.spans[i, -1, 1]].sum()
+        )
+        # Even steps from one draw keep the right amount more surely than a draw for each would.
+        reached = draws[i]
+        for j in range(lists.spans.shape[1]):
+            first = used
+            for entry in stride(lists.spans[i, j, 0], lists.spans[i, j, 1], 1):
+                chance = min(max(effects[entry], 0.0) / (least + 1e-300), 1.0)
+                reached += chance
+                if reached >= 1:
+                    reached -= 1
+                    lists.sources[used] = lists.sources[entry]
+                    lists.factors[used] = lists.factors[entry] / chance
+                    used += 1
+            lists.spans[i, j, 0], lists.spans[i, j, 1] = first, used
+    return used
+
+
+@compiled
+def pair_parents(
+    lists: Lists, effects: Floats, draws: Floats, parents: Ints, best: Floats, drawn: Ints
+) -> None:
+    """Each target's strongest sources, with what they add. And the one at which its running sum
+    passes its entry of `draws`, if any."""
+    for i in range(len(draws)):
+        left, least = draws[i], 0.0
+        for entry in stride(lists.spans[i, 0, 0], lists.spans[i, -1, 1], 1):
+            if 0 <= left < effects[entry]:
+                drawn[i] = lists.sources[entry]
+            left -= effects[entry]
+            own = effects[entry] / lists.factors[entry]
+            if own > least:
+                least = keep_best(parents, best, i, lists.sources[entry], own)

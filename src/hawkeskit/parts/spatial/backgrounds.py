@@ -257,7 +257,7 @@ class Bumps(Background):
         surface, masses = region.surface, self._masses
         points, out = surface.points(places), np.full(len(places), self.uniform / region.area)
         if surface not in self._points:
-            self._points[surface] = np.tile(surface.points(self.centres).T, len(self.widths))
+            self._points[surface] = np.tile(surface.points(self.centres).T, len(self.widths)).copy()
         bumps = np.vstack([self._points[surface], self.widths.ravel() ** 2, masses])
 
         def add(low: int) -> None:
