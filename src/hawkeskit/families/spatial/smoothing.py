@@ -13,11 +13,13 @@ from hawkeskit.parts.spatial.edges import EdgeView
 
 # The default's layers are these multiples of the distance to this neighbour. A nearer neighbour's
 # distance would tell a bump where that neighbour is, and flatter the map.
-_NEIGHBOUR, _MULTIPLES = 16, np.array([0.04, 0.2, 0.6, 2.0])
+_NEIGHBOUR, _MULTIPLES = 16, np.array([0.08, 0.35, 1.0, 4.0])
 # At least this share is uniform, since an event may come where none has.
 _LEAST_UNIFORM = 0.01
-# More events than the first are gathered around as many centres as the second.
-_MOST_EVENTS, _CENTRES = 16_384, 4096
+# More events than the first are gathered around centres: one for so many, up to the most. The
+# narrowest layers would then show only the centres.
+_MOST_EVENTS, _EVENTS_A_CENTRE, _MOST_CENTRES = 30_000, 16, 8192
+_GATHERED_MULTIPLES = np.array([0.35, 0.8, 3.0])
 # A layer must gain this many nats, lest noise in the map be fitted.
 _WORTH = 2.0
 # A hot spot is lasting if it shows in the other stretches of time, of this many.
@@ -55,19 +57,21 @@ class Smoother:
         self.background: Background = Uniform()
         self.densities = self.background.density(region, places)
         self._stretches = np.searchsorted(self._cuts[1:-1], times, "right")
-        self._owners, self._centres = np.arange(len(places)), places
+        self._owners, self._centres, multiples = np.arange(len(places)), places, _MULTIPLES
         if len(places) > _MOST_EVENTS:
+            multiples = _GATHERED_MULTIPLES
             self._gather(region.surface.points(places))
         centres, rank = region.surface.points(self._centres), rule.neighbours or _NEIGHBOUR
         widths = KDTree(centres).query(centres, [min(rank + 1, max(len(centres), 1))])[0].T
-        widths = widths if rule.neighbours else widths * _MULTIPLES[:, None]
+        widths = widths if rule.neighbours else widths * multiples[:, None]
         size = math.sqrt(region.area)
         self._widths = np.maximum(widths, rule.least or 1e-6 * size)
         view = EdgeView.of(region, self._centres)
         self._inside = np.maximum([view.shares(self._kernel, own**2) for own in self._widths], 0.01)
 
     def _gather(self, points: Floats) -> None:
-        seeds = np.random.default_rng(0).choice(len(points), _CENTRES, replace=False)
+        count = min(len(points) // _EVENTS_A_CENTRE, _MOST_CENTRES)
+        seeds = np.random.default_rng(0).choice(len(points), count, replace=False)
         nearest = KDTree(points[seeds]).query(points)[1]
         _, self._owners, sizes = np.unique(nearest, return_inverse=True, return_counts=True)
         aligned = self._region.aligned(self._places).T

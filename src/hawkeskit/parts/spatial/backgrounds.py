@@ -12,7 +12,7 @@ from hawkeskit.arrays import Array, Floats, checked, positive, sum_by, whole
 from hawkeskit.data.region import Region
 from hawkeskit.data.surfaces import Plane
 from hawkeskit.errors import InputError
-from hawkeskit.loops.spatial.bumps import add_bumps
+from hawkeskit.loops.spatial.bumps import EXPONENT, add_bumps
 from hawkeskit.parts.spatial.kernels import SpatialGaussian, SpatialKernel, SpatialPowerLaw
 from hawkeskit.work import in_order
 
@@ -232,7 +232,7 @@ class Bumps(Background):
 
     @staticmethod
     def kernel_of(gaussian: bool) -> SpatialKernel:
-        return SpatialGaussian(1.0) if gaussian else SpatialPowerLaw(1.0, 2.0)
+        return SpatialGaussian(1.0) if gaussian else SpatialPowerLaw(1.0, EXPONENT)
 
     def at(self, times: Floats) -> Iterator[tuple[Array | slice, Background]]:
         stretches = np.searchsorted(self.cuts, times, "right") - 1
