@@ -30,6 +30,7 @@ lazy from hawkeskit.parts.kernels.powerlaw import PowerLaw
 lazy from hawkeskit.parts.kernels.smooth import Smooth
 lazy from hawkeskit.parts.kernels.tapered import TaperedPowerLaw
 lazy from hawkeskit.parts.links import Exp, Sigmoid, Softplus
+lazy from hawkeskit.parts.marks.completeness import Completeness
 lazy from hawkeskit.parts.marks.distributions import GutenbergRichter
 lazy from hawkeskit.parts.marks.rules import Marks
 lazy from hawkeskit.parts.penalties import L1, GroupL1, Ridge
@@ -45,6 +46,7 @@ lazy from hawkeskit.tracker import Tracker
 __version__ = "0.2.0"
 __all__ = [
     "L1",
+    "Completeness",
     "ConvergenceWarning",
     "Covariates",
     "Delay",

@@ -380,7 +380,7 @@ class Hawkes:
             part.following(table, time, sequence, clock) if isinstance(part, Covariates) else part
             for part in self.process.schedule.parts
         )
-        baseline = replace(self.process.schedule, parts=parts)
+        baseline: Any = replace(self.process.schedule, parts=parts)
         return type(self)(**self.arguments() | {"baseline": baseline})
 
     def _blank(self, start: float, end: float, sequence: Any) -> Events:

@@ -160,7 +160,7 @@ class SpatialHawkes(Hawkes):
             known = known.replaced(marks=np.empty(0))
         return placed_future(self.process, self.layout, known, start, end)
 
-    def _forecast(  # type: ignore[override]
+    def _forecast(
         self,
         one: Events,
         start: float,

@@ -81,7 +81,7 @@ class Attribution:
         return owed / np.maximum(events.counts, 1)[:, None]
 
     def draw(self, seed: Seed = None) -> Events:
-        """A declustered catalogue: each scored event is kept with its chance of being background."""
+        """A declustered catalogue: each event is kept with its chance of being background."""
         kept = np.zeros(self.events.times.size, bool)
         draws = np.random.default_rng(seed_number(seed)).random(self.background.size)
         kept[self.events.scored()] = draws < self.background

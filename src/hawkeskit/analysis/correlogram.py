@@ -138,6 +138,7 @@ def correlogram(
     events = in_memory(events, "A correlogram")
     if not isinstance(events, Events) or not 0 < events.duration < np.inf:
         raise InputError("A correlogram takes Events whose window has a length.")
+    events = events.without_places()
     if edges is None:
         cuts = _usual_edges(events)
     else:

@@ -14,7 +14,9 @@ from hawkeskit.cli import (
     anomalies,
     check,
     compare,
+    completeness,
     correlogram,
+    decluster,
     explore,
     fit,
     forecast,
@@ -24,6 +26,7 @@ from hawkeskit.cli import (
     report,
     simulate,
 )
+from hawkeskit.cli import map as maps
 lazy from hawkeskit.work import job
 
 _COMMANDS = {
@@ -36,6 +39,9 @@ _COMMANDS = {
     "anomalies": anomalies,
     "kernel": kernel,
     "correlogram": correlogram,
+    "completeness": completeness,
+    "decluster": decluster,
+    "map": maps,
     "report": report,
     "explore": explore,
 }

@@ -21,6 +21,7 @@ EXAMPLES = """examples:
   hawkeskit fit orders.csv --type type --auto
   hawkeskit fit orders.csv --type type --unit s --scales 3 --periodic 1d --gap 16:00,09:30
   hawkeskit fit quakes.csv --time time --unit d --where "mag >= 2.5" --mark mag --etas
+  hawkeskit fit quakes.csv --time time --unit d --mark mag --lonlat lon,lat --region a.json --etas
   hawkeskit fit trades.parquet --time ts --time-unit ms --unit s --type venue,side
   hawkeskit fit spikes.csv --type neuron --sequence trial --start 0 --end 13 --link relu
   hawkeskit fit "year/*.parquet" --time ts --type side --stream
@@ -118,7 +119,9 @@ def saved_model(arguments: argparse.Namespace) -> tuple[hk.Hawkes, hk.Events]:
     if used := parts.given(arguments, parts.CHOICES + parts.EXTRAS):
         raise hk.InputError(f"--model is used as it is. Drop it, or drop {used[0]}.")
     model = options.load(arguments)
-    return model, options.read(arguments, unit=arguments.unit or model.unit)
+    column = model.completeness and model.completeness.column
+    extras = {"extras": arguments.extras or column} if column else {}
+    return model, options.read(arguments, unit=arguments.unit or model.unit, **extras)
 
 
 def model_and_events(arguments: argparse.Namespace) -> tuple[hk.Hawkes, hk.Events, int]:

@@ -24,6 +24,10 @@ _READING = {
     "mark": ("COL", "the column of marks, such as sizes or magnitudes"),
     "weight": ("COL", "the column of weights: how strongly each event excites"),
     "count": ("COL", "the column that says how many events fell in each row's period"),
+    "lonlat": ("LON,LAT", "the columns of longitude and latitude"),
+    "place": ("X,Y", "the columns of a place on a plane"),
+    "region": ("AREA", "where events were observed: W,S,E,N; corners as 'X,Y;X,Y;...'; or GeoJSON"),
+    "extras": ("COL", "further columns of numbers to keep, such as the completeness"),
     "start": ("X", "when observation began, or a column; earlier events are history"),
     "end": ("X", "when observation ended, or a column (default: the last event)"),
     "gaps": ("FILE", "a table of gaps in observation: from, to"),
@@ -77,10 +81,18 @@ def single(values: Any) -> Any:
     return values[0] if isinstance(values, list) and len(values) == 1 else values
 
 
+def _region(text: str) -> Any:
+    """Numbers, or else the name of a file."""
+    try:
+        return rows(text)
+    except argparse.ArgumentTypeError:
+        return text
+
+
 def add_reading(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading events (a column is a name, or a number from 1)")
     kinds: dict[str, Any] = {"min_count": int, "start": number_or_text, "end": number_or_text}
-    kinds |= {"year": int, "footer": int, "sample_rate": float}
+    kinds |= {"year": int, "footer": int, "sample_rate": float, "region": _region}
     for name, (metavar, meaning) in _READING.items():
         group.add_argument(
             f"--{name.replace('_', '-')}",
@@ -131,6 +143,8 @@ def read(arguments: argparse.Namespace, **overrides: Any) -> Any:
         if "gaps" in given:
             raise hk.InputError("Give either --gap or --gaps.")
         given["gaps"] = arguments.gap
+    if isinstance(column := getattr(arguments, "completeness", None), str):
+        given["extras"] = [*filter(None, [given.get("extras")]), column]
     given |= overrides
     if _streams(path, arguments):
         if others := sorted(set(given) - set(signature(hk.scan_events).parameters)):

@@ -12,9 +12,9 @@ from hawkeskit.errors import InputError
 from hawkeskit.files import descriptor_of, require_writable
 lazy from hawkeskit.reading.paths import find_files
 
-_OUTPUTS = ("output", "graph", "causes")
+_OUTPUTS = ("output", "graph", "causes", "map", "csep", "background_events")
 # Not `initial`: a refit may well take the place of the model that it began from.
-_INPUTS = ("model", "covariates", "gaps", "mask", "branching")
+_INPUTS = ("model", "covariates", "gaps", "mask", "branching", "region", "background")
 
 
 def _is(target: Path, other: Any) -> bool:

@@ -3,23 +3,25 @@
 import argparse
 import csv
 import io
+import math
 from pathlib import Path
 from typing import Any
 
 lazy import pandas as pd
 
 import hawkeskit as hk
-from hawkeskit.cli import options
+from hawkeskit.cli import options, space
 
 # Each of these rules out --model, which is used as it is.
 CHOICES = (
     "kernel", "decay", "scales", "per", "terms", "offset", "exponent", "kernel_horizon", "link",
     "etas", "branching", "l1", "group_l1", "ridge", "initial", "shortest", "longest", "stages",
-    "smoothness",
+    "smoothness", "taper",
 )  # fmt: skip
 EXTRAS = (
     "rank", "marks", "mark_exponent", "steps", "step_at", "trend", "periodic", "baseline", "mask",
     "auto", "hidden_gain", "gain_every", "since_last", "symmetry", "marks_per",
+    *space.OPTIONS,
 )  # fmt: skip
 _PENALTIES = {"l1": "L1", "group_l1": "GroupL1", "ridge": "Ridge"}
 
@@ -65,6 +67,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--smoothness", type=float, help="of it and --since-last, under exp or sigmoid links")
     add("--offset", type=float, help="hold a power law's offset")
     add("--exponent", type=float, help="hold a power law's exponent")
+    meaning = "cut off its tail by an exponential of this length (default: learned)"
+    add("--taper", type=float, nargs="?", const=math.nan, metavar="DELAY", help=meaning)
     add("--kernel-horizon", type=float, metavar="DELAY", help="up to which its branching counts")
     add("--marks", choices=["weight", "exp", "power"], help="how --mark sets an event's weight")
     add("--mark-exponent", type=options.rows, metavar="A", help="hold it, or one for each type")
@@ -72,7 +76,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--etas", action="store_const", const=True, help="a power law, with --mark as magnitude")
     add("--reference-magnitude", type=float, metavar="M", help="of Ogata's K (default: the least)")
     add("--largest-magnitude", type=float, metavar="M", help="default: the largest seen, plus 0.5")
+    meaning = "of ETAS: the magnitude from which all events are there, or a column (default: found)"
+    add("--completeness", type=options.number_or_text, metavar="M", help=meaning)
+    meaning = "of ETAS: do not score the time in which a large shock hides smaller ones"
+    add("--after-shocks", action="store_const", const=True, help=meaning)
     options.add_link(parser.add_argument_group("inhibition"))
+    space.add_arguments(parser)
 
     add = parser.add_argument_group("a baseline that changes (the parts add)").add_argument
     add("--steps", type=int, metavar="N", help="this many steps of equal length")
@@ -144,7 +153,7 @@ def _kernel(arguments: argparse.Namespace) -> Any:
     _only_with(
         arguments,
         kind == "power-law",
-        ("offset", "exponent", "kernel_horizon"),
+        ("offset", "exponent", "kernel_horizon", "taper"),
         "--kernel power-law",
     )
     _only_with(arguments, kind == "free-form", ("terms",), "--kernel free-form")
@@ -157,7 +166,13 @@ def _kernel(arguments: argparse.Namespace) -> Any:
         ends = arguments.shortest, arguments.longest
         return hk.Smooth(*ends, arguments.stages, arguments.smoothness)
     if kind == "power-law":
-        return hk.PowerLaw(arguments.offset, arguments.exponent, arguments.kernel_horizon)
+        values, taper = (
+            (arguments.offset, arguments.exponent, arguments.kernel_horizon),
+            arguments.taper,
+        )
+        if taper is None:
+            return hk.PowerLaw(*values)
+        return hk.TaperedPowerLaw(*values, taper=None if math.isnan(taper) else taper)
     if kind == "free-form":
         return hk.FreeForm(8 if arguments.terms is None else arguments.terms, options.single(decay))
     return hk.Exponential(
@@ -206,9 +221,8 @@ def _pairs(text: str) -> dict[str, str]:
 
 def settings(arguments: argparse.Namespace) -> dict[str, Any]:
     """The arguments of `fit` that were asked for."""
-    _only_with(
-        arguments, bool(arguments.etas), ("reference_magnitude", "largest_magnitude"), "--etas"
-    )
+    of_etas = "reference_magnitude", "largest_magnitude", "completeness", "after_shocks"
+    _only_with(arguments, bool(arguments.etas), of_etas, "--etas")
     _only_with(arguments, bool(arguments.marks or arguments.etas), ("mark_exponent",), "--marks")
     _only_with(arguments, bool(arguments.marks), ("marks_per",), "--marks")
     if len(penalties := given(arguments, tuple(_PENALTIES))) > 1:
@@ -231,4 +245,6 @@ def settings(arguments: argparse.Namespace) -> dict[str, Any]:
     if arguments.etas:
         found["magnitudes"] = hk.GutenbergRichter(largest=arguments.largest_magnitude)
         found |= {"reference": arguments.reference_magnitude, "a": exponent}
+        found |= {"completeness": arguments.completeness, "after_shocks": arguments.after_shocks}
+    found |= space.settings(arguments)
     return {name: value for name, value in found.items() if value is not None}

@@ -170,11 +170,12 @@ def _from_corners(corners: Floats, surface: Plane) -> Any:
 
 def region_around(places: Floats, surface: Plane) -> Region:
     """Their convex hull, grown by the area that a hull of so few places is likely to lack."""
-    hull = (
-        shapely.convex_hull(shapely.linestrings(surface.together(places))) if places[2:].size else 0
-    )
-    if not (hull and hull.area > 1e-12 * hull.length**2):
-        raise InputError("The places are too few, or on one line, to show a region. Give region.")
+    too_few = InputError("The places are too few, or on one line, to show a region. Give region.")
+    if len(places) < 3:
+        raise too_few
+    hull = shapely.convex_hull(shapely.linestrings(surface.together(places)))
+    if not hull.area > 1e-12 * hull.length**2:
+        raise too_few
     corners = shapely.get_num_coordinates(hull) - 1
     margin = hull.area / hull.length * corners / max(len(places) - corners, 1)
     grown = shapely.buffer(hull, margin, join_style="mitre")

@@ -33,6 +33,7 @@ from hawkeskit.parts.marks.rules import Marks
 from hawkeskit.sources.stored import in_memory
 from hawkeskit.ties.settle import TieRule, Ties, settle_ties
 from hawkeskit.work import job
+lazy from hawkeskit.fitting.spatial.choose import choose_in_space
 
 _MANY_TYPES = 20
 _MOST_SCALES, _FEW_TYPES = 6, 30
@@ -247,6 +248,19 @@ def _climbed(ladder: Ladder, recipe: Recipe, plain: Fit) -> Fit:
     return replace(chosen, ladder=ladder.table(chosen), unrestricted=whole)
 
 
+def _choose_in_time(recipe: Recipe, events: Events, ties: TieRule, tick: Any) -> Fit:
+    used, settled, redrawing = settle_ties(events, ties, tick, recipe.seed)
+    ladder = Ladder(used, settled, redrawing and Stamps(events, redrawing))
+    recipe = recipe.after(settled, events)
+    plain = _best_structure(ladder, recipe)
+    batches = batches_in(plain) if ties == "auto" and plain.excites else None
+    if batches is not None:
+        share = 1 - batches.events.times.size / used.times.size
+        ladder = Ladder(batches.events, Ties("batch", share, batches.reach), None)
+        plain = _best_structure(ladder, recipe)
+    return replace(_climbed(ladder, recipe, plain), batches=batches)
+
+
 def choose(
     events: Events,
     *,
@@ -263,7 +277,8 @@ def choose(
     them, except that the tests of `fit.rivals()` say whether there is excitation or a drive.
 
     The options are those of `fit`, but for `kernel`, `link`, `branching`, `penalty` and
-    `initial`. A `baseline` that is given, such as covariates, is in every model.
+    `initial`. A `baseline` that is given, such as covariates, is in every model. Events with
+    places have a shorter ladder, of kernels in time and space.
     """
     if taken := [
         name for name in ("kernel", "link", "branching", "penalty", "initial") if name in options
@@ -272,20 +287,15 @@ def choose(
             f"choose (--auto) picks the model, so it does not take {taken[0]}. Use fit."
         )
     events = in_memory(events, "Choosing a model")
+    placed = isinstance(events, Events) and events.region is not None
+    space = [options.pop(name, None) for name in ("space", "background") if placed]
     recipe = recipe_for(events, **options)
     recipe.require_ties(ties)
     with job(threads, progress), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        used, settled, redrawing = settle_ties(events, ties, tick, recipe.seed)
-        ladder = Ladder(used, settled, redrawing and Stamps(events, redrawing))
-        recipe = recipe.after(settled, events)
-        plain = _best_structure(ladder, recipe)
-        batches = batches_in(plain) if ties == "auto" and plain.excites else None
-        if batches is not None:
-            share = 1 - batches.events.times.size / used.times.size
-            ladder = Ladder(batches.events, Ties("batch", share, batches.reach), None)
-            plain = _best_structure(ladder, recipe)
-        chosen = replace(_climbed(ladder, recipe, plain), batches=batches)
+        chosen = (choose_in_space if placed else _choose_in_time)(
+            recipe, events, ties, tick, *space
+        )
     if not chosen.converged:
         warnings.warn("The best model's fit stopped short of its optimum.", ConvergenceWarning, 2)
     return chosen

@@ -17,7 +17,7 @@ from hawkeskit.sources.stored import StoredEvents
 _GIVEN_COLUMN = "completeness"
 
 
-def completeness(events: Events) -> float:
+def completeness(events: Events | StoredEvents) -> float:
     """The least magnitude from which the events follow the Gutenberg-Richter law.
 
     Missing small events make b too low, so this is the least cut above which b no longer rises. A
@@ -25,19 +25,18 @@ def completeness(events: Events) -> float:
     """
     if not isinstance(events, Events | StoredEvents):
         raise InputError(f"Expected Events, not {type(events).__name__}. Use hk.Events(times).")
-    stored = isinstance(events, StoredEvents)
-    own = events.sample if isinstance(events, StoredEvents) else events.without_places()
-    marks = Marks("exp").marks_of(own)
+    rule = Marks("exp")
+    if isinstance(events, StoredEvents):
+        marks, least = rule.marks_of(events.sample)[events.sample.scored()], events.mark_range[0]
+    else:
+        marks, least = (
+            rule.marks_of(events.without_places()),
+            rule.marks_of(events).min(initial=np.inf),
+        )
     if not marks.size:
         raise InputError("There are no events, so there is no completeness.")
-    marks = marks[own.scored()] if stored else marks
     level = estimated_level(marks)
     # Smaller events that were not looked at are no reason for a cut.
-    least = (
-        events.mark_range[0]
-        if isinstance(events, StoredEvents)
-        else Marks("exp").marks_of(events).min()
-    )
     return float(least) if level == marks.min() else level
 
 

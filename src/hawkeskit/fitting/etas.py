@@ -26,6 +26,9 @@ from hawkeskit.tables import Table, cell, plain
 _OGATA = {"offset": "c", "mark_exponent": "a", "exponent": "p", "taper": "tau"}
 _OGATA |= {"width_growth": "gamma", "space_exponent": "q"}
 
+# An error in a log beyond which the normal approximation says nothing.
+_VAGUE = 5.0
+
 
 def _factor(kernel: PowerLaw, marks: Marks, reference: float) -> float:
     """What turns a branching into Ogata's K."""
@@ -76,7 +79,7 @@ class EtasFit(Fit):
 
     @property
     def ogata(self) -> dict[str, Any]:
-        """mu, K, c, a and p, and any taper's tau. With several types, mu is a vector and K a matrix.
+        """mu, K, c, a, p and any taper's tau. With several types, mu is a vector and K a matrix.
 
         With places, a child lies at the distance r with density (q - 1) / (pi S) (1 + r^2 / S)^-q,
         where S = D exp(gamma (M - reference)).
@@ -95,56 +98,50 @@ class EtasFit(Fit):
         return found
 
     def _errors_of_k(self, table: Table) -> Floats:
-        """Of its log, for each pair. The parameters keep their correlations where the table has
-        wider errors than the model's own."""
-        covariance, slopes = self.covariance, _log_slopes(self.model, self.reference)
+        """Of its log, for each pair, or infinite where that is not known. The parameters keep their
+        correlations where the table has wider errors than the model's own."""
+        parameters, branching = table["parameter"], self.model.branching.ravel()
+        by_link = table["standard_error"][parameters == "branching"]
+        errors, slopes = np.full(by_link.size, np.inf), _log_slopes(self.model, self.reference)
+        by_shape = [table["standard_error"][parameters == name][0] for name in slopes]
+        # Under a rival, the table is of another model.
+        if self.model.rank or "fitted" in table.columns or not np.isfinite(by_shape).all():
+            return errors
+        covariance = self.covariance
         names = covariance.index.get_level_values("parameter")
         shapes = [np.flatnonzero(names == name)[0] for name in slopes]
-        by_shape = [table["standard_error"][table["parameter"] == name][0] for name in slopes]
-        by_link = table["standard_error"][table["parameter"] == "branching"]
-        matrix, errors = covariance.to_numpy(), np.full(by_link.size, np.inf)
-        branching = self.model.branching.ravel()
-        for k in np.flatnonzero(branching * np.isfinite(by_shape).all()):
-            at = [np.flatnonzero(names == "branching")[k], *shapes]
-            own = matrix[np.ix_(at, at)]
-            scales = np.array([by_link[k], *by_shape]) / np.sqrt(np.maximum(np.diag(own), 1e-300))
-            gradient = np.array([1 / branching[k], *slopes.values()]) * scales * (np.diag(own) > 0)
+        links, matrix = np.flatnonzero(names == "branching"), covariance.to_numpy()
+        for k in np.flatnonzero((branching > 0) & (by_link < np.inf)):
+            own = matrix[np.ix_([links[k], *shapes], [links[k], *shapes])]
+            plain = np.sqrt(np.diag(own))
+            widened = np.divide([by_link[k], *by_shape], plain, out=0 * plain, where=plain > 0)
+            gradient = widened * [1 / branching[k], *slopes.values()]
             errors[k] = np.sqrt(max(gradient @ own @ gradient, 0.0))
         return errors
 
-    def intervals(self, level: float = 0.95) -> Table:
-        """A row for each parameter, with Ogata's K and the Gutenberg-Richter b."""
-        table, z = super().intervals(level), ndtri((1 + level) / 2)
-        links, b = table["parameter"] == "branching", self.gutenberg_richter.b or 0.0
+    def _rows_of_k(self, table: Table, z: float) -> dict[str, Any]:
+        """Where its own error is not known, it has the branching's interval."""
+        rows = {name: table[name][table["parameter"] == "branching"] for name in table.columns}
         factor = _factor(self.model.kernel, self._marks, self.reference)
-        rows = {name: table[name][links] for name in table.columns}
-        k = rows["estimate"] * factor
-        own = (
-            np.allclose(rows["estimate"], self.model.branching.ravel()) and self.model.rank is None
-        )
-        errors = self._errors_of_k(table) if own else np.full(k.size, np.inf)
-        known, reach = errors < np.inf, np.exp(np.minimum(z * errors, 500))
-        rows |= {"parameter": np.full(k.size, "K", object), "estimate": k}
-        for name, by_logs in (
-            ("standard_error", np.where(known, errors, 0.0)),
-            ("lower", 1 / reach),
-            ("upper", reach),
-        ):
-            rows[name] = np.where(known, k * by_logs, rows[name] * factor)
-        law = {"parameter": "b", "estimate": b, "standard_error": self.b_error}
-        law |= {"lower": b - z * self.b_error, "upper": b + z * self.b_error}
+        for name in {"estimate", "standard_error", "lower", "upper", "fitted"} & rows.keys():
+            rows[name] = rows[name] * factor
+        errors = self._errors_of_k(table)
+        known = errors < _VAGUE
+        for name, factors in (("lower", -z), ("upper", z)):
+            rows[name][known] = rows["estimate"][known] * np.exp(factors * errors[known])
+        rows["standard_error"][known] = rows["estimate"][known] * errors[known]
+        return rows | {"parameter": ["K"] * known.size}
+
+    def intervals(self, level: float = 0.95) -> Table:
+        """A row for each parameter, with the Gutenberg-Richter b and Ogata's K."""
+        table, z = super().intervals(level), ndtri((1 + level) / 2)
+        b, error, k = self.gutenberg_richter.b or 0.0, self.b_error, self._rows_of_k(table, z)
+        law: Any = {"parameter": "b", "estimate": b, "fitted": b, "standard_error": error}
+        law |= {"lower": b - z * error, "upper": b + z * error}
         at = int(np.argmax(table["parameter"] == "spectral_radius"))
         columns = {
-            name: np.concatenate(
-                [
-                    own[:at],
-                    [law.get(name, None if own.dtype == object else np.nan)],
-                    own[at:],
-                    rows[name],
-                ]
-            )
+            name: np.append(np.insert(table[name], at, law.get(name)), k[name])
             for name in table.columns
-            for own in [table[name]]
         }
         return replace(table, columns=columns)
 

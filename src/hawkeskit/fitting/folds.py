@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hawkeskit.analysis.scores import Score, score
+from hawkeskit.analysis.scores import Score
 from hawkeskit.arrays import Array, whole
 from hawkeskit.data.events import Events
 from hawkeskit.data.gaps import merged
@@ -17,6 +17,7 @@ from hawkeskit.sources.stored import in_memory
 from hawkeskit.tables import Table
 from hawkeskit.ties.settle import TieRule, settle_ties
 from hawkeskit.work import announce, job, quietly
+lazy from hawkeskit.fitting.spatial.fit import settle_in_space
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -92,11 +93,12 @@ def cross_validate(
         raise InputError(f"folds is {folds:,}, and these events allow {most:,} by {by}.")
     scores, sizes = list[Score](), list[int]()
     with job(threads, progress):
-        events = settle_ties(events, ties, tick, options.get("seed", 0)).events
+        settle = settle_ties if events.region is None else settle_in_space
+        events = settle(events, ties, tick, options.get("seed", 0))[0]
         for train, test in (_by_sequence if by == "sequence" else _by_time)(events, folds):
             announce(f"Fold {len(scores) + 1} of {folds}", len(scores) / folds)
             with quietly():
-                scores.append(score(fit(train, ties="keep", **options).model.process, train, test))
+                scores.append(fit(train, ties="keep", **options).score(test))
             sizes.append(len(test))
     return _totals(scores, np.array(sizes), by)
 

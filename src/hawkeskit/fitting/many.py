@@ -62,10 +62,17 @@ class _Groups(NamedTuple):
     note: str = ""
 
 
+def _require_no_places(events: Events) -> None:
+    if events.region is not None:
+        raise InputError("fit_each takes times alone. Give it events.without_places(), or use fit.")
+
+
 def _named(groups: Mapping[Any, Any]) -> _Groups:
     parts = list(groups.values())
     if not parts or not all(isinstance(part, Events) for part in parts):
         raise InputError("fit_each takes Events, or a dict or list of them.")
+    for part in parts:
+        _require_no_places(part)
     if len(units := {part.unit for part in parts}) > 1:
         raise InputError(f"The groups are in different units: {units}. Read them all in one.")
     labels = parts[0].labels
@@ -218,6 +225,7 @@ def fit_each(
     if window is None and step is not None:
         raise InputError("step belongs to rolling windows. Give window too.")
     if isinstance(events := in_memory(events, "fit_each"), Events):
+        _require_no_places(events)
         groups = _by_sequence(events) if window is None else _by_window(events, window, step)
     elif window is not None:
         raise InputError("Rolling windows take one Events. Give its groups as sequences.")

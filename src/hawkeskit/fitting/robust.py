@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtrit
+from scipy.special import ndtr, ndtri
 
 from hawkeskit.arrays import Floats
 from hawkeskit.data.events import Events
@@ -17,7 +17,7 @@ from hawkeskit.families.gained.stand_in import stand_in
 from hawkeskit.fitting.estimate import Estimate
 from hawkeskit.fitting.gained import Turns
 from hawkeskit.inference.curvature import Optimum
-from hawkeskit.inference.stretches import blocks
+from hawkeskit.inference.stretches import block_widening, blocks
 from hawkeskit.inference.uncertainty import Uncertainty, entries_of
 from hawkeskit.model import Hawkes
 from hawkeskit.sources.source import MemorySource
@@ -114,10 +114,8 @@ class Robust:
         if count < 4 or len(parts := blocks(events, count, process.memory)) < 4:
             return self._hidden[:0]
         announce("Standard errors, from blocks")
-        # Few blocks give a rough variance, and Student's quantile pays for that.
-        freedom = len(parts) - 1
-        widening = np.sqrt(len(parts) / freedom) * stdtrit(freedom, 0.975) / ndtri(0.975)
-        return widening * np.nan_to_num(self._moves(parts), posinf=0.0, neginf=0.0)
+        moves = np.nan_to_num(self._moves(parts), posinf=0.0, neginf=0.0)
+        return block_widening(len(parts)) * moves
 
     @cached_property
     def _by_redraws(self) -> Floats:

@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from hawkeskit.arrays import Ints
 from hawkeskit.data.events import Events
@@ -38,3 +39,9 @@ def blocks(events: Events, count: int, memory: float) -> list[Events]:
         found.append(events.replaced(slice(low, high), bounds=edges, observation=own))
         first, since = (last, until) if inside else (last + 1, -np.inf)
     return found
+
+
+def block_widening(count: int) -> float:
+    """The factor on deviations from so many blocks. Few give a rough variance, and Student's
+    quantile pays for that."""
+    return float(np.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.975) / ndtri(0.975))

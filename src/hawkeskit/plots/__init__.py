@@ -6,6 +6,7 @@ only the leading ones are shown.
 
 from hawkeskit.plots.delays import kernels
 from hawkeskit.plots.links import branching, network
+from hawkeskit.plots.maps import map, places
 from hawkeskit.plots.series import baseline, counts, forecast, gain, intensity, qq
 
 __all__ = [
@@ -16,6 +17,8 @@ __all__ = [
     "gain",
     "intensity",
     "kernels",
+    "map",
     "network",
+    "places",
     "qq",
 ]

@@ -81,3 +81,36 @@ def read_gap_table(source: Any, date_order: str | None, times: Array) -> list[tu
         if times.dtype.kind == "M" and np.asarray(edges[0]).dtype.kind in "iuf":
             raise InputError("The events have dates, so give the gaps as dates too.")
         return list(zip(*map(list, edges), strict=True))
+
+
+@fork_safe
+def read_grid(source: Any) -> tuple[Floats, Floats]:
+    """The values and the bounds of a grid, from a row for each cell: first its middle, and last its
+    value. Cells that have no row are zero."""
+    with opened(source, Format([]), "grid") as table, restated(table, "grid"):
+        if table.own < 3:
+            raise InputError("A grid needs three columns: two for a cell's middle, and its value.")
+        first, second, given = (cols.as_numbers(table, at, "value") for at in (0, 1, table.own - 1))
+        if simplified(table.names[0]).startswith("lat") or simplified(table.names[0]) == "y":
+            first, second = second, first
+    (columns, west, east), (rows, south, north) = _cells(first), _cells(second)
+    shape = int(rows.max()) + 1, int(columns.max()) + 1
+    if shape[0] * shape[1] > max(100 * given.size, 10_000):
+        raise InputError("The grid's middles are not evenly spaced. Give cells of one size.")
+    if np.unique(rows * shape[1] + columns).size < given.size:
+        raise InputError("The grid has two rows for one cell. Keep one.")
+    values = np.zeros(shape)
+    values[rows, columns] = given
+    return values, np.array([west, south, east, north])
+
+
+def _cells(middles: Floats) -> tuple[Array, float, float]:
+    """Along one axis: each one's cell, and the two outer edges."""
+    distinct = np.unique(middles)
+    if distinct.size < 2:
+        raise InputError("A grid needs two cells or more each way, to show their size.")
+    side = np.ptp(distinct) / np.rint(np.diff(distinct) / np.diff(distinct).min()).sum()
+    steps = (middles - distinct[0]) / side
+    if np.abs(steps - np.rint(steps)).max() > 0.05:
+        raise InputError("The grid's middles are not evenly spaced. Give cells of one size.")
+    return np.rint(steps).astype(np.int64), distinct[0] - side / 2, distinct[-1] + side / 2

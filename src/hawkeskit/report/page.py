@@ -79,6 +79,13 @@ def _forecast(fit: Fit, horizon: Any, seed: int) -> str:
     )
 
 
+def _maps(fit: Any) -> str:
+    background = fit.explanation.supported.model.background_map()
+    pictures = _picture("Map of the events", 4.9, lambda ax: plots.places(fit, ax))
+    pictures += _picture("Map of the background", 4.9, lambda ax: plots.map(background, ax))
+    return f'<div class="pair">{pictures}</div>'
+
+
 def _links(fit: Fit) -> Table | None:
     """None where they need a bootstrap, and the model cannot be simulated."""
     try:
@@ -127,6 +134,7 @@ def make_report(
         + f'<p class="{"passed" if check.passed else "rejected"}">'
         + f"{escape(_finding(fit))} {escape(check.verdict)}</p>",
         "The fit": _body(summary, tables=tables) + shapes,
+        "Maps": getattr(fit.events, "region", None) and _maps(fit),
         "Rival explanations": (fit.excites or ladder) and fit.rivals()._repr_html_(),
         "The choice of model": ladder and ladder._repr_html_(),
         "The network": fit.excites and f'<div class="pair">{pictures}</div>{tested}',

@@ -87,4 +87,4 @@ def replicate_in_space(
         return drawn
     levels = cut.levels[np.searchsorted(cut.changes, drawn.times)]
     drawn = drawn.replaced(extras=as_extras({str(cut.rule.column): levels}, levels.size))
-    return drawn.only(drawn.marks >= levels - 1e-6)
+    return drawn.only(joined["marks"] >= levels - 1e-6)

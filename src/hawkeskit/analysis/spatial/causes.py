@@ -43,7 +43,8 @@ class Parents(NamedTuple):
         found = Parents(np.full(shape, -1), np.zeros(shape), np.full(rates.size, -1))
 
         def search(batch: Batch) -> None:
-            own, effects = [part[batch.rows] for part in found], batch.effects(kernels, by_term)
+            own = Parents._make(part[batch.rows] for part in found)
+            effects = batch.effects(kernels, by_term)
             pair_parents(batch.lists, effects, draws[batch.rows], *own)
             for whole, part in zip(found, own, strict=True):
                 whole[batch.rows] = part

@@ -70,7 +70,7 @@ def score_in_space(
     facts = {
         "over the background alone": f"{bits:.4g} bits an event",
         "log-likelihood": f"{ours.sum():.3f} (the background alone {poisson.sum():.3f})",
-        "in nats an event": f"{time + place:.4f}: {time:.4f} for the time, {place:.4f} for the place",
+        "in nats an event": f"{time + place:.4f}: {time:.4f} in time, {place:.4f} in place",
     }
     notes = ["For both models, baselines are floored at half an event over the training span."]
     if test.outside.size:

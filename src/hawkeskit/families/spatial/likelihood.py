@@ -54,8 +54,8 @@ class Sources(NamedTuple):
 
     def integrals(self, catalogue: Catalogue, exposure: Exposure) -> tuple[Floats, Floats]:
         """The products of `pair_sums`, over the region and the windows, for each type of source.
-        And for each event, the share of its kernel that lies in the region, and then of each term in
-        the windows."""
+        And for each event, the share of its kernel in the region, and then of each term in the
+        windows."""
         profiles, table, bounds = (
             catalogue.edge_view.profiles,
             self.tables.integral,

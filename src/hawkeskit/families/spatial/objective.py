@@ -28,11 +28,16 @@ _FEW_PAIRS = 2_000_000
 # Beyond that, a node's error is held to this share of a rate, and for more events than the next to
 # less: the estimates then move by a few hundredths of a standard error.
 _SHARE, _MANY_EVENTS, _UNSURE = 0.01, 20_000, 0.3
+# Among the shape parameters: the kernel's in time, the marks' exponent, and the kernel's in space.
+IN_TIME, OF_MARKS, IN_SPACE = (
+    slice(-N_SPATIAL),
+    slice(-N_SPATIAL, 1 - N_SPATIAL),
+    slice(1 - N_SPATIAL, None),
+)
 
 
 class SpatialObjective(Objective):
-    """Its shape parameters are the kernel's in time, and then the four spatial ones. The `problem`
-    is that of the events in the region, without their places."""
+    """The `problem` is that of the events in the region, without their places."""
 
     def __init__(self, problem: Problem, kernel: Delay, catalogue: Catalogue) -> None:
         super().__init__(problem, kernel)
@@ -86,10 +91,10 @@ class SpatialObjective(Objective):
         return [weights * np.exp(seen.log_factors), slopes, bends]
 
     def sources(self, shape_params: Floats, derivatives: bool = False) -> Sources:
-        own, spatial = np.split(shape_params, [shape_params.size - N_SPATIAL])
-        span, kernel = self.catalogue.span, self.catalogue.space.kernel.at(spatial[1:], self.unit)
+        own, span = shape_params[IN_TIME], self.catalogue.span
+        kernel = self.catalogue.space.kernel.at(shape_params[IN_SPACE], self.unit)
         tables = tables_of(self.kernel.expand(own, span, derivatives), own.size * derivatives, span)
-        weights, slopes, bends = self._weights(spatial[:1])
+        weights, slopes, bends = self._weights(shape_params[OF_MARKS])
         precisions = 1 / kernel.variances(self._scores)
         columns = [weights, precisions, slopes, bends, self._scores / self.unit]
         return Sources.of(self.catalogue, columns, tables, kernel.tail)
@@ -109,7 +114,7 @@ class SpatialObjective(Objective):
         self, theta: Floats, shape_params: Floats, columns: Columns | None, learn: Array | None
     ) -> Iterator[Local]:
         learn = np.zeros(shape_params.size, bool) if learn is None else learn
-        sources = self.sources(shape_params, bool(learn[:-N_SPATIAL].any()))
+        sources = self.sources(shape_params, bool(learn[IN_TIME].any()))
         n_shape, terms = sources.tables.density.n_shape, self.layout.n_terms
         learned = np.flatnonzero(learn[-n_shape - N_SPATIAL :])
         masses = sources.integrals(self.catalogue, self.exposure)[0]

@@ -124,7 +124,7 @@ class _Kept(Pairing):
 
 @dataclass(frozen=True, eq=False)
 class TreePairing(Pairing):
-    """Lists that are made as they are needed. They are most accurate at these `kernels` and `theta`."""
+    """Lists made as they are needed, which are most accurate at these `kernels` and `theta`."""
 
     forest: Forest
     envelope: Envelope

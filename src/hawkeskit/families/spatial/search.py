@@ -7,11 +7,10 @@ import numpy as np
 
 from hawkeskit.arrays import Floats
 from hawkeskit.errors import InputError
-from hawkeskit.families.spatial.objective import SpatialObjective
+from hawkeskit.families.spatial.objective import IN_SPACE, IN_TIME, SpatialObjective
 from hawkeskit.families.spatial.pairing import backgrounds_of
 from hawkeskit.families.spatial.smoothing import Smoother
 from hawkeskit.families.spatial.survey import peaks
-from hawkeskit.loops.spatial.features import N_SPATIAL
 from hawkeskit.optimise.newton import Solution, maximise
 from hawkeskit.optimise.problem import MARKS_LIMIT
 from hawkeskit.optimise.settings import SETTINGS
@@ -98,14 +97,14 @@ def limits_of(objective: SpatialObjective) -> Floats:
         [-MARKS_LIMIT, math.log(area * _NARROWEST**2), -MARKS_LIMIT, math.log(LEAST_TAIL)],
         [MARKS_LIMIT, math.log(area * _WIDEST**2), MARKS_LIMIT, math.log(GREATEST_TAIL)],
     ]
-    limits = np.hstack([np.broadcast_to(in_time, (2, given.size - N_SPATIAL)), in_space])
+    limits = np.hstack([np.broadcast_to(in_time, (2, given[IN_TIME].size)), in_space])
     return np.where(np.isnan(given), limits, np.nan)
 
 
 def _starts(objective: SpatialObjective, densities: Floats) -> list[Start]:
     problem, kernel, given = objective.problem, objective.kernel, given_shape(objective)
     limits = limits_of(objective)
-    variances = np.where(np.isnan(given[-3]), limits[:, -3], given[-3])
+    variances = np.where(np.isnan(given), limits, given)[:, IN_SPACE][:, 0]
     found = peaks(objective.catalogue, densities, -np.array(problem.decay_range)[::-1], variances)
     few, starts = problem.source.size <= _FEW_EVENTS, []
     for log_delay, log_variance, share in found[: _PEAKS if few else 1]:

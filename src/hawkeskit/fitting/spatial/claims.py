@@ -16,7 +16,8 @@ from hawkeskit.arrays import Floats
 from hawkeskit.fitting.result import Fit
 from hawkeskit.fitting.rivals.explanation import Explanation
 from hawkeskit.fitting.rivals.trials import BATCHES, SCALE, Trial
-from hawkeskit.inference.closeness import closeness_p_value
+from hawkeskit.inference.spatial.closeness import closeness_p_value
+from hawkeskit.inference.spatial.errors import kernel_errors, uncertainty_of
 from hawkeskit.inference.uncertainty import Uncertainty
 from hawkeskit.optimise.significance import FOUND
 from hawkeskit.parts.baselines.shapes import Steps
@@ -65,7 +66,7 @@ class SpatialExplanation:
 
     @cached_property
     def accepted(self) -> tuple[Trial, ...]:
-        """The changes in the rate that the times show, if those could have swollen the triggering."""
+        """The changes in the rate that the times show, if they could swell the triggering."""
         fit = self.named
         if fit.plain_p_value >= FOUND or fit.recipe.holds_baseline:
             return ()
@@ -83,7 +84,7 @@ class SpatialExplanation:
         theirs = self._by_times.estimate.recipe.baseline
         steps = Steps(int(np.clip(len(fit.events) // _EVENTS_A_STEP, 2, _MOST_STEPS)))
         parts = (*theirs.parts, steps) if theirs.gain else theirs.parts
-        return fit.variant(replace(fit.recipe, baseline=Baseline(parts=parts), slack=0.05))
+        return fit.variant(replace(fit.recipe, baseline=Baseline(parts=parts)))
 
     @cached_property
     def p_value(self) -> float:
@@ -113,7 +114,7 @@ class SpatialExplanation:
     def errors(self) -> Uncertainty:
         """Where triggering is explained away its estimates are 0, and its upper limits remain."""
         fit = self.estimate
-        errors = fit.information.uncertainty(self.doubted)
+        errors = uncertainty_of(fit.information, self.doubted)
         if self.found or self.named.plain_p_value >= FOUND:
             return errors
         nothing = fit.model.process.scaled(1.0, 0.0)
@@ -128,17 +129,8 @@ class SpatialExplanation:
 
     def kernel_at(self, target: int, source: int, delays: Floats) -> tuple[Floats, Floats]:
         """One pair's kernel at each delay, and its errors."""
-        information, process = self.estimate.information, self.estimate.model.process
-        slopes = np.zeros((*information.theta.shape, delays.size))
-        for p, place in enumerate(process.layout.places[:, source]):
-            one = np.eye(len(process.terms))[p, :, None, None] * np.ones((process.n_types,) * 2)
-            terms = tuple(type(process.terms[0])("branching", own, process.n_types) for own in one)
-            slopes[target, place] = replace(process, terms=terms).response(target, source, delays)
-        by_shape = information.slopes(lambda own: own.process.response(target, source, delays))
-        slopes = np.vstack([slopes.reshape(-1, delays.size), by_shape])
-        sets = [information.deviations, *([information.by_blocks] if self.doubted else [])]
-        errors = np.max([np.linalg.norm(own @ slopes, axis=0) for own in sets], axis=0)
-        return process.response(target, source, delays), errors
+        errors = kernel_errors(self.estimate.information, target, source, delays, self.doubted)
+        return self.estimate.model.process.response(target, source, delays), errors
 
     @property
     def triggered_share(self) -> float:

@@ -52,7 +52,7 @@ def spatial_outlook(
     count = min(int(np.clip(_WORK / len(fit.events), _LEAST_MODELS, _MOST_MODELS)), paths)
     announce("Forecasting")
     with quietly():
-        models = fit.drawn(count, rng, not fit.plain_check.passed)
+        models: list[Any] = fit.information.draws(count, rng, not fit.plain_check.passed)
         misses = _misses(fit, events, end - min(start, events.end), rng)
         centre, *scenarios = (
             Scenario(own.process, placed_future(own.process, own.layout, events, start, end))

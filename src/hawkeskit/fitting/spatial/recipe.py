@@ -10,11 +10,10 @@ from hawkeskit.data.events import Events
 from hawkeskit.errors import InputError
 from hawkeskit.families.family import too_many
 from hawkeskit.families.spatial.catalogue import Catalogue
-from hawkeskit.families.spatial.objective import SpatialObjective
+from hawkeskit.families.spatial.objective import IN_SPACE, IN_TIME, OF_MARKS, SpatialObjective
 from hawkeskit.families.spatial.search import Start, given_shape
 from hawkeskit.fitting.recipe import Recipe
 from hawkeskit.fitting.solve import earlier_of, model_at
-from hawkeskit.loops.spatial.features import N_SPATIAL
 from hawkeskit.model import Hawkes
 from hawkeskit.parts.combinations import PLACES
 from hawkeskit.parts.spatial.backgrounds import Background, Smoothed, as_backgrounds
@@ -74,7 +73,7 @@ class SpatialRecipe(Recipe):
         if events.region is not None:
             backgrounds = as_backgrounds(self.background, Smoothed(), events.n_types)
             space = Space(self.space, backgrounds, events.region)  # type: ignore[assignment]
-        marks = problem.weigher and problem.weigher.marks
+        marks = None if problem.weigher is None else problem.weigher.marks
         catalogue = Catalogue(events, space, problem.schedule, marks)
         return SpatialObjective(problem, self.kernel.settled(problem.source.span), catalogue)
 
@@ -86,17 +85,15 @@ class SpatialRecipe(Recipe):
         shape_params: Floats,
     ) -> SpatialHawkes:
         problem, space = objective.problem, objective.catalogue.space
-        in_time = shape_params[: shape_params.size - N_SPATIAL + problem.n_mark_params]
+        in_time = np.append(shape_params[IN_TIME], shape_params[OF_MARKS][: problem.n_mark_params])
         plain = model_at(self, problem, theta, in_time)
-        kernel = space.kernel.at(shape_params[1 - N_SPATIAL :], objective.unit)
+        kernel = space.kernel.at(shape_params[IN_SPACE], objective.unit)
         return SpatialHawkes.around(plain, replace(space, kernel=kernel, backgrounds=backgrounds))
 
     def start_at(self, objective: SpatialObjective, model: Hawkes) -> Start:
         """An earlier model, in the objective's terms."""
-        alike = isinstance(model, SpatialHawkes) and type(model.layout.kernel) is type(
-            objective.catalogue.space.kernel
-        )
-        if not (alike and isinstance(model, SpatialHawkes)):
+        wanted = type(objective.catalogue.space.kernel)
+        if not (isinstance(model, SpatialHawkes) and type(model.layout.kernel) is wanted):
             raise InputError(f"initial is {model!r}. It must have this fit's kernel in space.")
         earlier = earlier_of(self.family, objective.problem, objective.kernel, model)
         marks = [] if objective.problem.weigher else [0.0]

@@ -16,7 +16,8 @@ from hawkeskit.arrays import Floats, whole
 from hawkeskit.data.events import Events
 from hawkeskit.errors import InputError
 from hawkeskit.families.spatial.likelihood import Likelihood
-from hawkeskit.families.spatial.search import given_shape, limits_of, search
+from hawkeskit.families.spatial.objective import IN_SPACE, OF_MARKS
+from hawkeskit.families.spatial.search import given_shape, search
 from hawkeskit.fitting.estimate import Stamps, judged
 from hawkeskit.fitting.network import EdgeTests
 from hawkeskit.fitting.result import Fit
@@ -27,7 +28,9 @@ from hawkeskit.fitting.spatial.recipe import SpatialRecipe
 from hawkeskit.fitting.summary import Summary
 from hawkeskit.fitting.tuning import tuned
 from hawkeskit.inference.covariance import covariance_frame
-from hawkeskit.inference.spatial import SpatialInformation
+from hawkeskit.inference.spatial.edges import edge_p_values
+from hawkeskit.inference.spatial.errors import moves_of, uncertainty_of
+from hawkeskit.inference.spatial.information import SpatialInformation
 from hawkeskit.inference.uncertainty import Uncertainty, in_logs, shape_param_labels
 from hawkeskit.model import Hawkes
 from hawkeskit.optimise.problem import Problem
@@ -42,6 +45,8 @@ from hawkeskit.work import job, job_threads, quietly
 
 # About the e-foldings of width that a search can tell apart, for each of the delay.
 _WIDTHS = 4
+# A spectral radius below which the fit is set beside the background alone.
+_FAINT = 0.25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,18 +71,23 @@ class SpatialFit(Fit):
         initial: Hawkes | None = None,
         stamps: Stamps | None = None,
     ) -> Self:
-        recipe = replace(
-            recipe, kernel=tuned(recipe.in_time(), events.without_places(), initial)[0].kernel
-        )
+        kernel = tuned(recipe.in_time(), events.without_places(), initial)[0].kernel
+        recipe = replace(recipe, kernel=kernel)
         objective = recipe.objective(events)
-        found, backgrounds = search(objective, initial and recipe.start_at(objective, initial))
+        start = None if initial is None else recipe.start_at(objective, initial)
+        found, backgrounds = search(objective, start)
         model = recipe.model_at(objective, backgrounds.found, found.theta, found.shape_params)
-        likelihood = Likelihood(model.process, model.layout, objective.catalogue)
-        spatial = np.isnan(given_shape(objective)[-3:]).sum() * objective.problem.allows_edges
-        size = round(n_parameters_of(recipe, objective.problem, found.theta) + spatial)
-        reached = likelihood.value, found.converged, size, found.passes
+        value = Likelihood(model.process, model.layout, objective.catalogue).value
+        learned = np.isnan(given_shape(objective)) & objective.problem.allows_edges
+        size = n_parameters_of(recipe, objective.problem, found.theta) + learned[IN_SPACE].sum()
+        reached = value, found.converged, round(size), found.passes
         fit = cls(model, events, *reached, ties, recipe, job_threads())
-        return judged(fit, found, found.shape_params[-4:-3] * objective.problem.learns_marks)
+        # A map that is smoothed in rounds can settle where the background alone does better.
+        faint = backgrounds.learned and recipe.branching is None and model.spectral_radius < _FAINT
+        if faint and fit.excitation_gain < 0:
+            names = "model", "log_likelihood", "converged"
+            return replace(fit, **{name: getattr(fit.alone, name) for name in names})
+        return judged(fit, found, (found.shape_params * learned)[OF_MARKS])
 
     def variant(self, recipe: SpatialRecipe, initial: Hawkes | None = None) -> SpatialFit:  # type: ignore[override]
         with quietly():
@@ -139,18 +149,19 @@ class SpatialFit(Fit):
     def standard_errors(self) -> Uncertainty:
         """If the model is right, and its map is: from the observed information."""
         with job(self.threads):
-            return replace(self.information.uncertainty(False), model=self.model)
+            return replace(uncertainty_of(self.information, False), model=self.model)
 
     @cached_property
     def edge_p_values(self) -> Floats:
         if self.model.n_types == 1:
             return np.array([self.plain_p_value])
         with job(self.threads):
-            return self.information.edge_p_values(self.searched * (self.plain_p_value >= FOUND))
+            return edge_p_values(self.information, self.searched * (self.plain_p_value >= FOUND))
 
     @cached_property
     def explanation(self) -> SpatialExplanation:  # type: ignore[override]
-        return SpatialExplanation(self)
+        tested: Any = self.unrestricted
+        return SpatialExplanation(self) if tested is None else tested.explanation
 
     @cached_property
     def edge_tests(self) -> EdgeTests:
@@ -168,7 +179,7 @@ class SpatialFit(Fit):
             return EdgeTests(np.maximum(p_values, least))
 
     def _doubted_errors(self) -> Uncertainty:
-        return self.information.uncertainty(True)
+        return uncertainty_of(self.information, True)
 
     @property
     def covariance(self) -> pd.DataFrame:
@@ -177,31 +188,15 @@ class SpatialFit(Fit):
             information, model = self.information, self.model
             errors, deviations = self.standard_errors.shape_params, information.deviations
             slopes = np.where(in_logs(shape_param_labels(model)[0]), np.exp(errors.estimate), 1.0)
-            own = information.moves(deviations)["shape_params"]
+            own = moves_of(information, deviations)["shape_params"]
             moves = np.hstack([deviations[:, : information.theta.size], own])
             return covariance_frame(moves.T @ moves, model, slopes)
-
-    def drawn(self, count: int, rng: np.random.Generator, doubted: bool) -> list[SpatialHawkes]:
-        """Pairs of draws are opposite, so that a few have the right mean."""
-        information = self.information
-        own = (
-            rng.standard_normal(((count + 1) // 2, len(information.deviations)))
-            @ information.deviations
-        )
-        if doubted and len(blocks := information.by_blocks):
-            plain, wide = ((part**2).sum(axis=0) for part in (information.deviations, blocks))
-            beyond = np.sqrt(np.maximum(1 - plain / np.maximum(wide, 1e-300), 0.0))
-            own += rng.standard_normal((len(own), len(blocks))) @ blocks * beyond
-        limits = limits_of(information.objective)
-        models: Any = [information.deviated(sign * one, limits) for one in own for sign in (1, -1)]
-        return models[:count]
 
     def sample(self, count: int = 100, seed: Seed = None) -> list[Hawkes]:
         """Models drawn from the estimate's uncertainty. All have its map of the background."""
         with job(self.threads):
-            return [
-                *self.drawn(whole("count", count), np.random.default_rng(seed_number(seed)), False)
-            ]
+            rng = np.random.default_rng(seed_number(seed))
+            return self.information.draws(whole("count", count), rng, False)
 
     def _refits(self, seed: Seed) -> Iterator[Hawkes]:
         rng, model = np.random.default_rng(seed_number(seed)), self.model
@@ -250,8 +245,8 @@ class SpatialFit(Fit):
             if len(test):
                 test = self.ties.applied(test, 0)
             test = spread_places(test, 0) if self.spreads_places else test
-            both = ((own.model.process, own.model.layout) for own in (self, self.alone))
-            return score_in_space(*both, self.events, test)  # type: ignore[call-arg]
+            ours, alone = ((own.model.process, own.model.layout) for own in (self, self.alone))
+            return score_in_space(ours, alone, self.events, test)
 
     def forecast(
         self,
@@ -282,6 +277,8 @@ class SpatialFit(Fit):
         )
         if self.excites:
             facts["in space"] = model.space.describe(model.region.surface.unit)
-            facts["children in the region"] = f"about {np.mean(model.process.kept):.0%}"
+            facts["children in the region"] = f"about {model.layout.kept(model.marks).mean():.0%}"
         first, *rest = page.facts.items()
-        return replace(page, facts=dict([first, *facts.items(), *rest]))
+        doubt = self.excites and self.plain_p_value < FOUND and model.space.doubt()
+        notes = [*page.notes, doubt] if doubt else page.notes
+        return replace(page, facts=dict([first, *facts.items(), *rest]), notes=notes)

@@ -167,7 +167,8 @@ def integrals(
     kernels: Kernels, profiles: Profiles, runs: Ints, steps: Steps, shares: Floats, out: Floats
 ) -> None:
     """To `out`, the products of these sources' masses in the region and in their sequences'
-    windows. The table is of the delay's integral. `shares` receives each one's mass in space, and then each term's in time."""
+    windows. The table is of the delay's integral. `shares` receives each one's mass in space,
+    and then each term's in time."""
     sources, table = kernels.sources, kernels.delays
     width = table.cubics.shape[2]
     work, delayed = np.zeros((WORK_ROWS, BLOCK)), np.zeros((BLOCK, width))

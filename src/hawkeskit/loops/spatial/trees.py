@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Floats, Ints
+from hawkeskit.arrays import Floats, Index, Ints
 from hawkeskit.loops.compiling.bits import rough_exp2, rough_log2
 from hawkeskit.loops.compiling.jit import compiled, inline
 from hawkeskit.loops.compiling.strides import stride
@@ -60,7 +60,7 @@ class Precision(NamedTuple):
 
 
 @inline
-def _judged(envelope: Envelope, bounds: Floats, node: int, point: Floats) -> tuple[float, float]:
+def _judged(envelope: Envelope, bounds: Floats, node: Index, point: Floats) -> tuple[float, float]:
     """About the most that a unit of the node's amplitude adds, and the least as a share of that."""
     near = far = 0.0
     for d in range(3):

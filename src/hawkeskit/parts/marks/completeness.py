@@ -64,7 +64,7 @@ def estimated_level(magnitudes: Floats) -> float:
 
 @dataclass(frozen=True)
 class Completeness:
-    """A model is of the events from magnitude `least` up. Where the events' `column` is higher,
+    """A model is of the events from magnitude `least` up. Where their extra `column` is higher,
     only those above that were seen. With `after_shocks`, the time that a large shock hides smaller
     ones is a gap."""
 

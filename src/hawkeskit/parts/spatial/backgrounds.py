@@ -15,6 +15,7 @@ from hawkeskit.errors import InputError
 from hawkeskit.loops.spatial.bumps import EXPONENT, add_bumps
 from hawkeskit.parts.spatial.kernels import SpatialGaussian, SpatialKernel, SpatialPowerLaw
 from hawkeskit.work import in_order
+lazy from hawkeskit.reading.side_tables import read_grid
 
 _AT_ONCE = 128
 # Places are proposed at most this many at a time.
@@ -116,6 +117,12 @@ class Grid(Background):
             if bounds.shape != (4,) or not (bounds[:2] < bounds[2:]).all():
                 raise InputError("The grid's bounds are (west, south, east, north), and rise.")
             self.__dict__["bounds"] = bounds
+
+    @staticmethod
+    def read(source: Any) -> Grid:
+        """From a file or a data frame with a row for each cell: first the two coordinates of its
+        middle, and last its value, as a map is saved. Cells that have no row are zero."""
+        return Grid(*read_grid(source))
 
     def _edges(self, region: Region) -> tuple[Floats, Floats]:
         box = np.reshape(region.polygon.bounds if self.bounds is None else self.bounds, (2, 2))

@@ -29,11 +29,12 @@ class EdgeView(NamedTuple):
         def some(low: int) -> tuple[Floats, ...]:
             rows = slice(low, low + _AT_ONCE)
             count = len(nearest[rows])
-            out = Profiles(np.zeros(count + 1, np.int64), *np.empty((2, count * MOST_KNOTS)), 0.0)
+            squares, weights = np.empty((2, count * MOST_KNOTS))
+            out = Profiles(np.zeros(count + 1, np.int64), squares, weights, 0.0)
             curvature = region.surface.curvature
             fill_profiles(points[rows], curvature, segments, opposite[rows], nearest[rows], out)
             used = slice(out.firsts[-1])
-            return np.diff(out.firsts), out.squares[used].copy(), out.weights[used].copy()  # type: ignore[return-value]
+            return np.diff(out.firsts), out.squares[used].copy(), out.weights[used].copy()
 
         parts = zip(*in_order(some, range(0, max(len(places), 1), _AT_ONCE)), strict=True)
         sizes, squares, weights = map(np.concatenate, parts)

@@ -37,6 +37,10 @@ class SpatialKernel:
         """As the loops take it: 0 for none, and NaN if it is to be learned."""
         raise NotImplementedError
 
+    @property
+    def title(self) -> str:
+        return self.name.replace("-", " ")
+
     def values(self) -> dict[str, float | None]:
         """Of its parameters."""
         return {"width": self.width, "growth": self.growth}
@@ -72,8 +76,12 @@ class SpatialKernel:
         """The squared distances beyond which exp(-surprise) of the mass lies."""
         raise NotImplementedError
 
+    def doubt(self) -> str | None:
+        """What a reader should know of values that were learned."""
+        return None
+
     def describe(self, unit: str) -> str:
-        text = f"{self.name.replace('-', ' ')}, width {self.width:.5g} {unit}".strip()
+        text = f"{self.title}, width {self.width:.5g} {unit}".strip()
         if self.growth:
             text += f" at mark {self.reference:g}, growth {self.growth:.5g}"
         return text
@@ -152,6 +160,16 @@ class SpatialPowerLaw(SpatialKernel):
 
     def squares_at(self, surprises: Floats) -> Floats:
         return np.expm1(np.minimum(surprises / self.tail, 500.0))
+
+    def doubt(self) -> str | None:
+        if self.tail > 0.9 * GREATEST_TAIL:
+            return "The exponent in space is at its limit: the kernel is as good as Gaussian."
+        if self.tail < 1.1 * LEAST_TAIL:
+            return (
+                "The exponent in space is at its lower limit: children spread beyond the region, "
+                "so only the spectral radius, and not the branching, is known."
+            )
+        return None
 
     def describe(self, unit: str) -> str:
         return f"{super().describe(unit)}, exponent {self.exponent:.5g}"

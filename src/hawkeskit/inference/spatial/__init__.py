@@ -1,0 +1,1 @@
+"""Errors and tests of a fit with places."""
