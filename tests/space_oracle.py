@@ -85,7 +85,7 @@ def log_likelihood(model, events, box, lonlat=False):
     if lonlat:
         area = RADIUS**2 * np.radians(east - west) * np.diff(np.sin(np.radians([south, north])))[0]
     x, y = events.places.T
-    x = (x - west) % 360 + west if lonlat else x
+    x = (x - west + 90) % 360 + west - 90 if lonlat else x
     scored = (west <= x) & (x <= east) & (south <= y) & (y <= north)
     scored &= events.times >= events.starts[events.sequences]
     for low, high in events.gaps:

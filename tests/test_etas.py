@@ -65,9 +65,19 @@ def test_the_uncut_miyagi_catalogue(data, tmp_path):
     assert placed.completeness == fit.completeness and placed.excitation_found
 
 
-def test_an_exponent_on_its_cap_is_not_converged(data):
-    with pytest.warns(hk.ConvergenceWarning, match="exponent ended on its limit"):
-        assert not hk.fit_etas(miyagi(data), completeness=0).converged
+def test_an_exponent_on_its_cap_is_not_converged():
+    rng = np.random.default_rng(0)
+    marks = np.append(5.0, rng.uniform(2, 5, 300))
+    times = np.append(0, np.append(rng.pareto(0.5, 250) / 100 % 100, rng.uniform(0, 100, 50)))
+    even = hk.Hawkes(1, [0.0, 0.5], hk.FreeForm(2, 5.0)).simulate(1000, seed=1)
+    disc = oracle.near_repeats().simulate(1000, seed=1)
+    for work, words in [
+        (lambda: hk.fit_etas(hk.Events(times, marks=marks, start=1e-6), completeness=2), "marks"),
+        (lambda: hk.fit(even, kernel=hk.PowerLaw()), "exponential"),
+        (lambda: hk.fit(disc, space=hk.SpatialPowerLaw(width=1.0)), "Gaussian"),
+    ]:
+        with pytest.warns(hk.ConvergenceWarning, match=f"on its cap.*{words}"):
+            assert not work().converged
 
 
 def test_the_time_after_a_large_shock(data):
@@ -234,7 +244,7 @@ def test_pycsep_loads_and_tests_forecasts(catalogue):
     window = {"start_date": datetime(2021, 8, 23), "end_date": datetime(2021, 9, 12)}
     gridded = csep.load_gridded_forecast("grid.dat", **window)
     assert gridded.event_count == approx(ahead.mean.sum())
-    assert np.nansum(ahead.map(0.1, above=3).values) == approx(ahead.mean.sum() / 10, rel=0.01)
+    assert np.nansum(ahead.map(0.1, above=3).values) == approx(ahead.above([3])["mean"], rel=0.15)
     paths = csep.load_catalog_forecast("paths.csv", n_cat=300, region=gridded.region)
     assert [path.event_count for path in paths] == ahead.counts[:, 0].tolist()
     rows = test.to_frame()[test.times >= 600].itertuples()

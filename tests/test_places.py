@@ -136,7 +136,9 @@ def test_a_saved_map_is_a_grid(tmp_path):
     model.background_map(0.5).save(tmp_path / "map.csv")
     grid = hk.Grid.read(tmp_path / "map.csv")
     assert grid.bounds == approx(BOX)
-    assert grid.values == approx(hot_spots().values / hot_spots().values.mean() / 60, abs=0.004)
+    assert grid.values == approx(
+        hot_spots().values / hot_spots().values.mean() / 60, abs=0.001, rel=0.05
+    )
 
 
 def test_what_takes_times_alone_says_so():

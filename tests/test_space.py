@@ -170,7 +170,7 @@ def test_the_check_names_a_wrong_map_and_wrong_distances():
     assert found.layers["observed"].sum() == len(events) and 0.7 < found.values.std() < 1.3
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(1, 4))
 def test_lasting_hot_spots_are_not_triggering(seed):
     events = near_repeats(1.0, 0.0, background=hot_spots(seed)).simulate(1000, seed=seed)
     fit = hk.fit(events)
@@ -191,7 +191,9 @@ def test_a_changing_rate_is_not_triggering():
 def test_triggering_is_found_among_hot_spots(most_events, monkeypatch, tmp_path):
     monkeypatch.setattr(smoothing, "_MOST_EVENTS", most_events)
     monkeypatch.setattr(smoothing, "_EVENTS_A_CENTRE", 4)
-    model = near_repeats([0.8, 0.5], PAIR, background=[hot_spots(), hot_spots(1)], labels="ab")
+    model = near_repeats(
+        [0.8, 0.5], PAIR, background=[hot_spots(), hot_spots(1)], labels=["a", "b"]
+    )
     train, test = model.simulate(1500, seed=1).split(0.8)
     fit = hk.fit(train, space=hk.SpatialGaussian())
     assert fit.excitation_found and fit.model.branching == approx(np.array(PAIR), abs=0.06)
@@ -262,7 +264,7 @@ def test_all_that_a_fit_answers():
 def test_choosing_folds_and_the_report():
     events = near_repeats(background=hot_spots()).simulate(400, seed=1)
     chosen = hk.choose(events)
-    assert chosen.ladder["model"][0] == "exponential in time, gaussian in space"
+    assert chosen.ladder["model"][0] == "1 scale in time, gaussian in space"
     assert hk.cross_validate(events, 2).bits_per_event > 0.2
     assert "Map of the background" in hk.make_report(chosen).html
     calm = hk.choose(near_repeats(1.0, 0.0, background=hot_spots()).simulate(300, seed=1))

@@ -92,10 +92,16 @@ class Estimate:
         model, found, value, size = quick or solver(recipe, recipe.problem(events), initial)
         reached = value, found.converged, size, found.passes
         estimate = cls(model, events, *reached, ties, recipe, job_threads(), stamps)
-        learned = recipe.marks is not None and recipe.marks.exponent is None
-        return judged(
-            estimate, found, found.shape_params[model.kernel.shape_params().size :] * learned
-        )
+        return judged(estimate, found, found.shape_params[model.kernel.shape_params().size :])
+
+    def caps_reached(self, mark_params: Floats) -> list[str]:
+        """What it means that each learned exponent is on its cap, for those that are."""
+        marks, found = self.recipe.marks, []
+        if marks and marks.exponent is None and (np.abs(mark_params) >= MARKS_LIMIT).any():
+            found.append("only the extreme marks excite. Hold the marks' exponent")
+        if self.model.kernel.capped and not self.recipe.kernel.capped:
+            found.append("the power law is as good as exponential. Fit that kernel")
+        return found
 
     def variant(self, recipe: Recipe, initial: Hawkes | None = None) -> Estimate:
         """Another model of the same events."""
@@ -350,7 +356,7 @@ class Estimate:
 
 
 def judged[Found: Estimate](estimate: Found, solution: Solution, mark_params: Floats) -> Found:
-    """With a warning, if it is no maximum. `mark_params` are those that were learned."""
+    """With a warning, if it is no maximum."""
     events, size = estimate.events, estimate.n_parameters
     if estimate.recipe.slack:  # a rough fit is only a step of other work
         return estimate
@@ -360,13 +366,10 @@ def judged[Found: Estimate](estimate: Found, solution: Solution, mark_params: Fl
             f" There are only {len(events):,} events for {size:,} parameters, "
             "so fit fewer types or give a mask."
         )
-    # Where there is no excitation, the exponent means nothing.
-    if (np.abs(mark_params) >= MARKS_LIMIT).any() and estimate.plain_p_value < FOUND:
+    # Where there is no excitation, an exponent means nothing.
+    if (caps := estimate.caps_reached(mark_params)) and estimate.plain_p_value < FOUND:
         estimate = replace(estimate, converged=False)
-        message = (
-            "The marks' exponent ended on its limit, at which only the extreme marks excite, so "
-            "this is no maximum. Hold the exponent, or leave out marks that are incomplete."
-        )
+        message = f"An exponent ended on its cap, so this is no maximum: {caps[0]}."
     if not estimate.converged:
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
     return estimate

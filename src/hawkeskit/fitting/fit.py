@@ -77,8 +77,8 @@ def fit(
     marks
         "weight", "exp", "power" or `Marks`: how each event's mark sets its weight.
     space
-        For events with places: `SpatialPowerLaw`, the default, or `SpatialGaussian`. With marks,
-        its width grows with them.
+        For events with places: `SpatialPowerLaw` or `SpatialGaussian`, whose width grows with any
+        marks. The default is the power law, or its limit, the Gaussian, if that is better.
     background
         For those too: where the events that nothing triggers fall. It is "smoothed" from the
         events by default, or "uniform", or a `Grid`; or a list with one for each type.

@@ -73,11 +73,12 @@ class Backgrounds:
         levels = backgrounds_of(objective.catalogue.scored_targets, types, theta)
         triggered = np.maximum(rates - levels * self.densities, 0.0)
         expected = theta[:, objective.layout.levels] @ objective.exposure.costs
+        moved = 0.0
         for code, smoother in self._smoothers.items():
             own = types == code
-            smoother.update(levels[own], triggered[own], expected[code])
+            moved += smoother.update(levels[own], triggered[own], expected[code])
             self.densities[own] = smoother.densities
-        return abs(float(np.log((levels * self.densities + triggered) / rates).sum()))
+        return moved
 
 
 def given_shape(objective: SpatialObjective) -> Floats:

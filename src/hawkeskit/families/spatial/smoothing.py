@@ -13,7 +13,7 @@ from hawkeskit.parts.spatial.edges import EdgeView
 
 # The default's layers are these multiples of the distance to this neighbour. A nearer neighbour's
 # distance would tell a bump where that neighbour is, and flatter the map.
-_NEIGHBOUR, _MULTIPLES = 16, np.array([0.08, 0.35, 1.0, 4.0])
+_NEIGHBOUR, _MULTIPLES = 16, np.array([0.015, 0.08, 0.35, 1.0, 4.0])
 # At least this share is uniform, since an event may come where none has.
 _LEAST_UNIFORM = 0.01
 # More events than the first are gathered around centres: one for so many, up to the most. The
@@ -85,12 +85,13 @@ class Smoother:
         uniform = max(1 - shares.sum(), 0.0)
         return Bumps(self._centres, *layers, weights, uniform, self._cuts, self._rule.gaussian)
 
-    def update(self, levels: Floats, triggered: Floats, expected: float) -> None:
+    def update(self, levels: Floats, triggered: Floats, expected: float) -> float:
         """At each event the rate is `levels * densities + triggered`, and the baseline brings so
-        many `expected` events."""
+        many `expected` events. Returns the nats gained. A smoothing that loses is not taken, since
+        triggering would otherwise feed on the hot spots that it had been given."""
         chances = levels * self.densities / (levels * self.densities + triggered)
         if chances.size < 2 or chances.sum() < 1e-6:
-            return
+            return 0.0
         used, cells = np.unique(
             self._stretches * len(self._centres) + self._owners, return_inverse=True
         )
@@ -104,8 +105,13 @@ class Smoother:
         else:
             shares = self._best_shares(columns, levels, triggered, expected)
         even = (1 - shares.sum()) / self._region.area
-        self.densities = even + np.einsum("k,kn->n", shares, columns)
-        self.background = self._bumps(shares, weights)
+        densities = even + np.einsum("k,kn->n", shares, columns)
+        before, after = (levels * own + triggered for own in (self.densities, densities))
+        gain = float(np.log(np.maximum(after, 1e-300) / before).sum())
+        # One that was asked for by its neighbours is taken as it is.
+        if gain > 0 or self._rule.neighbours:
+            self.densities, self.background = densities, self._bumps(shares, weights)
+        return abs(gain) if self._rule.neighbours else max(gain, 0.0)
 
     def _best_shares(
         self, columns: Floats, levels: Floats, triggered: Floats, expected: float

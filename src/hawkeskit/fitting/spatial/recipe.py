@@ -17,7 +17,7 @@ from hawkeskit.fitting.solve import earlier_of, model_at
 from hawkeskit.model import Hawkes
 from hawkeskit.parts.combinations import PLACES
 from hawkeskit.parts.spatial.backgrounds import Background, Smoothed, as_backgrounds
-from hawkeskit.parts.spatial.kernels import SpatialKernel, SpatialPowerLaw
+from hawkeskit.parts.spatial.kernels import SpatialGaussian, SpatialKernel, SpatialPowerLaw
 from hawkeskit.parts.spatial.space import Nowhere, Space
 from hawkeskit.spatial_model import SpatialHawkes
 
@@ -30,10 +30,13 @@ class SpatialRecipe(Recipe):
     space: SpatialKernel = field(kw_only=True)
     # One for all types, or a list with one for each.
     background: Any = field(kw_only=True)
+    # Whether no kernel in space was named, so that a power law may give way to its limit.
+    open_space: bool = field(kw_only=True)
 
     @staticmethod
     def of(recipe: Recipe, events: Events, space: Any, background: Any) -> SpatialRecipe:
-        space = SpatialPowerLaw() if space is None else space
+        open_space = space is None
+        space = SpatialPowerLaw() if open_space else space
         if not isinstance(space, SpatialKernel):
             raise InputError(f"space is {space!r}. Use hk.SpatialPowerLaw() or SpatialGaussian().")
         if recipe.marks is None and space.growth:
@@ -44,7 +47,7 @@ class SpatialRecipe(Recipe):
             space = replace(space, reference=recipe.marks.marks_of(events).min())
         as_backgrounds(background, Smoothed(), events.n_types)
         own = {part.name: getattr(recipe, part.name) for part in fields(Recipe)}
-        found = SpatialRecipe(**own, space=space, background=background)
+        found = SpatialRecipe(**own, space=space, background=background, open_space=open_space)
         found.require_possible(events.n_types)
         if events.n_types > MAX_TYPES:
             raise too_many("with places", MAX_TYPES, events.n_types)
@@ -56,6 +59,10 @@ class SpatialRecipe(Recipe):
 
     def features(self, streamed: bool) -> set[str]:
         return super().features(streamed) | {PLACES}
+
+    def with_gaussian(self) -> SpatialRecipe:
+        space = SpatialGaussian(growth=self.space.growth, reference=self.space.reference)
+        return replace(self, space=space, open_space=False)
 
     def in_time(self) -> Recipe:
         return Recipe(**{part.name: getattr(self, part.name) for part in fields(Recipe)})

@@ -87,7 +87,14 @@ class SpatialFit(Fit):
         if faint and fit.excitation_gain < 0:
             names = "model", "log_likelihood", "converged"
             return replace(fit, **{name: getattr(fit.alone, name) for name in names})
-        return judged(fit, found, (found.shape_params * learned)[OF_MARKS])
+        if recipe.open_space and model.layout.kernel.capped:
+            return cls.of(recipe.with_gaussian(), events, ties)
+        return judged(fit, found, found.shape_params[OF_MARKS])
+
+    def caps_reached(self, mark_params: Floats) -> list[str]:
+        capped = self.model.layout.kernel.capped and not self.recipe.space.capped
+        said = "the kernel in space is as good as Gaussian. Fit that one"
+        return super().caps_reached(mark_params) + [said] * capped
 
     def variant(self, recipe: SpatialRecipe, initial: Hawkes | None = None) -> SpatialFit:  # type: ignore[override]
         with quietly():
@@ -96,7 +103,10 @@ class SpatialFit(Fit):
     def refit(self, events: Events, initial: Hawkes | None = None) -> SpatialFit:
         with job(self.threads):
             return SpatialFit.of(
-                self.recipe, self.model.matched(events), Ties("keep", 0.0), initial
+                replace(self.recipe, open_space=False),
+                self.model.matched(events),
+                Ties("keep", 0.0),
+                initial,
             )
 
     @cached_property

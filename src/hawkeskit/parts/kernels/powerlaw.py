@@ -167,6 +167,10 @@ class PowerLaw(Delay):
         shape = f"power law, exponent {exponent:.5g}, offset {clock.length(offset)}{given}"
         return {"kernel": shape, "horizon": horizon}
 
+    @property
+    def capped(self) -> bool:
+        return (self.exponent or 0.0) > 0.999 * GREATEST_EXPONENT
+
     def doubt(self, span: float) -> str | None:
         if self.values()[1] > 0.9 * GREATEST_EXPONENT:
             return "The exponent is at its limit: the kernel is as good as exponential."

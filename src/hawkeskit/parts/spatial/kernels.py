@@ -41,6 +41,11 @@ class SpatialKernel:
     def title(self) -> str:
         return self.name.replace("-", " ")
 
+    @property
+    def capped(self) -> bool:
+        """As a kernel in time may be."""
+        return self.tail > 0.999 * GREATEST_TAIL
+
     def values(self) -> dict[str, float | None]:
         """Of its parameters."""
         return {"width": self.width, "growth": self.growth}
@@ -162,8 +167,6 @@ class SpatialPowerLaw(SpatialKernel):
         return np.expm1(np.minimum(surprises / self.tail, 500.0))
 
     def doubt(self) -> str | None:
-        if self.tail > 0.9 * GREATEST_TAIL:
-            return "The exponent in space is at its limit: the kernel is as good as Gaussian."
         if self.tail < 1.1 * LEAST_TAIL:
             return (
                 "The exponent in space is at its lower limit: children spread beyond the region, "
