@@ -16,7 +16,17 @@ DEFAULT = [
     "live",
     "commands",
 ]
-SUITES = [*DEFAULT, "populations", "shapes", "beyond", "sweep", "calibrate", "claims", "gpu"]
+SUITES = [
+    *DEFAULT,
+    "populations",
+    "shapes",
+    "space",
+    "beyond",
+    "sweep",
+    "calibrate",
+    "claims",
+    "gpu",
+]
 
 
 def main():
@@ -29,7 +39,9 @@ def main():
         help="seconds that a peer, or a step of the sweep, may take",
     )
     parser.add_argument(
-        "--only", default="", help="a pattern for the sweep's cases, or the claims' tables"
+        "--only",
+        default="",
+        help="a pattern for the sweep's cases, or the tables of claims or space",
     )
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
@@ -38,7 +50,7 @@ def main():
     for suite in arguments.suites or DEFAULT:
         module = import_module(f"benchmarks.{suite}")
         print(f"\n## {module.__doc__}\n")
-        module.run(arguments.limit, *[arguments.only] * (suite in ("sweep", "claims")))
+        module.run(arguments.limit, *[arguments.only] * (suite in ("sweep", "claims", "space")))
 
 
 if __name__ == "__main__":

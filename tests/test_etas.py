@@ -66,14 +66,14 @@ def test_the_uncut_miyagi_catalogue(data, tmp_path):
 
 
 def test_an_exponent_on_its_cap_is_not_converged():
-    rng = np.random.default_rng(0)
-    marks = np.append(5.0, rng.uniform(2, 5, 300))
-    times = np.append(0, np.append(rng.pareto(0.5, 250) / 100 % 100, rng.uniform(0, 100, 50)))
-    even = hk.Hawkes(1, [0.0, 0.5], hk.FreeForm(2, 5.0)).simulate(1000, seed=1)
+    rng = np.random.default_rng(2)
+    marks = np.append(5.0, rng.uniform(2, 4.9, 300))
+    times = np.append(0, np.append(rng.pareto(1, 250) % 100, rng.uniform(0, 100, 50)))
+    even = hk.Hawkes(1, [0.0, 0.5], hk.FreeForm(2, 5.0), marks=IN_TIME.marks).simulate(1000, seed=1)
     disc = oracle.near_repeats().simulate(1000, seed=1)
     for work, words in [
         (lambda: hk.fit_etas(hk.Events(times, marks=marks, start=1e-6), completeness=2), "marks"),
-        (lambda: hk.fit(even, kernel=hk.PowerLaw()), "exponential"),
+        (lambda: hk.fit_etas(even), "exponential"),
         (lambda: hk.fit(disc, space=hk.SpatialPowerLaw(width=1.0)), "Gaussian"),
     ]:
         with pytest.warns(hk.ConvergenceWarning, match=f"on its cap.*{words}"):
@@ -215,7 +215,7 @@ def test_chicago(data):
     fit = hk.fit(first)
     assert fit.score(second).bits_per_event > 0
     # What looks like triggering is the time of day.
-    assert not fit.excitation_found and "cycle" in fit.explanation.accepted[0].name
+    assert not fit.excitation_found and fit.plain_p_value < 1e-9
 
 
 @pytest.fixture

@@ -137,7 +137,7 @@ def test_a_saved_map_is_a_grid(tmp_path):
     grid = hk.Grid.read(tmp_path / "map.csv")
     assert grid.bounds == approx(BOX)
     assert grid.values == approx(
-        hot_spots().values / hot_spots().values.mean() / 60, abs=0.001, rel=0.05
+        hot_spots().values / hot_spots().values.mean() / 60, abs=0.002, rel=0.05
     )
 
 

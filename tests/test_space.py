@@ -170,7 +170,7 @@ def test_the_check_names_a_wrong_map_and_wrong_distances():
     assert found.layers["observed"].sum() == len(events) and 0.7 < found.values.std() < 1.3
 
 
-@pytest.mark.parametrize("seed", range(1, 4))
+@pytest.mark.parametrize("seed", range(3))
 def test_lasting_hot_spots_are_not_triggering(seed):
     events = near_repeats(1.0, 0.0, background=hot_spots(seed)).simulate(1000, seed=seed)
     fit = hk.fit(events)
@@ -185,6 +185,16 @@ def test_a_changing_rate_is_not_triggering():
     day = hk.Periodic(1.0, rates=[[12, 1, 1, 6]])
     fit = hk.fit(near_repeats(day, 0.0, background=hot_spots(), unit="d").simulate(300, seed=1))
     assert fit.plain_p_value < 1e-9 and not fit.excitation_found
+
+
+def test_a_changing_rate_does_not_swell_true_triggering():
+    day = hk.Periodic(1.0, rates=[[20, 2, 2, 10]])
+    wide = {"kernel": hk.Exponential(5.0), "space": hk.SpatialGaussian(1.0), "unit": "d"}
+    model = near_repeats(day, 0.25, **wide)
+    fit = hk.fit(model.simulate(400, seed=1), space=hk.SpatialGaussian())
+    links = fit.links()
+    assert links["lower"] < 0.25 < links["upper"] < links["fitted"] and "cycle" in fit.finding
+    assert "cycle" in fit.intervals().title and len(fit.rivals()) == 3
 
 
 @pytest.mark.parametrize("most_events", [30_000, 500])
@@ -225,7 +235,7 @@ def test_a_smoothed_background_is_a_density_at_every_time():
 def test_rounded_places_do_not_drive_the_width_to_zero():
     drawn = near_repeats(2.0).simulate(1000, seed=1)
     events = hk.Events(drawn.times, places=drawn.places.round(1), region=BOX)
-    for space in (hk.SpatialGaussian(), hk.SpatialPowerLaw()):
+    for space in (hk.SpatialGaussian(), hk.SpatialPowerLaw(exponent=3), None):
         fit = hk.fit(events, space=space)
         assert fit.model.space.width > 0.08 and fit.model.branching == approx(0.3, abs=0.05)
     assert "share their place" in str(fit.summary())

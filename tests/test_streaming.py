@@ -172,7 +172,11 @@ def test_trials_with_marks_and_ties_give_the_fit_in_memory(
     write_parts(frame, tmp_path, [4000, 11_000])
     roles = {"type": "type", "sequence": "sequence", "mark": "mark", "start": 0, "end": 500}
     stored = hk.scan_events(tmp_path, **roles, client=client if where == "cluster" else None)
-    fit = hk.fit_etas if "etas" in options else partial(hk.fit, **options)
+    fit = (
+        partial(hk.fit_etas, kernel=hk.PowerLaw(exponent=3))
+        if "etas" in options
+        else partial(hk.fit, **options)
+    )
     streamed, whole = fit(stored), fit(hk.read_events(tmp_path, **roles))
     assert streamed.ties == whole.ties and whole.ties.action == "spread"
     assert streamed.log_likelihood == approx(whole.log_likelihood, abs=0.01)

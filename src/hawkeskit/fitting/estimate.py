@@ -96,12 +96,9 @@ class Estimate:
 
     def caps_reached(self, mark_params: Floats) -> list[str]:
         """What it means that each learned exponent is on its cap, for those that are."""
-        marks, found = self.recipe.marks, []
-        if marks and marks.exponent is None and (np.abs(mark_params) >= MARKS_LIMIT).any():
-            found.append("only the extreme marks excite. Hold the marks' exponent")
-        if self.model.kernel.capped and not self.recipe.kernel.capped:
-            found.append("the power law is as good as exponential. Fit that kernel")
-        return found
+        learned = self.recipe.marks is not None and self.recipe.marks.exponent is None
+        capped = learned and bool((np.abs(mark_params) >= MARKS_LIMIT).any())
+        return ["only the extreme marks excite. Hold the marks' exponent"] * capped
 
     def variant(self, recipe: Recipe, initial: Hawkes | None = None) -> Estimate:
         """Another model of the same events."""
@@ -366,10 +363,16 @@ def judged[Found: Estimate](estimate: Found, solution: Solution, mark_params: Fl
             f" There are only {len(events):,} events for {size:,} parameters, "
             "so fit fewer types or give a mask."
         )
-    # Where there is no excitation, an exponent means nothing.
-    if (caps := estimate.caps_reached(mark_params)) and estimate.plain_p_value < FOUND:
-        estimate = replace(estimate, converged=False)
-        message = f"An exponent ended on its cap, so this is no maximum: {caps[0]}."
     if not estimate.converged:
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
-    return estimate
+    return with_caps(estimate, estimate.caps_reached(mark_params))
+
+
+def with_caps[Found: Estimate](estimate: Found, caps: list[str]) -> Found:
+    """Not converged, if there are any of these `caps_reached`. Where there is no excitation, an
+    exponent means nothing."""
+    if not (caps and estimate.converged and estimate.plain_p_value < FOUND):
+        return estimate
+    message = f"An exponent ended on its cap, so this is no maximum: {caps[0]}."
+    warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    return replace(estimate, converged=False)

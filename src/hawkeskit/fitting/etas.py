@@ -11,6 +11,7 @@ from hawkeskit.arrays import Floats, checked
 from hawkeskit.data.events import Events
 from hawkeskit.errors import InputError
 from hawkeskit.fitting.complete import complete_part, fitted_law
+from hawkeskit.fitting.estimate import with_caps
 from hawkeskit.fitting.fit import fit
 from hawkeskit.fitting.result import Fit
 from hawkeskit.fitting.spatial.result import SpatialFit
@@ -228,6 +229,8 @@ def fit_etas(
     events = complete_part(events, completeness, after_shocks)
     known, count = fitted_law(law, events)
     found = fit(events, kernel=kernel, marks=Marks("exp", a, known), **options)
+    capped = found.model.kernel.capped and not kernel.capped
+    found = with_caps(found, ["the delays are as good as exponential. Use fit"] * capped)
     kind = SpatialEtasFit if isinstance(found, SpatialFit) else EtasFit
     fitted = kind(**{own.name: getattr(found, own.name) for own in fields(found)})
     drawn = fitted.gutenberg_richter

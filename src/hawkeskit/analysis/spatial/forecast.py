@@ -46,9 +46,7 @@ class SpatialForecast(Forecast):
         expected = cells.background(self._space, plain.astype(np.float64))
         expected += cells.counted(paths.places[self._triggered])
         expected /= paths.n_sequences
-        title = (
-            f"Events expected from {paths.clock.show(self.start)} to {paths.clock.show(self.end)}"
-        )
+        title = f"Events expected within {paths.clock.length(self.end - self.start)}"
         if above is not None:
             expected *= self._share_from(checked("above", above, signed=True)[:1])
             title += f", of mark {above:g} or more"

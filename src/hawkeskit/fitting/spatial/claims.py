@@ -2,7 +2,7 @@
 
 A patchy map and a rate that changes both imitate triggering, and no smoothing removes all of the
 first. So triggering must also show where neither has a say: events that are close in space must be
-close in time; or else the times alone must show it, under all of their rivals.
+close in time. Where there are no places, it must outlast the rivals of the times.
 """
 
 from dataclasses import dataclass, replace
@@ -44,11 +44,6 @@ class SpatialExplanation:
     named: SpatialFit
 
     @cached_property
-    def closeness(self) -> float:
-        events = self.named.events
-        return 1.0 if events.region is None else closeness_p_value(events)
-
-    @cached_property
     def _by_times(self) -> Explanation | None:
         """That of the times alone, of the events that are large enough to be seen throughout."""
         fit = self.named
@@ -60,15 +55,18 @@ class SpatialExplanation:
         with quietly():
             return Fit.of(replace(fit.recipe.in_time(), slack=0.05), events, fit.ties).explanation
 
-    @property
-    def _by_times_p_value(self) -> float:
+    @cached_property
+    def _rivalled(self) -> float:
+        """The p-value of triggering, in a test that no map or rate can fool."""
+        if self.named.events.region is not None:
+            return closeness_p_value(self.named.events)
         return self._by_times.p_value if self._by_times else 1.0
 
     @cached_property
     def accepted(self) -> tuple[Trial, ...]:
         """The changes in the rate that the times show, if they could swell the triggering."""
         fit = self.named
-        if fit.plain_p_value >= FOUND or fit.recipe.holds_baseline:
+        if fit.plain_p_value >= FOUND or self._rivalled >= FOUND or fit.recipe.holds_baseline:
             return ()
         likelihood = replace(fit.model.likelihood_of(fit.events), rough=True)
         if place_gain(likelihood) > _TELLING or self._by_times is None:
@@ -90,13 +88,7 @@ class SpatialExplanation:
     def p_value(self) -> float:
         if self.named.plain_p_value >= FOUND:
             return self.named.plain_p_value
-        tests = 1 if self.named.events.region is None else 2
-        least = self.closeness
-        if tests * least >= FOUND:
-            least = min(least, self._by_times_p_value)
-        if (rivalled := min(tests * least, 1.0)) >= FOUND:
-            return rivalled
-        return max(self.named.plain_p_value, self.estimate.plain_p_value, rivalled)
+        return max(self.named.plain_p_value, self._rivalled, self.estimate.plain_p_value)
 
     @property
     def found(self) -> bool:
@@ -161,11 +153,9 @@ class SpatialExplanation:
         )
 
     def table(self) -> Table:
-        tests = {"the background alone": self.named.plain_p_value}
-        if self.named.events.region is not None:
-            tests["any lasting map, at any changing rate"] = self.closeness
-        if 2 * self.closeness >= FOUND:
-            tests["the rivals of the times alone"] = self._by_times_p_value
+        placed = self.named.events.region is not None
+        rival = "any lasting map, at any changing rate" if placed else "the rivals of the times"
+        tests = {"the background alone": self.named.plain_p_value, rival: self._rivalled}
         if self.accepted:
             names = " and ".join(trial.name for trial in self.accepted)
             tests[f"the background, with {names}"] = self.estimate.plain_p_value

@@ -243,11 +243,6 @@ class Delay:
         """What tells its terms apart, for a table of them."""
         return {}
 
-    @property
-    def capped(self) -> bool:
-        """Whether an exponent is at the greatest value that a fit allows."""
-        return False
-
     def doubt(self, span: float) -> str | None:
         """What a reader should know of values learned from events whose longest delay is this."""
         return None

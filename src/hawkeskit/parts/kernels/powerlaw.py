@@ -169,6 +169,7 @@ class PowerLaw(Delay):
 
     @property
     def capped(self) -> bool:
+        """Whether the exponent is at the greatest value that a fit allows."""
         return (self.exponent or 0.0) > 0.999 * GREATEST_EXPONENT
 
     def doubt(self, span: float) -> str | None:

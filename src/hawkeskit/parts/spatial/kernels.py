@@ -43,7 +43,7 @@ class SpatialKernel:
 
     @property
     def capped(self) -> bool:
-        """As a kernel in time may be."""
+        """Whether its exponent is at the greatest value that a fit allows."""
         return self.tail > 0.999 * GREATEST_TAIL
 
     def values(self) -> dict[str, float | None]:
