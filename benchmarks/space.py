@@ -218,8 +218,8 @@ def links(runs):
 
 def run(limit, only=""):
     warnings.simplefilter("ignore", hk.ConvergenceWarning)
-    tables = {"forecasts": forecasts, "trees": trees, "coverage": lambda: coverage(200)}
-    tables |= {"claims": lambda: claims(50), "links": lambda: links(30)}
+    tables = {"forecasts": forecasts, "trees": trees, "coverage": lambda: coverage(100)}
+    tables |= {"claims": lambda: claims(40), "links": lambda: links(20)}
     if any(map(re.compile(only).search, CASES)):
         speed(only)
     for name in filter(re.compile(only).search, tables):

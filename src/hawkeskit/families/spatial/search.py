@@ -135,7 +135,9 @@ def search(objective: SpatialObjective, start: Start | None) -> tuple[Solution, 
     )
     if limits is not None:
         shape_params = np.where(np.isnan(limits[0]), shape_params, np.clip(shape_params, *limits))
-    passes, smoothings, settled = 0, _MOST_SMOOTHINGS * backgrounds.learned, False
+    # With no excitation, the first smoothing is already the last.
+    smoothings = _MOST_SMOOTHINGS * (backgrounds.learned and problem.allows_edges)
+    passes, settled = 0, False
     enough = max(_SMOOTHED_NATS, _SMOOTHED_AN_EVENT * problem.source.size)
     listed_at, own = None, objective
     for done in range(_MOST_ROUNDS):

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hawkeskit.analysis.spatial.scores import place_gain
 from hawkeskit.arrays import Floats
 from hawkeskit.fitting.result import Fit
 from hawkeskit.fitting.rivals.explanation import Explanation
@@ -68,8 +67,7 @@ class SpatialExplanation:
         fit = self.named
         if fit.plain_p_value >= FOUND or self._rivalled >= FOUND or fit.recipe.holds_baseline:
             return ()
-        likelihood = replace(fit.model.likelihood_of(fit.events), rough=True)
-        if place_gain(likelihood) > _TELLING or self._by_times is None:
+        if fit.place_gain > _TELLING or self._by_times is None:
             return ()
         return tuple(own for own in self._by_times.accepted if own.kind not in (BATCHES, SCALE))
 

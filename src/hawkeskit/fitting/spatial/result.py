@@ -11,7 +11,8 @@ lazy import pandas as pd
 
 from hawkeskit.analysis.check import Check
 from hawkeskit.analysis.forecast import Forecast, one_sequence
-from hawkeskit.analysis.spatial.scores import SpatialScore, score_in_space
+from hawkeskit.analysis.spatial.residuals import check_in_space
+from hawkeskit.analysis.spatial.scores import SpatialScore, place_gain, score_in_space
 from hawkeskit.arrays import Floats, whole
 from hawkeskit.data.events import Events
 from hawkeskit.errors import InputError
@@ -241,6 +242,21 @@ class SpatialFit(Fit):
 
     def gain(self) -> Any:
         raise InputError("A model with places has no hidden gain. Fit events.without_places().")
+
+    @cached_property
+    def _diagnosis(self) -> tuple[Check, float]:
+        """Both take the rates at the events, which are dear."""
+        with job(self.threads):
+            likelihood = replace(self.model.likelihood_of(self.events), rough=True)
+            return check_in_space(likelihood, 0.05), place_gain(likelihood)
+
+    @cached_property
+    def plain_check(self) -> Check:
+        return self._diagnosis[0]
+
+    @property
+    def place_gain(self) -> float:
+        return self._diagnosis[1]
 
     def check(self, level: float = 0.05) -> Check:
         """`model.check` on the events as they were fitted."""

@@ -31,8 +31,9 @@ def closeness_p_value(events: Events) -> float:
     p_values = list[float]()
     for neighbours in _NEIGHBOURS:
         others = nearest[:, : neighbours + 1]
-        both = np.minimum(others, targets[:, None]), np.maximum(others, targets[:, None])
-        early, late = np.divmod(np.unique((both[0] * count + both[1])[both[0] < both[1]]), count)
+        early, late = np.minimum(others, targets[:, None]), np.maximum(others, targets[:, None])
+        pairs = np.sort((early * count + late)[early < late])
+        early, late = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], count)
         # Events at one instant never excite each other.
         apart = np.sort((late - early)[times[late] != times[early]])
         close = np.searchsorted(apart, lags, "right")
