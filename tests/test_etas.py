@@ -1,6 +1,7 @@
 """Earthquake catalogues: completeness, published fits, and forecasts that pyCSEP tests."""
 
 import json
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -102,6 +103,45 @@ def test_a_completeness_that_changes(model, tmp_path):
     assert hk.load(tmp_path / "model.json").log_likelihood(events) == approx(fit.log_likelihood)
     assert fit.forecast(10, seed=1).mean == approx(len(drawn) / 200, rel=0.5)
     assert fit.bootstrap(2, seed=1).baseline < 0.5
+
+
+def test_one_sequence_of_aftershocks_with_places(data):
+    path = data / "miyagi2003_work.etas"
+    events = hk.read_events(path, 5, mark=4, lonlat=(2, 3), unit="d")
+    fit = hk.fit_etas(events, after_shocks=True)
+    assert fit.excitation_found and fit.triggered_share > 0.5
+    seen = fit.events.marks[fit.events.scored()]
+    aki = np.log10(np.e) / (seen.mean() - fit.completeness + 0.05)
+    assert fit.gutenberg_richter.b == approx(aki, rel=0.02)
+    last_week = np.count_nonzero(fit.events.times > events.end - 7)
+    ahead = fit.forecast(7, seed=1)
+    assert ahead.quantiles(0.05) < last_week and ahead.quantiles(0.5) < 2 * last_week
+    with pytest.raises(hk.InputError, match="no magnitudes below"):
+        ahead.map(above=1)
+
+
+def test_events_that_do_not_meet_a_models_completeness_are_refused():
+    events = IN_TIME.simulate(500, seed=1)
+    levels = np.where(events.times < 200, 2.5, 2.0)
+    model = hk.fit_etas(events, completeness=levels).model
+    with pytest.raises(hk.InputError, match="column 'completeness', which these events lack"):
+        model.log_likelihood(events)
+    assert np.isfinite(model.log_likelihood(model.simulate(100, seed=1)))
+    with pytest.raises(hk.InputError, match="completeness that does not change"):
+        hk.Tracker(model)
+    with pytest.raises(hk.InputError, match=r"from 2\.5 up"):
+        hk.Tracker(hk.fit_etas(events, completeness=2.5).model).extend([1.0], marks=[2.0])
+
+
+def test_the_branchings_interval_has_the_doubt_of_b():
+    events = IN_TIME.simulate(2000, seed=1)
+    free = hk.fit_etas(events)
+    held = hk.fit_etas(events, magnitudes=free.gutenberg_richter)
+    wide, narrow = (fit.links()["standard_error"][0] for fit in (free, held))
+    law, step = free.gutenberg_richter, free.b_error
+    moved = hk.fit_etas(events, magnitudes=replace(law, b=law.b + step))
+    shift = moved.links()["estimate"][0] - held.links()["estimate"][0]
+    assert wide**2 - narrow**2 == approx(shift**2, rel=0.2)
 
 
 def test_a_changing_completeness_by_its_definition():

@@ -1,6 +1,7 @@
 """Plots, the report, and the commands that give answers."""
 
 import json
+import re
 from dataclasses import replace
 
 import matplotlib
@@ -15,6 +16,7 @@ from samples import about, low_rank_model, random_model, signed_model
 import hawkeskit as hk
 from hawkeskit import plots
 from hawkeskit.cli import main
+from hawkeskit.plots.canvas import short_names
 
 LABELS = ["<script>x</script>", r"$\broken{$", "_買"]
 
@@ -34,6 +36,7 @@ def test_every_plot_draws_a_bounded_picture(model, options, end):
         lambda ax: plots.counts(events, ax),
         lambda ax: plots.intensity(fit.model, events, ax),
         lambda ax: plots.branching(fit.model, ax),
+        lambda ax: plots.branching(fit, ax),
         lambda ax: plots.network(fit, ax),
         lambda ax: plots.kernels(fit.model, ax),
         lambda ax: plots.qq(fit.check(), ax),
@@ -52,18 +55,100 @@ def test_every_plot_draws_a_bounded_picture(model, options, end):
 def test_the_report_claims_only_what_its_check_supports():
     page = hk.make_report(hk.fit(about(5000, random_model(3, labels=LABELS))), "<i>").html
     assert "of the events are triggered" in page and "<script>" not in page and "<i>" not in page
-    assert page.index("Events over time") < page.index("The fit") and "http:" not in page
+    assert page.index("brings about") < page.index("Who triggers") < page.index("The parameters")
+    assert "http:" not in page
     rng = np.random.default_rng(0)
     shift = hk.Events(np.append(rng.uniform(0, 500, 500), rng.uniform(500, 1000, 5000)))
     page = hk.make_report(hk.fit(shift)).html
-    assert "of the events are triggered" not in page and "baseline drifts" in page
+    assert "of the events are triggered" not in page and "explained by a hidden gain" in page
+    assert not re.search("decay|half-life|Heat map|Kernels|Add .*HiddenGain", page)
     page = hk.make_report(hk.fit(hk.Events(np.sqrt(rng.random(5000))))).html
     assert "of the events are triggered" not in page
-    assert (
-        "No significant excitation was found"
-        in hk.make_report(hk.fit(hk.Events(rng.random(2000)))).html
-    )
+    page = hk.make_report(hk.fit(hk.Events(rng.random(2000)))).html
+    assert "Nothing shows that these events trigger one another." in page
     assert "too little data" in hk.make_report(hk.fit(hk.Events([0, 1, 1.5], [0, 1, 0]))).html
+
+
+def test_a_sentence_gives_a_links_size_range_and_speed():
+    model = hk.Hawkes([1, 1], [[0, 0], [0.5, 0]], hk.Exponential(350), labels=["a", "b"], unit="s")
+    fit = hk.fit(model.simulate(20_000, seed=1))
+    pattern = r"Each “a” event brings about (\S+) \((\S+) to (\S+)\) “b” events, half of them "
+    for text in (hk.make_report(fit).html, " ".join(str(fit.summary()).split())):
+        size, lower, upper = map(float, re.search(pattern + "within 2 ms", text).groups())
+        assert lower <= 0.5 <= upper and size == approx(0.5, abs=0.02)
+
+
+def test_one_type_has_no_name_and_marks_have_a_sentence():
+    marks = hk.Marks("exp", 1.0, hk.GutenbergRichter(1, 2, 6, 0.1))
+    events = hk.Hawkes(1, 0.5, hk.Exponential(5), marks=marks).simulate(2000, seed=1)
+    page = hk.make_report(hk.fit(events, marks="exp")).html
+    large, ratio, usual = re.search(r"mark of (\S+) has (\S+) .*? with (\S+)\.<", page).groups()
+    assert float(ratio) == approx(np.exp(float(large) - float(usual)), rel=0.25)
+    assert 'alt="Marks"' in page and '"text">0<' not in page and "type 0" not in page
+
+
+def test_a_type_with_few_events_sets_no_scale():
+    branching = [[0.2, 0, 3], [0.4, 0.2, 0], [0, 0, 0]]
+    fit = hk.fit(hk.Hawkes([1, 1, 0.003], branching, hk.Exponential(50)).simulate(4000, seed=1))
+    assert fit.links()["estimate"][0] > 2 and fit.links()["significant"][0]
+    image = plots.branching(fit, Figure().subplots()).images[0]
+    assert image.get_clim()[1] == approx(0.4, abs=0.05) and image.get_array().mask[0, 1]
+    legend = plots.kernels(fit, Figure().subplots()).get_legend()
+    assert legend.get_texts()[0].get_text().replace("\u200e", "") == "0 → 1"
+
+
+def test_several_scales_are_not_told_to_add_a_second():
+    kernel = hk.Exponential([1, 30, 1000])
+    events = hk.Hawkes(0.2, [0.25] * 3, kernel).simulate(3000, seed=1)
+    fit = hk.fit(events, kernel=hk.Exponential([0.5, 2]))
+    assert "fails its check" in (page := hk.make_report(fit).html)
+    assert "second time scale" not in page + fit.check().verdict
+
+
+def test_counts_have_round_bins_and_leave_gaps_blank():
+    hours = pd.date_range("2024-01-01 00:30", periods=720, freq="h", tz="Europe/Paris")
+    seen = hours[(hours.day < 10) | (hours.day > 13)]
+    events = hk.Events(seen, gaps=[("2024-01-10", "2024-01-14")])
+    ax = plots.counts(events, Figure().subplots(), bins=40)
+    days = ax.lines[0].get_ydata()[::2]
+    assert ax.get_ylabel() == "events in 1 d" and "Europe/Paris" in ax.get_xlabel()
+    assert np.isnan(days[9:13]).all() and np.delete(days, range(9, 13))[1:-1] == approx(24)
+    assert "Baselines (per d)" in str(hk.fit(events).summary())
+    times = np.tile(np.arange(0.05, 10, 0.1), 7)
+    trials = hk.Events(times, sequence=np.repeat(range(7), 100), start=0, end=10, unit="s")
+    ax = plots.counts(trials, Figure().subplots(), bins=10)
+    assert ax.lines[0].get_ydata() == approx(10) and ax.get_ylabel().endswith("1 s, per sequence")
+
+
+@pytest.mark.parametrize("width", [12, 22])
+@pytest.mark.parametrize("place", [0, 10, 30, 59])
+def test_long_labels_stay_distinct(place, width):
+    labels = ["x" * place + letter + "x" * (59 - place) for letter in "abc"]
+    names = short_names(labels, range(3), width)
+    assert all(letter in name for letter, name in zip("abc", names, strict=True))
+    assert max(map(len, names)) <= width
+
+
+def test_one_odd_sender_takes_no_intervals_away():
+    model = hk.Hawkes([1, 1, 1], kernel=hk.Exponential(5), u=[[0.4]] * 3)
+    usual = model.simulate(500, seed=1)
+    burst = 498 + np.log(np.arange(1, 120)) / 2
+    events = hk.Events(np.append(usual.times, burst), np.append(usual.types, [3] * burst.size))
+    fit = hk.fit(events, rank=1, diagonal=True, kernel=hk.Exponential(5))
+    assert fit.model.spectral_radius > 1
+    links = fit.links().to_frame().set_index(["source", "target"]).loc[0, 1]
+    assert links["significant"] and links["lower"] < 0.16 < links["upper"] < 0.3
+    page = hk.make_report(fit).html
+    assert "brings about" in page and "expect about" in page
+    assert "held back" in page and "run away" not in page
+
+
+def test_a_report_of_many_types_says_what_it_cuts():
+    fit = hk.fit(low_rank_model(40, 1).simulate(8000, seed=1), rank=1, tolerance=0.01)
+    page, links = hk.make_report(fit).html, int(fit.links()["significant"].sum())
+    network = page[page.index("<h2>Who triggers") : page.index("<h2>How an event")]
+    assert f"{links - 10:,} more rows" in network and network.count("<tr>") == links + 2
+    assert len(plots.counts(fit.events, Figure().subplots()).lines) == 1
 
 
 def test_the_commands(tmp_path, monkeypatch, capsys):

@@ -153,7 +153,8 @@ class SpatialHawkes(Hawkes):
         if sequence is None and len(sequences_named(self.process)) > 1:
             raise InputError("The covariates differ by sequence. Give sequence.")
         blank = super()._blank(start, end, sequence)
-        return blank.replaced(region=self.region)
+        rule = self.completeness
+        return blank.replaced(region=self.region, completeness=rule and rule.met())
 
     def _future(self, known: Events, start: float, end: float) -> Future:
         if not known.times.size and self.marks is not None:
@@ -178,6 +179,8 @@ class SpatialHawkes(Hawkes):
         return forecast_of(Scenario(self.process, future), self.layout, drawn, level)
 
     def _matched(self, events: Any) -> Any:
+        if self.completeness is not None and isinstance(events, Events):
+            self.completeness.require_column(events)
         return super()._matched(in_memory(events, "A model with places"))
 
     def likelihood_of(self, events: Events) -> Likelihood:
@@ -258,4 +261,8 @@ class SpatialHawkes(Hawkes):
             return attribute_in_space(self.likelihood_of(events), top)
 
     def require_times_alone(self) -> None:
-        raise InputError("This takes a model of times alone. Fit events.without_places().")
+        if self.space is None:
+            raise InputError("This takes a completeness that does not change. Fit one number.")
+        raise InputError(
+            "This takes a model of times alone. Fit events.without_places(), or drop --lonlat."
+        )

@@ -1,7 +1,9 @@
 """Tables and pages of them, rendered for a terminal, a notebook or pandas."""
 
 import html
+import math
 import textwrap
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -23,7 +25,22 @@ def cell(value: Any) -> str:
         return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e9 else f"{value:.4g}"
     if isinstance(value, int | np.integer):
         return f"{value:,}"
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
+    return "".join(char if _is_harmless(char) else repr(char)[1:-1] for char in str(value))
+
+
+def _is_harmless(char: str) -> bool:
+    """Spaces of any width are, and the joiners that Persian and emoji are spelt with."""
+    return char.isprintable() or unicodedata.category(char) == "Zs" or char in "\u200c\u200d"
+
+
+def roughly(value: float, digits: int = 2) -> str:
+    """To so many digits, with an exponent only where it is very small or large."""
+    if not 1e-6 <= abs(value) < 1e12:
+        return f"{value + 0.0:.{digits}g}"
+    rounded = float(f"{value:.{digits}g}")
+    places = max(digits - 1 - math.floor(math.log10(abs(rounded))), 0)
+    text = f"{rounded:,.{places}f}"
+    return text.removesuffix(".0") if digits == 2 else text
 
 
 def plain(value: Any) -> Any:
@@ -93,9 +110,15 @@ class Table:
 
     def _repr_html_(self) -> str:
         head, *body = zip(*self._cells(), strict=True)
-        rows = _html_row("th", head) + "".join(_html_row("td", row) for row in body)
+        texts = [_is_text(values) for values in self.columns.values()]
+        rows = _html_row("th", head, texts) + "".join(_html_row("td", row, texts) for row in body)
         caption = f"<caption>{html.escape(self.title)}</caption>" if self.title else ""
         return f"<table>{caption}{rows}</table>" + (self._rest() and f"<p>{self._rest()}</p>")
+
+
+def shown_labels(labels: Sequence[Any]) -> Sequence[Any]:
+    """Events that were given no types have one, whose number would only puzzle."""
+    return ["all events"] if len(labels) == 1 and labels[0] == 0 else labels
 
 
 def type_table(
@@ -115,8 +138,11 @@ def _is_text(values: Array | Sequence[Any]) -> bool:
     return not isinstance(values, np.ndarray) or values.dtype.kind in "OU"
 
 
-def _html_row(tag: str, texts: Sequence[str]) -> str:
-    return "<tr>" + "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts) + "</tr>"
+def _html_row(tag: str, cells: Sequence[str], texts: Sequence[bool]) -> str:
+    """The cells that are `texts` may wrap, and numbers may not."""
+    opened = (f'<{tag} class="text">' if text else f"<{tag}>" for text in texts)
+    pairs = zip(opened, map(html.escape, cells), strict=True)
+    return "<tr>" + "".join(f"{start}{own}</{tag}>" for start, own in pairs) + "</tr>"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -127,8 +153,9 @@ class Page:
     facts: Mapping[str, str]
     tables: Sequence[Table] = ()
     notes: Sequence[str] = field(default_factory=list)
-    # A paragraph that comes before all else.
-    opening: str = field(default="", kw_only=True)
+    # Paragraphs that come before all else, and how many of the tables come before the facts.
+    opening: Sequence[str] = field(default=(), kw_only=True)
+    leading: int = field(default=0, kw_only=True)
 
     def to_frame(self) -> pd.DataFrame:
         """The first table, in full."""
@@ -141,20 +168,21 @@ class Page:
             textwrap.fill(cell(note), 96, initial_indent="- ", subsequent_indent="  ")
             for note in self.notes
         )
-        opening = textwrap.fill(cell(self.opening), 96)
         parts = (
             cell(self.heading),
-            opening,
+            *(textwrap.fill(cell(paragraph), 96) for paragraph in self.opening),
+            *map(repr, self.tables[: self.leading]),
             facts,
-            *map(repr, self.tables),
+            *map(repr, self.tables[self.leading :]),
             notes and f"Notes\n{notes}",
         )
         return "\n\n".join(part for part in parts if part)
 
     def _repr_html_(self) -> str:
-        facts = "".join(_html_row("td", pair) for pair in self.facts.items())
+        facts = "".join(_html_row("td", pair, (True, True)) for pair in self.facts.items())
         notes = "".join(f"<li>{html.escape(note)}</li>" for note in self.notes)
-        tables = "".join(table._repr_html_() for table in self.tables)
+        tables = [table._repr_html_() for table in self.tables]
+        tables.insert(self.leading, f'<table class="facts">{facts}</table>')
         heading = self.heading and f"<p><strong>{html.escape(self.heading)}</strong></p>"
-        heading += self.opening and f"<p>{html.escape(self.opening)}</p>"
-        return f'<div>{heading}<table class="facts">{facts}</table>{tables}<ul>{notes}</ul></div>'
+        heading += "".join(f"<p>{html.escape(paragraph)}</p>" for paragraph in self.opening)
+        return f"<div>{heading}{''.join(tables)}<ul>{notes}</ul></div>"

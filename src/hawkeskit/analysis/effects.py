@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hawkeskit.arrays import Ints
 from hawkeskit.parts.process import Process
 
 _STRONGEST = 20
@@ -12,11 +13,12 @@ def leading_scales(process: Process) -> tuple[float, float]:
     return process.time_scales(*process.excitation.strongest(_STRONGEST)[:2])
 
 
-def half_life(process: Process, span: float) -> float:
-    """The delay by which the strongest links have had half of their effect."""
+def half_life(process: Process, span: float, pairs: tuple[Ints, Ints] | None = None) -> float:
+    """The delay by which these targets and sources, or the strongest links, have had half of their
+    effect."""
     if len(process.terms) == 1 and process.shared_scales:
         return float(process.kernel.half_life)
-    pairs = process.excitation.strongest(_STRONGEST)[:2]
+    pairs = pairs or process.excitation.strongest(_STRONGEST)[:2]
     quick, slow = process.time_scales(*pairs)
     delays = np.geomspace(quick / 100, max(min(100 * slow, span), quick), 400)
     steps = (

@@ -75,18 +75,21 @@ class Forecast(Page):
         with job():
             return cascade_sizes(*self._origin, paths, seed)
 
-    def above(self, levels: ArrayLike) -> Table:
-        """For each level, such as a magnitude: the mean number of events whose mark is at least
-        that, and the chance of any."""
+    def _marks_asked(self, name: str, levels: ArrayLike) -> Floats:
         if self.paths.marks is None:
             raise InputError("The model has no marks. Fit it with marks= (--marks or --etas).")
-        least = checked("levels", levels, signed=True)
-        paths = self.paths
+        least = checked(name, levels, signed=True)
         law = getattr(self._origin[0].marks, "draw", None)
         if isinstance(law, GutenbergRichter) and (least < (law.least or 0.0) - 1e-9).any():
             raise InputError(
                 f"The model has no magnitudes below {law.least:g}. Ask for larger ones."
             )
+        return least
+
+    def above(self, levels: ArrayLike) -> Table:
+        """For each level, such as a magnitude: the mean number of events whose mark is at least
+        that, and the chance of any."""
+        least, paths = self._marks_asked("levels", levels), self.paths
         chosen = (paths.sequences[paths.marks >= mark - 1e-9] for mark in least)
         counts = np.column_stack(
             [np.bincount(runs, minlength=paths.n_sequences) for runs in chosen]

@@ -157,10 +157,16 @@ def show_p(p_value: float) -> str:
     return f"{p_value:.2g}" if p_value >= 1e-12 else "under 1e-12"
 
 
-def _how_much(misfit: float, lead: float) -> str:
+def misfit_size(misfit: float, lead: float) -> str:
+    """In a word, if it is known."""
     if not 0 < misfit < np.inf:
         return ""
-    size = "small" if misfit < _SMALL * lead else "moderate" if misfit < _LARGE * lead else "large"
+    return "small" if misfit < _SMALL * lead else "moderate" if misfit < _LARGE * lead else "large"
+
+
+def _how_much(misfit: float, lead: float) -> str:
+    if not (size := misfit_size(misfit, lead)):
+        return ""
     return (
         f"The misfit is {size}: mending the first cause would gain about {misfit:.2g} bits an "
         f"event, beside the {max(lead, 0.0):.2g} that the model gains over Poisson."

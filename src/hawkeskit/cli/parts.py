@@ -16,7 +16,7 @@ from hawkeskit.cli import options, space
 CHOICES = (
     "kernel", "decay", "scales", "per", "terms", "offset", "exponent", "kernel_horizon", "link",
     "etas", "branching", "l1", "group_l1", "ridge", "initial", "shortest", "longest", "stages",
-    "smoothness", "taper",
+    "smoothness", "taper", "completeness", "after_shocks",
 )  # fmt: skip
 EXTRAS = (
     "rank", "marks", "mark_exponent", "steps", "step_at", "trend", "periodic", "baseline", "mask",

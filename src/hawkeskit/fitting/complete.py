@@ -9,7 +9,7 @@ from hawkeskit.arrays import checked
 from hawkeskit.data.assembly import as_extras
 from hawkeskit.data.events import Events
 from hawkeskit.errors import InputError, listing
-from hawkeskit.parts.marks.completeness import Completeness, estimated_level, hiding_cut
+from hawkeskit.parts.marks.completeness import Completeness, estimated_level
 from hawkeskit.parts.marks.distributions import GutenbergRichter
 from hawkeskit.parts.marks.rules import Marks
 from hawkeskit.sources.stored import StoredEvents
@@ -93,12 +93,14 @@ def fitted_law(law: GutenbergRichter, events: Any) -> tuple[GutenbergRichter, in
     if isinstance(events, StoredEvents):
         return law, len(events)
     own = events.without_places()
-    marks = Marks("exp").marks_of(own)
-    if (cut := hiding_cut(events)) is None:
+    marks, cut = Marks("exp").marks_of(own), events.completeness
+    if cut is None or not (cut.hides_events or cut.rule.after_shocks):
         return law, int(np.count_nonzero(marks >= (law.least or -np.inf) - 1e-9)) or 1
     # Above any level the law is the same, so each magnitude counts from its own.
     step = law.step if law.step is not None else replace(law, b=1.0).fitted(marks).step
     rise = cut.rule.levels(own) - cut.rule.least
     rise = np.ceil(rise / step - 1e-6) * step if step else rise
     largest = law.largest or float(marks.max()) + 0.5
-    return replace(law, largest=largest).fitted((marks - rise).round(9)), marks.size
+    # The time just after a large shock lacks its small events.
+    seen = (marks - rise).round(9)[own.scored() if cut.rule.after_shocks else slice(None)]
+    return replace(law, largest=largest).fitted(seen), seen.size

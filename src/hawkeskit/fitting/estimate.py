@@ -23,7 +23,7 @@ from hawkeskit.fitting.gained import solve_gained
 from hawkeskit.fitting.recipe import Recipe
 from hawkeskit.fitting.solve import model_at, solve, solve_small
 from hawkeskit.fitting.tuning import tuned
-from hawkeskit.inference.bootstrap import from_bootstrap, refits
+from hawkeskit.inference.bootstrap import counted, from_bootstrap, refits, tamed
 from hawkeskit.inference.covariance import Covariance
 from hawkeskit.inference.information import Information
 from hawkeskit.inference.network import bootstrap_p_values
@@ -245,7 +245,7 @@ class Estimate:
         bootstrap of 30 refits."""
         if self.model.rank is not None:
             if not (self.penalty and self.penalty.strength):
-                return self.bootstrap(_REFITS, seed=0)
+                return from_bootstrap(self.model, self.events, self._usual_refits)
             free = self.variant(replace(self.recipe, penalty=None), self.model)
             return free.standard_errors.beside(self.model)
         with job(self.threads):
@@ -277,12 +277,13 @@ class Estimate:
         if self.model.rank is None:
             return self._information.kernel_variances(target, source, delays)
         drawn = (model.process.response(target, source, delays) for model in self._usual_refits)
-        own = self.model.process.response(target, source, delays)
+        own = tamed(self.model, self.events).process.response(target, source, delays)
         return np.mean([(values - own) ** 2 for values in drawn], axis=0)
 
     @cached_property
     def _usual_refits(self) -> list[Hawkes]:
-        return list(islice(self._refits(0), _REFITS))
+        with job(self.threads):
+            return list(counted(self._refits(0), _REFITS))
 
     @cached_property
     def plain_check(self) -> Check:
@@ -302,7 +303,7 @@ class Estimate:
     def bootstrap(self, samples: int = 100, seed: Seed = None) -> Uncertainty:
         """Standard errors and intervals from refitting simulations of the fitted model."""
         with job(self.threads):
-            return from_bootstrap(self.model, self.events, self._refits(seed), samples)
+            return from_bootstrap(self.model, self.events, counted(self._refits(seed), samples))
 
     @cached_property
     def joint(self) -> Covariance:

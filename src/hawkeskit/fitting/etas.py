@@ -16,6 +16,7 @@ from hawkeskit.fitting.fit import fit
 from hawkeskit.fitting.result import Fit
 from hawkeskit.fitting.spatial.result import SpatialFit
 from hawkeskit.fitting.summary import Summary
+from hawkeskit.inference.uncertainty import Uncertainty
 from hawkeskit.model import Hawkes
 from hawkeskit.parts.kernels.expansion import NUDGE
 from hawkeskit.parts.kernels.powerlaw import PowerLaw
@@ -133,12 +134,35 @@ class EtasFit(Fit):
         rows["standard_error"][known] = rows["estimate"][known] * errors[known]
         return rows | {"parameter": ["K"] * known.size}
 
+    def _with_doubt_of_b(self, table: Table, rows: Any, z: float) -> Table:
+        """A branching is that of the mean event, whose weight follows b."""
+        law, marks = self.gutenberg_richter, self._marks
+        moved = (replace(law, b=(law.b or 0.0) + own * self.b_error) for own in (-1, 1))
+        low, high = (replace(marks, draw=own).mean_weights.mean() for own in moved)
+        estimate = table["estimate"]
+        error = abs(math.log(high / low)) / 2 * np.where(rows, estimate, 0.0)
+        wider = {
+            "standard_error": np.hypot(table["standard_error"], error),
+            "lower": np.maximum(estimate - np.hypot(estimate - table["lower"], z * error), 0.0),
+            "upper": estimate + np.hypot(table["upper"] - estimate, z * error),
+        }
+        changed = {name: np.where(rows, own, table[name]) for name, own in wider.items()}
+        return replace(table, columns={**table.columns, **changed})
+
+    def links(
+        self, level: float = 0.95, fdr: float = 0.05, errors: Uncertainty | None = None
+    ) -> Table:
+        table = super().links(level, fdr, errors)
+        return self._with_doubt_of_b(table, True, ndtri((1 + level) / 2))
+
     def intervals(self, level: float = 0.95) -> Table:
         """A row for each parameter, with the Gutenberg-Richter b and Ogata's K."""
         table, z = super().intervals(level), ndtri((1 + level) / 2)
         b, error, k = self.gutenberg_richter.b or 0.0, self.b_error, self._rows_of_k(table, z)
         law: Any = {"parameter": "b", "estimate": b, "fitted": b, "standard_error": error}
         law |= {"lower": b - z * error, "upper": b + z * error}
+        counted = np.isin(table["parameter"], ("branching", "spectral_radius"))
+        table = self._with_doubt_of_b(table, counted, z)
         at = int(np.argmax(table["parameter"] == "spectral_radius"))
         columns = {
             name: np.append(np.insert(table[name], at, law.get(name)), k[name])

@@ -27,12 +27,16 @@ def notes_on(fit: Fit) -> list[str]:
     if history := events.n_history - outside:
         place = "before the start or in gaps" if events.gaps.size else "before the start"
         notes.append(f"{history:,} events {place} excite but are not scored.")
-    if len(events) < 10 * fit.n_parameters:
-        notes.append(
-            f"There is too little data to trust the estimates: {len(events):,} events "
-            f"for {fit.n_parameters:,} parameters."
-        )
+    if scarce := too_few_events(fit):
+        notes.append(scarce)
     return notes + (_excitation_notes(fit) if fit.excites else [])
+
+
+def too_few_events(fit: Fit) -> str:
+    return (
+        f"There is too little data to trust the estimates: {len(fit.events):,} events "
+        f"for {fit.n_parameters:,} parameters."
+    ) * (len(fit.events) < 10 * fit.n_parameters)
 
 
 def _excitation_notes(fit: Fit) -> list[str]:

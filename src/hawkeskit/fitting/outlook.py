@@ -2,7 +2,7 @@
 parameters, and widened by as much as it would have missed in the past."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, softmax, stdtrit
@@ -17,6 +17,7 @@ from hawkeskit.fitting.rivals.batches import Batches
 from hawkeskit.fitting.rivals.explanation import Explanation
 from hawkeskit.fitting.rivals.trials import GAIN
 from hawkeskit.fitting.robust import Robust
+from hawkeskit.inference.bootstrap import tamed
 from hawkeskit.parts.kernels.erlang import Exponential
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.methods import Seed, seed_number
@@ -35,6 +36,8 @@ _WINDOWS, _LONGEST, _MOST_EVENTS = 24, 1 / 6, 20_000
 _LEAST_EVENTS, _EVENTS_A_WINDOW = 60, 1e5
 # The model was fitted to that past, so only this share of its variance is taken off the misses.
 _TRUSTED = 0.5
+# A mean miss of this many standard errors is a bias.
+_SURE = 3.0
 # A horizon of this many windows is a guess that nothing changes.
 _FAR = 3.0
 # Of the log of the factor on a count.
@@ -47,14 +50,43 @@ def cap_for(events: Events, horizon: float) -> int:
     )
 
 
-def past_misses(
-    process: Process, events: Events, horizon: float, rng: np.random.Generator
-) -> Floats:
-    """Deviations of each type's log count, whose squares add up to the variance that forecasts of
-    one sequence's past had beyond the model's own."""
+class Past(NamedTuple):
+    """How forecasts of one sequence's past went: each window's miss in each type's log count, the
+    variance that the model expected of it, the horizon in windows, and the separate windows."""
+
+    misses: Floats
+    expected: Floats
+    stretch: float = 1.0
+    windows: float = 1.0
+
+    @classmethod
+    def unknown(cls, n_types: int) -> Past:
+        return cls(np.empty((0, n_types)), np.zeros(n_types))
+
+    def bias(self) -> Floats:
+        """The mean miss, as far as it is beyond doubt."""
+        if not self.misses.size:
+            return np.zeros(self.expected.size)
+        mean = self.misses.mean(axis=0)
+        doubt = _SURE**2 * self.misses.var(axis=0, ddof=1) / self.windows
+        return mean * np.maximum(1 - doubt / np.maximum(mean**2, 1e-12), 0.0)
+
+    def deviations(self) -> Floats:
+        """Their squares add up to the variance that there was beyond the model's own."""
+        if not self.misses.size:
+            return self.misses
+        squares = np.maximum(np.mean(np.square(self.misses), axis=0), 1e-12)
+        # What the model lacks is taken to wander, so its variance grows with the horizon.
+        excess = np.maximum(squares - _TRUSTED * self.expected, 0.0) * self.stretch
+        # Few separate windows give a rough variance, and Student's quantile pays for that.
+        excess *= (stdtrit(self.windows, 0.95) / ndtri(0.95)) ** 2
+        return self.misses * np.sqrt(np.minimum(excess, _WIDEST**2) / squares / _WINDOWS)
+
+
+def past_of(process: Process, events: Events, horizon: float, rng: np.random.Generator) -> Past:
     span = events.end - events.start
     if len(events) < _LEAST_EVENTS or not process.linear or not span > 0:
-        return np.empty((0, events.n_types))
+        return Past.unknown(events.n_types)
     length = min(horizon, _LONGEST * span, _MOST_EVENTS * span / len(events))
     paths = np.array([int(np.clip(_EVENTS_A_WINDOW * span / length / len(events), 8, 60))])
     scored = events.times[events.scored()], events.types[events.scored()]
@@ -67,12 +99,8 @@ def past_misses(
         observed = np.bincount(scored[1][inside], minlength=events.n_types)
         misses.append(np.log(observed + 2.0) - logs.mean(axis=0))
         expected.append(logs.var(axis=0, ddof=1) * (1 + 1 / paths))
-    squares = np.maximum(np.mean(np.square(misses), axis=0), 1e-12)
-    # What the model lacks is taken to wander, so its variance grows with the horizon.
-    excess = np.maximum(squares - _TRUSTED * np.mean(expected, axis=0), 0.0) * horizon / length
-    # Few separate windows give a rough variance, and Student's quantile pays for that.
-    excess *= (stdtrit(min(span / length, _WINDOWS), 0.95) / ndtri(0.95)) ** 2
-    return misses * np.sqrt(np.minimum(excess, _WIDEST**2) / squares / _WINDOWS)
+    windows = min(span / length, _WINDOWS)
+    return Past(np.array(misses), np.mean(expected, axis=0), horizon / length, windows)
 
 
 def _over_decays(estimate: Estimate, count: int, rng: np.random.Generator) -> list[Process]:
@@ -92,7 +120,7 @@ def _over_decays(estimate: Estimate, count: int, rng: np.random.Generator) -> li
 
 def _models(explanation: Explanation, most: int, rng: np.random.Generator) -> list[Process]:
     estimate = explanation.supported
-    model, size = estimate.model, len(estimate.events)
+    model, size = tamed(estimate.model, estimate.events), len(estimate.events)
     if model.rank is None:
         count = int(
             np.clip(_WORK / (size + 10 * estimate.n_parameters), _LEAST_MODELS, _MOST_MODELS)
@@ -124,7 +152,7 @@ def _in_batches(found: Paths, batches: Batches, rng: np.random.Generator) -> Pat
 def widened(
     scenarios: list[Scenario], misses: Floats, count: int, rng: np.random.Generator
 ) -> list[Scenario]:
-    """About this many, whose counts vary as the `past_misses` did, if there were any."""
+    """About this many, whose counts vary as the deviations of the `Past` did, if there were any."""
     if not misses.any():
         return scenarios
     shifts = rng.standard_normal(((count + 1) // 2, len(misses))) @ misses
@@ -162,18 +190,16 @@ def outlook(
 ) -> Forecast:
     """`events` is one sequence of the explanation's."""
     rng, level = np.random.default_rng(seed_number(seed)), chance("level", level)
-    process, end, cap = (
-        explanation.supported.model.process,
-        start + horizon,
-        cap_for(events, horizon),
-    )
+    fitted = explanation.supported
+    model = tamed(fitted.model, fitted.events)
+    process, end, cap = model.process, start + horizon, cap_for(events, horizon)
     centre = Scenario.of(process, events, start, end)
     announce("Forecasting")
     with quietly():
         models = _models(explanation, _MOST_MODELS if paths is None else whole("paths", paths), rng)
         misses = np.empty((0, events.n_types))
         if explanation.doubted or explanation.doubts or not process.surely_stable:
-            misses = past_misses(process, events, end - min(start, events.end), rng)
+            misses = past_of(process, events, end - min(start, events.end), rng).deviations()
         scenarios = [Scenario.of(own.with_gain(None), events, start, end) for own in models]
         scenarios = [
             own._replace(process=own.process.with_gain(centre.process.gain)) for own in scenarios
@@ -195,6 +221,8 @@ def outlook(
         for trial in explanation.accepted
         if trial.kind != GAIN or not explanation.linear
     ]
+    if model is not fitted.model:
+        notes.append("A few types seem to excite themselves without end, and were held back.")
     notes += path_notes(len(models), misses, found, cap)
     if horizon > _FAR * explanation.estimate.events.duration:
         notes.append(

@@ -7,17 +7,22 @@ import numpy as np
 lazy import pandas as pd
 
 from hawkeskit.arrays import Floats, Ints
+from hawkeskit.data.events import Events
 from hawkeskit.data.labels import named
+from hawkeskit.data.spans import rate_unit
+from hawkeskit.fitting import answer
 from hawkeskit.fitting.notes import notes_on
 from hawkeskit.inference.uncertainty import shape_param_labels, shape_param_values
 from hawkeskit.model import Hawkes
-from hawkeskit.tables import Page, Table, type_table
+from hawkeskit.tables import Page, Table, shown_labels, type_table
 
 if TYPE_CHECKING:
     from hawkeskit.fitting.result import Fit
 
 _MATRIX_TYPES = 10
 _SHOWN = 20
+_LADDER_ROWS = 5
+_TESTED_TYPES = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,9 +74,26 @@ def _levels(model: Hawkes) -> tuple[list[str], Floats]:
     return names, weights @ model.process.levels.T
 
 
+def _baseline_unit(model: Hawkes, events: Events) -> tuple[str, float]:
+    """Under a link the baselines are no rates, so they keep the model's unit."""
+    return rate_unit(model.clock, (events.end - events.start) * model.process.linear)
+
+
+def baseline_table(model: Hawkes, events: Events, decays: bool) -> Table:
+    unit, length = _baseline_unit(model, events)
+    rates = events.counts / events.duration * length
+    types = {"events": events.counts, "baseline": model.baseline * length, "mean rate": rates}
+    if decays and model.kernel.per == "target":
+        types["decay"] = model.kernel.decay * length
+    before = "" if model.process.linear else ", before the link"
+    title = f"{'Mean baselines' if model.baseline_parts else 'Baselines'} (per {unit}{before})"
+    return type_table(shown_labels(model.labels), types, title, rates)
+
+
 def summarise(fit: Fit) -> Summary:
     model, events, linked = fit.model, fit.events, fit.excites
     per = f"per {model.unit or 'unit of time'}"
+    unit, length = _baseline_unit(model, events)
     runs = f" in {events.n_sequences:,} sequences" if events.n_sequences > 1 else ""
     facts = {"window": f"{events.clock.show(events.start)} to {events.clock.show(events.end)}"}
     if events.gaps.size:
@@ -94,20 +116,16 @@ def summarise(fit: Fit) -> Summary:
         "AIC, BIC": f"{fit.aic:.1f}, {fit.bic:.1f}",
         "converged": "yes" if fit.converged else "NO",
     }
-    rates = events.counts / events.duration
-    types = {"events": events.counts, "baseline": model.baseline, "mean rate": rates}
-    if model.kernel.per == "target":
-        types["decay"] = model.kernel.decay
-    before = "" if model.process.linear else ", before the link"
-    title = f"{'Mean baselines' if model.baseline_parts else 'Baselines'} ({per}{before})"
-    tables = [type_table(model.labels, types, title, rates)]
+    tables = [baseline_table(model, events, linked)]
     if model.process.gain:
         tables.append(replace(fit.gain().tables[0], title="The hidden gain", shown=10))
     if model.process.schedule.parts:
         names, levels = _levels(model)
-        shown = np.sort(np.argsort(-rates)[:_MATRIX_TYPES])
-        columns = {f"of {model.labels[i]}": levels[:, i] for i in shown}
-        tables.append(Table({"baseline": names, **columns}, f"The baseline's parts ({per})", 32))
+        shown = np.sort(np.argsort(-events.counts)[:_MATRIX_TYPES])
+        columns = {f"of {shown_labels(model.labels)[i]}": levels[:, i] * length for i in shown}
+        tables.append(
+            Table({"baseline": names, **columns}, f"The baseline's parts (per {unit})", 32)
+        )
     if linked and len(model.process.terms) > 1:
         tables.append(_terms(model, events.counts))
     if model.rank is not None:
@@ -117,8 +135,20 @@ def summarise(fit: Fit) -> Summary:
         tables.append(_matrix(model, decays, f"Decays ({per})"))
     kinds = "1 type" if model.n_types == 1 else f"{model.n_types:,} types"
     heading = f"Hawkes fit to {len(events):,} events of {kinds}{runs}"
-    tables += [_links(model)] * linked + [fit.ladder] * (fit.ladder is not None)  # type: ignore[list-item]
-    return Summary(heading, facts, tables, notes_on(fit), opening=fit.finding, model=model)
+    network = [_links(model)] if linked and model.n_types > 1 else []
+    tables += [] if fit.ladder is None else [replace(fit.ladder, shown=_LADDER_ROWS)]
+    front: dict[str, Any] = {"opening": _opening(fit), "leading": len(network)}
+    return Summary(heading, facts, network + tables, notes_on(fit), model=model, **front)
+
+
+def _opening(fit: Fit) -> list[str]:
+    """Links are named only where testing them takes little longer than the fit."""
+    quick = fit.model.rank is None and fit.model.n_types <= _TESTED_TYPES
+    if not (quick and isinstance(fit.events, Events) and fit.converged and fit.excitation_found):
+        return [fit.finding]
+    links = answer.link_sentences(fit, answer.RankedLinks.significant(fit))
+    paragraphs = [" ".join([*links, answer.mark_sentence(fit)]).strip(), fit.finding]
+    return [*paragraphs, answer.trust_sentences(fit)[0]]
 
 
 def _stability(model: Hawkes) -> str:
@@ -133,7 +163,7 @@ def _stability(model: Hawkes) -> str:
 def _terms(model: Hawkes, counts: Ints) -> Table:
     each = np.array([term.apply(counts).sum() for term in model.process.terms]) / counts.sum()
     columns = {"term": np.arange(1, each.size + 1), **model.kernel.term_columns(model.clock)}
-    return Table(columns | {"branching of the mean event": each}, "The kernel's terms")
+    return Table(columns | {"branching of the mean event": each}, "The kernel's terms", 8)
 
 
 def _factors(model: Hawkes, counts: Ints) -> Table:

@@ -8,6 +8,7 @@ from hawkeskit.plots.delays import kernels
 from hawkeskit.plots.links import branching, network
 from hawkeskit.plots.maps import map, places
 from hawkeskit.plots.series import baseline, counts, forecast, gain, intensity, qq
+from hawkeskit.plots.weights import marks
 
 __all__ = [
     "baseline",
@@ -18,6 +19,7 @@ __all__ = [
     "intensity",
     "kernels",
     "map",
+    "marks",
     "network",
     "places",
     "qq",

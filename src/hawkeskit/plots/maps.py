@@ -11,7 +11,15 @@ from hawkeskit.data.events import Events
 from hawkeskit.data.region import Region
 from hawkeskit.errors import InputError
 from hawkeskit.fitting.result import Fit
-from hawkeskit.plots.canvas import COLOURS, add_legend, axes_of, leading, short_name
+from hawkeskit.plots.canvas import (
+    COLOURS,
+    add_legend,
+    axes_of,
+    is_narrow,
+    leading,
+    plain_log_labels,
+    short_names,
+)
 
 _MOST_DOTS = 20_000
 # A log scale shows at most this ratio of values.
@@ -27,7 +35,7 @@ def _frame(ax: Axes, region: Region) -> None:
     ax.set_xlabel(region.surface.names[0])
     ax.set_ylabel(region.surface.names[1])
     ax.set_aspect(1 / np.cos(np.radians((south + north) / 2)) if region.lonlat else 1.0)
-    ax.locator_params(nbins=5)
+    ax.locator_params(nbins=3 if is_narrow(ax) else 5)
 
 
 def _dots(events: Events, region: Region) -> tuple[slice, np.ndarray, np.ndarray]:
@@ -55,7 +63,8 @@ def map(found: Map, ax: Axes | None = None, *, events: Events | None = None) -> 
         colours, norm = "YlOrRd", LogNorm(np.clip(np.nanmin(values), top / _RANGE, top / 10), top)
     shown = np.maximum(values, norm.vmin or 0.0)
     mesh = ax.pcolormesh(*found.edges, shown, cmap=colours, norm=norm, rasterized=True)
-    ax.figure.colorbar(mesh, ax=ax, label=next(iter(found.layers)), shrink=0.8)
+    bar = ax.figure.colorbar(mesh, ax=ax, label=next(iter(found.layers)), shrink=0.8)
+    plain_log_labels(bar.ax.yaxis)
     if events is not None:
         _, places, sizes = _dots(events, region)
         ax.scatter(
@@ -90,6 +99,6 @@ def places(source: Fit | Events, ax: Axes | None = None) -> Axes:
             )
             for i, colour in zip(shown, COLOURS, strict=False)
         ]
-        add_legend(ax, each, [short_name(events.labels[i]) for i in shown], events.n_types)
+        add_legend(ax, each, short_names(events.labels, shown), events.n_types)
     _frame(ax, events.region)
     return ax

@@ -7,8 +7,10 @@ from matplotlib.axes import Axes
 
 from hawkeskit.analysis.check import Check
 from hawkeskit.analysis.forecast import Forecast
+from hawkeskit.arrays import Array, Floats, whole
 from hawkeskit.data.events import Events
 from hawkeskit.data.labels import recode
+from hawkeskit.data.spans import rate_unit, round_span
 from hawkeskit.fitting.result import Fit
 from hawkeskit.model import Hawkes
 from hawkeskit.plots.canvas import (
@@ -16,25 +18,69 @@ from hawkeskit.plots.canvas import (
     add_legend,
     axes_of,
     leading,
-    short_name,
+    short_names,
     time_axis,
 )
 
+# A bin is drawn, scaled up, if this share of it was observed.
+_LEAST_OBSERVED = 0.5
+
+
+def _round_edges(events: Events, width: float) -> Floats:
+    """Multiples of the width; with dates, from the midnight before the start."""
+    clock, zero = events.clock, 0.0
+    if clock.dated:
+        zero = clock.one("start", np.datetime64(clock.show(events.start).partition(" ")[0]))
+    first = np.floor((events.start - zero) / width + 1e-9)
+    last = np.ceil((events.end - zero) / width - 1e-9)
+    return zero + width * np.arange(first, max(last, first + 1) + 1)
+
+
+def _time_observed(events: Events, edges: Floats) -> Floats:
+    """In each bin, summed over the sequences."""
+
+    def since(moments: Floats) -> Floats:
+        moments = np.sort(moments - edges[0])
+        passed = np.searchsorted(moments, edges - edges[0])
+        return passed * (edges - edges[0]) - np.append(0.0, np.cumsum(moments))[passed]
+
+    return np.diff(since(events.windows.starts) - since(events.windows.ends))
+
 
 def counts(events: Events, ax: Axes | None = None, bins: int = 150) -> Axes:
-    """The number of events over time, for the busiest types, summed over sequences."""
+    """The number of events over time, in up to about so many bins of a round length: for each
+    type, or in all if they are many. Sequences that overlap are averaged, and time that was not
+    observed is left blank."""
     ax = axes_of(ax)
-    edges = np.linspace(events.start, events.end, bins + 1)
-    shown, x = leading(events.counts), time_axis(ax, events.clock, edges)
-    times = events.times[events.scored()]
-    types = events.types[events.scored()]
-    lines = []
-    for i, colour in zip(shown, COLOURS, strict=False):
-        found = np.histogram(times[types == i], bins, (events.start, events.end))[0]
-        lines += ax.step(x, np.append(found, found[-1]), where="post", color=colour, linewidth=1)
-    ax.set(ylabel=f"events in {events.clock.length(edges[1] - edges[0])}", ylim=(0, None))
-    add_legend(ax, lines, [short_name(events.labels[i]) for i in shown], events.n_types)
+    width = round_span(events.clock, (events.end - events.start or 1.0) / whole("bins", bins))
+    edges = _round_edges(events, width)
+    observed = _time_observed(events, edges) / width
+    overlap = observed.max() > 1.01
+    observed[observed < min(_LEAST_OBSERVED, observed.max() / 2) + 1e-9] = np.nan
+    times, types = events.times[events.scored()], events.types[events.scored()]
+    codes = np.arange(events.n_types if events.n_types <= len(COLOURS) else 0)
+    x, lines = time_axis(ax, events.clock, edges), []
+    for own, colour in zip([times[types == i] for i in codes] or [times], COLOURS, strict=False):
+        found = np.histogram(own, edges)[0] / observed
+        lines += ax.plot(x.repeat(2)[1:-1], found.repeat(2), color=colour, linewidth=1)
+    length = events.clock.length(width) + " units" * (events.unit is None)
+    label = f"events in {length}" + ", per sequence" * int(overlap)
+    ax.set(ylabel=label, ylim=(0, None))
+    if codes.size:
+        add_legend(ax, lines, short_names(events.labels, codes), events.n_types)
+    else:
+        ax.set_title(f"all {events.n_types:,} types together", fontsize="small")
     return ax
+
+
+def _per(events: Events, name: str) -> tuple[str, float]:
+    """An axis's label, and the factor on its rates."""
+    unit, length = rate_unit(events.clock, events.end - events.start)
+    return f"{name} (per {unit})" if events.unit else name, length
+
+
+def _in_gaps(events: Events, times: Floats) -> Array:
+    return np.searchsorted(events.gaps.ravel(), times) % 2 == 1
 
 
 def intensity(
@@ -75,6 +121,8 @@ def intensity(
     shown = leading(np.bincount(types, minlength=model.n_types))
     lines = []
     x = time_axis(ax, events.clock, at)
+    label, length = _per(events, "intensity")
+    rates = rates * length
     top = np.nan_to_num(rates[:, shown]).max() or 1.0
     for row, (i, colour) in enumerate(zip(shown, COLOURS, strict=False), 1):
         lines += ax.plot(x, rates[:, i], color=colour, linewidth=1)
@@ -89,8 +137,8 @@ def intensity(
             alpha=1 if few else 0.2,
         )
     ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= top])
-    ax.set_ylabel(f"intensity (per {model.unit})" if model.unit else "intensity")
-    add_legend(ax, lines, [short_name(model.labels[i]) for i in shown], model.n_types)
+    ax.set_ylabel(label)
+    add_legend(ax, lines, short_names(model.labels, shown), model.n_types)
     return ax
 
 
@@ -110,15 +158,17 @@ def baseline(
     rates = model.baseline_at(middles, events=events, sequence=sequence)
     if model.process.gain:
         rates *= model.gain(events).at(middles, sequence=sequence).reshape(middles.size, -1)
-    rates = model.link(rates)
+    label, length = _per(events, "baseline")
+    rates = model.link(rates) * length
+    rates[_in_gaps(events, middles)] = np.nan
     shown = leading(events.counts)
     lines = []
     x = time_axis(ax, events.clock, edges[:-1])
     for i, colour in zip(shown, COLOURS, strict=False):
         lines += ax.plot(x, rates[:, i], color=colour, linewidth=1.2)
-    ax.set_ylabel(f"baseline (per {model.unit})" if model.unit else "baseline")
+    ax.set_ylabel(label)
     ax.set_ylim(0, None)
-    add_legend(ax, lines, [short_name(model.labels[i]) for i in shown], model.n_types)
+    add_legend(ax, lines, short_names(model.labels, shown), model.n_types)
     return ax
 
 
@@ -137,13 +187,14 @@ def gain(fit: Fit, ax: Axes | None = None, *, sequence: Any = None) -> Axes:
             events.starts[run], events.ends[run], min(1500, 2_000_000 // events.n_types)
         )
         values = found.at(times, sequence=sequence).reshape(times.size, -1)
+        values = np.where(_in_gaps(events, times)[:, None], np.nan, values)
         x, style = time_axis(ax, events.clock, times), "-"
     shown = leading(events.counts) if values.shape[1] > 1 else np.zeros(1, int)
     lines = []
     for i, colour in zip(shown, COLOURS, strict=False):
         lines += ax.plot(x, values[:, i], style, color=colour, linewidth=1.2, markersize=4)
     ax.set(ylabel="hidden gain", ylim=(0, None))
-    add_legend(ax, lines, [short_name(events.labels[i]) for i in shown], values.shape[1])
+    add_legend(ax, lines, short_names(events.labels, shown), values.shape[1])
     return ax
 
 
@@ -166,8 +217,8 @@ def qq(check: Check, ax: Axes | None = None) -> Axes:
         lines += ax.plot(expected, found, ".", color=colour, markersize=3)
         reach = max(reach, expected[-1])
     ax.plot([0, reach], [0, reach], color="#5c6470", linewidth=1, linestyle="--")
-    ax.set(xlabel="standard exponential quantile", ylabel="rescaled gap")
-    add_legend(ax, lines, [short_name(check.labels[i]) for i in shown], sizes.size)
+    ax.set(xlabel="rescaled wait, as the model expects", ylabel="rescaled wait, as observed")
+    add_legend(ax, lines, short_names(check.labels, shown), sizes.size)
     return ax
 
 

@@ -53,6 +53,7 @@ def as_events(draws: Draws, frame: Events) -> Events:
         ends=np.full(count, frame.end),
         openings=None if frame.openings is None else np.repeat(frame.openings, count),
         clock=frame.clock,
+        completeness=frame.completeness and frame.completeness.rule.met(),
     )
 
 

@@ -1,5 +1,6 @@
 """What every method of simulation is asked for, and what it gives back."""
 
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -79,7 +80,7 @@ class Budget:
         self._bytes_each = _BYTES_PER_EVENT * (2 if paths > 1 else 1)
         self.limit = max_events or quick
 
-    @property
+    @cached_property
     def most(self) -> int:
         """No count above this is allowed."""
         roomy = self._given is None and self._process.surely_stable

@@ -26,8 +26,10 @@ def spread_places(events: Events, seed: int) -> Events:
     if distinct.size == 1:
         raise InputError("All events have one place. Fit events.without_places().")
     points = region.surface.points(np.column_stack([distinct.real, distinct.imag]))
-    apart = KDTree(points).query(points[sizes > 1], [2])[0]
-    radius = float(np.median(apart)) / math.sqrt(math.pi)
+    apart = KDTree(points).query(points, [2])[0][:, 0]
+    # A lone place that repeats, such as 0, 0 for rows that were not located, tells of no grid.
+    side = min(np.median(apart[sizes > 1]), np.quantile(apart, 0.9))
+    radius = float(side) / math.sqrt(math.pi)
     rng, moved = np.random.default_rng(seed), places.copy()
     waiting = np.flatnonzero(sizes[owners] > 1)
     unit = f" {region.surface.unit}".rstrip()

@@ -10,7 +10,7 @@ lazy import polars as pl
 from hawkeskit.analysis.forecast import Forecast, assembled, counts_of
 from hawkeskit.analysis.scenarios import Scenario
 from hawkeskit.analysis.spatial.maps import Cells, Map
-from hawkeskit.arrays import Array, Floats, checked
+from hawkeskit.arrays import Array, Floats
 from hawkeskit.errors import InputError
 from hawkeskit.files import PathLike, atomic_write
 from hawkeskit.parts.spatial.space import Space
@@ -31,8 +31,7 @@ class SpatialForecast(Forecast):
     def _share_from(self, marks: Floats) -> Floats:
         """Of the events, that have at least each of these marks."""
         rule = self._origin[0].marks
-        if rule is None:
-            raise InputError("The model has no marks. Fit it with marks= (--marks or --etas).")
+        assert rule is not None
         values, chances, _ = rule.distribution().atoms()
         return np.array([chances[values >= mark - 1e-9].sum() for mark in marks]) / chances.sum()
 
@@ -48,7 +47,7 @@ class SpatialForecast(Forecast):
         expected /= paths.n_sequences
         title = f"Events expected within {paths.clock.length(self.end - self.start)}"
         if above is not None:
-            expected *= self._share_from(checked("above", above, signed=True)[:1])
+            expected *= self._share_from(self._marks_asked("above", above)[:1])
             title += f", of mark {above:g} or more"
         return Map(cells, {"expected": expected}, title)
 

@@ -43,7 +43,9 @@ class Cells:
         side = positive("cell", side)
         firsts, lasts = np.floor(low / side + 1e-9), np.ceil(high / side - 1e-9)
         if (size := np.prod(lasts - firsts)) > MAX_CELLS:
-            raise InputError(f"cell={side:g} gives {size:,.0f} cells. The limit is {MAX_CELLS:,}.")
+            raise InputError(
+                f"cell={side:g} gives {size:,.0f} cells, of at most {MAX_CELLS:,}. Raise it."
+            )
         digits = 9 - math.floor(math.log10(side))
         edges = (np.arange(a, max(b, a + 1) + 1) * side for a, b in zip(firsts, lasts, strict=True))
         across, up = (own.round(digits) for own in edges)
@@ -119,5 +121,8 @@ class Map:
     def __repr__(self) -> str:
         table, side = self.table(), cell(float(np.diff(self.cells.across)[0]))
         order = np.argsort(-np.abs(table[next(iter(self.layers))]), kind="stable")
-        title = f"{self.title}: {len(table):,} cells of side {side}, the largest first"
-        return repr(Table({name: table[name][order] for name in table.columns}, title, 10))
+        title = f"{self.title}: {len(table):,} cells of side {side}, the 10 largest"
+        columns: dict[str, Any] = {name: table[name][order[:10]] for name in table.columns}
+        for name in self.cells.region.surface.names:
+            columns[name] = [f"{middle:.9g}" for middle in columns[name]]
+        return repr(Table(columns, title))

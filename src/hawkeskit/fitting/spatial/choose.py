@@ -61,7 +61,7 @@ def choose_in_space(
     attempt(kernel=PowerLaw())
     if recipe.marks is None and used.marks is not None and np.ptp(used.marks) > 0:
         attempt(marks=Marks("exp"))
-    if space is None:
+    if space is None and not isinstance(fits[0].model.layout.kernel, SpatialGaussian):
         attempt(SpatialGaussian())
     leader = min(fits, key=lambda fit: fit.bic)
     found = leader.explanation

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hawkeskit.arrays import Floats
+from hawkeskit.fitting.findings import triggered_share
 from hawkeskit.fitting.result import Fit
 from hawkeskit.fitting.rivals.explanation import Explanation
 from hawkeskit.fitting.rivals.trials import BATCHES, SCALE, Trial
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 # Places that tell this many nats for each triggered event leave no room for a changing rate to have
 # swollen the triggering.
 _TELLING = 1.0
+# Triggering that the times show of this share of the events, beyond all their rivals, stands.
+_MOST = 0.5
 # Steps stand in for a hidden gain: one for so many events, up to the most.
 _EVENTS_A_STEP, _MOST_STEPS = 40, 200
 
@@ -57,9 +60,14 @@ class SpatialExplanation:
     @cached_property
     def _rivalled(self) -> float:
         """The p-value of triggering, in a test that no map or rate can fool."""
-        if self.named.events.region is not None:
-            return closeness_p_value(self.named.events)
-        return self._by_times.p_value if self._by_times else 1.0
+        if self.named.events.region is None:
+            return self._by_times.p_value if self._by_times else 1.0
+        p_value = closeness_p_value(self.named.events)
+        if p_value < FOUND or self.named.plain_p_value >= FOUND or not (times := self._by_times):
+            return p_value
+        # One sequence of aftershocks is close in time throughout, so places can add nothing.
+        plain = triggered_share(times) > _MOST and not times.doubts
+        return min(p_value, times.p_value) if plain else p_value
 
     @cached_property
     def accepted(self) -> tuple[Trial, ...]:
@@ -140,7 +148,7 @@ class SpatialExplanation:
         if not self.found:
             return (
                 f"No triggering is found. The model below has some, but {rivals} would explain the "
-                f"events as well (p = {self.p_value:.2g})."
+                f"events as well (p-value {self.p_value:.2g}; it takes {FOUND})."
             )
         names = " and ".join(trial.name for trial in self.accepted)
         allowing = f" That allows for {names}, which the model below lacks." * bool(names)

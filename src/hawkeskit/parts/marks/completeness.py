@@ -86,6 +86,23 @@ class Completeness:
             checked(str(self.column), events.extras[self.column], signed=True), self.least
         )
 
+    def met(self) -> Cut | None:
+        """For simulated events, which are complete and need no column to say so."""
+        return Cut(self, np.empty(0), np.array([self.least])) if self.column else None
+
+    def require_column(self, events: Events) -> None:
+        names = () if events.extras is None else events.extras.dtype.names or ()
+        if (
+            self.column
+            and self.column not in names
+            and events.times.size
+            and not events.completeness
+        ):
+            raise InputError(
+                f"The model's completeness changes with the column {self.column!r}, which these "
+                f"events lack. Give it among their extras: {self.least:g} where they are complete."
+            )
+
     def require_met(self, mark_range: Floats) -> None:
         """Of events that are streamed, and so cannot be cut."""
         if self.column or self.after_shocks or mark_range[0] < self.least - _SLACK:
