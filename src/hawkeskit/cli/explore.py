@@ -13,7 +13,7 @@ EXAMPLES = """examples:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", nargs="?", help="a saved model to start from, of up to 8 types")
+    parser.add_argument("model", nargs="?", help="a saved model to start from")
     parser.add_argument(
         "-o", "--output", default="hawkeskit-explorer.html", help="default: %(default)s"
     )

@@ -1,6 +1,7 @@
 // The fixed Poisson fields. These are the points of hawkeskit/simulation/field.py.
 
 const LOWEST_DEPTH = 2 ** -40;
+const MAX_CELLS_KEPT = 200_000;
 
 function combine(key, value) {
   const wrap = (bits) => BigInt.asUintN(64, bits);
@@ -46,7 +47,7 @@ class Layer {
 }
 
 /** One type's field. It grows upward on demand, which leaves the points below as they were. */
-export class Field {
+class Field {
   constructor(seed, type) {
     this.key = combine(combine(BigInt(seed), 0), type);
     this.layers = [];
@@ -77,4 +78,16 @@ export class Field {
   threshold(k) {
     return -Math.log(uniform(combine(this.key, -2), k));
   }
+}
+
+let kept = { seed: null, fields: [] };
+
+/** The fields of a seed. Their cells are kept from one run to the next, while they are few. */
+export function fieldsOf(seed, count) {
+  const layers = kept.fields.flatMap((field) => field.layers);
+  const cells = layers.reduce((total, layer) => total + layer.cells.size, 0);
+  if (kept.seed !== seed || cells > MAX_CELLS_KEPT) {
+    kept = { seed, fields: Array.from({ length: count }, (_, type) => new Field(seed, type)) };
+  }
+  return kept.fields;
 }
