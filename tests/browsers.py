@@ -1,4 +1,4 @@
-"""Stock Firefox for tests of pages. Playwright cannot drive it, so this speaks its Marionette."""
+"""Browsers for tests of pages. Playwright cannot drive stock Firefox, so this speaks Marionette."""
 
 import base64
 import json
@@ -8,10 +8,21 @@ import subprocess
 import time
 
 import pytest
+from conftest import skip_unless_ci
+from playwright.sync_api import sync_playwright
 
 ENTER, ARROW_LEFT, ARROW_RIGHT = "\ue007", "\ue012", "\ue014"
 _PATIENCE = 120
 _ELEMENT = "element-6066-11e4-a52e-4f735466cecf"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        skip_unless_ci("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
 
 
 class Firefox:
@@ -80,7 +91,7 @@ def _port_of(process, profile):
 def firefox(tmp_path_factory):
     program = shutil.which("firefox-esr") or shutil.which("firefox")
     if program is None:
-        pytest.skip("Firefox is not installed")
+        skip_unless_ci("Firefox is not installed")
     profile = tmp_path_factory.mktemp("firefox")
     # At port 0 it takes a free one, and writes that into the profile.
     (profile / "user.js").write_text('user_pref("marionette.port", 0);', encoding="utf-8")

@@ -1,13 +1,10 @@
 """The page, driven in headless Chromium, and its main cases in Firefox."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
-from browsers import ARROW_LEFT, ENTER, firefox  # noqa: F401
-from conftest import skip_unless_ci
-from playwright.sync_api import sync_playwright
+from browsers import ARROW_LEFT, ENTER, browser, firefox  # noqa: F401
 from pytest import approx
 from samples import random_model
 from test_new_kernel import Echo
@@ -23,24 +20,15 @@ BURSTY = hk.Hawkes([0.5, 0.0003], jump=[[250, 490], [0.03, 0]], kernel=hk.Expone
 
 
 @pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None:
-        skip_unless_ci("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture(scope="module")
-def tabs(browser, tmp_path_factory):
+def tabs(browser, tmp_path_factory):  # noqa: F811
     return Tabs(browser, tmp_path_factory.mktemp("pages"))
 
 
 class Tabs:
     """Opens explorers, and notes whatever they raise or fetch."""
 
-    def __init__(self, browser, folder):
-        self.browser, self.folder, self.problems = browser, folder, []
+    def __init__(self, chromium, folder):
+        self.browser, self.folder, self.problems = chromium, folder, []
         self.teaching = self.open()
 
     def open(self, model=None, state="", framed=False, phone=False):

@@ -69,6 +69,12 @@ def test_the_report_claims_only_what_its_check_supports():
     assert "too little data" in hk.make_report(hk.fit(hk.Events([0, 1, 1.5], [0, 1, 0]))).html
 
 
+@pytest.mark.parametrize(("held", "words"), [(0.0, "none was looked for"), (0.5, "not tested")])
+def test_what_was_held_is_no_finding(model_b, held, words):
+    page = hk.make_report(hk.fit(model_b.simulate(1000, seed=1), branching=[[held]])).html
+    assert words in page and "Nothing shows" not in page
+
+
 def test_a_sentence_gives_a_links_size_range_and_speed():
     model = hk.Hawkes([1, 1], [[0, 0], [0.5, 0]], hk.Exponential(350), labels=["a", "b"], unit="s")
     fit = hk.fit(model.simulate(20_000, seed=1))

@@ -46,4 +46,4 @@ def rate_unit(clock: Clock, span: float) -> tuple[str, float]:
 def spoken(clock: Clock, span: float) -> str:
     """To two digits."""
     number, _, unit = clock.length(span).partition(" ")
-    return f"{roughly(float(number))} {unit}".strip()
+    return f"{roughly(float(number))} {unit or 'units of time'}"

@@ -119,7 +119,9 @@ def link_sentences(fit: Fit, found: RankedLinks) -> list[str]:
                 f"{way} the rate of {effect}, with strength {size}, half of it within {delay}"
             )
         sentences.append(f"Each {cause} {sentence}.")
-    if fit.model.n_types > 1 and not found.rows.size:
+    if np.isnan(found.links["p_value"]).all():
+        sentences.append("The links were given, so they were not tested.")
+    elif fit.model.n_types > 1 and not found.rows.size:
         sentences.append("Events depend on earlier ones, but no single link is significant.")
     elif fit.model.n_types > 1 and (rest := found.rows.size - shown.rows.size):
         sentences.append(f"{rest:,} more {'links are' if rest > 1 else 'link is'} significant.")
@@ -133,6 +135,8 @@ def _names(trials: Any) -> str:
 
 
 def share_sentence(fit: Fit) -> str:
+    if not (fit.excites or fit.ladder):
+        return "This model allows no triggering, so none was looked for."
     if not fit.excitation_found:
         drives = [trial for trial in fit.explanation.accepted if trial.kind != SCALE]
         reason = f": their clustering is explained by {_names(drives)}" * bool(drives)

@@ -29,7 +29,7 @@ def _significant(fit: Fit) -> RankedLinks | None:
 
 
 def _subject(events: Events) -> str:
-    clock, words = events.clock, [f"{len(events):,} events"]
+    clock, words = events.clock, [f"{len(events):,} event" + "s" * (len(events) != 1)]
     words += [f"of {events.n_types:,} types"] * (events.n_types > 1)
     words += [f"in {events.n_sequences:,} sequences"] * (events.n_sequences > 1)
     if events.unit is not None:
