@@ -16,9 +16,10 @@ CASES = {
     "time change": "&method=time-change",
     "softplus, field shown": "&link=softplus&field=true",
 }
-MOVE = """async (value) => {
+MOVE = """async (steps) => {
   await new Promise(requestAnimationFrame);
-  const slider = Object.assign(document.getElementById("jump-1-0"), { value });
+  const slider = document.getElementById("jump-1-0");
+  slider.stepUp(steps);
   const began = performance.now();
   slider.dispatchEvent(new Event("input"));
   await new Promise((painted) => setTimeout(painted));
@@ -37,7 +38,7 @@ def run(limit):
         for name, state in CASES.items():
             page = browser.new_page()
             page.goto(f"{path.as_uri()}#baseline=2,1&jump=0.8,0.2,0.4,0.6&end=80{state}")
-            times = [page.evaluate(MOVE, 0.4 + 0.04 * (k % 5)) for k in range(33)][3:]
+            times = [page.evaluate(MOVE, 1 if k % 5 else -4) for k in range(33)][3:]
             events = page.locator(".point").count()
             row(name, events, f"{statistics.median(times):.0f} ms", f"{max(times):.0f} ms")
             page.close()
