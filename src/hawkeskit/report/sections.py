@@ -53,7 +53,9 @@ def _strongest_between(fit: Fit, links: Table) -> str:
     """Among very many pairs, even a real link can seldom be told from chance."""
     rows = np.flatnonzero((links["source"] != links["target"]) & (links["estimate"] != 0))
     strongest = RankedLinks.at(fit, links, rows).picked(slice(_STRONGEST))
-    title = f"The {strongest.rows.size} strongest links between types. None is significant."
+    title = (
+        f"The {strongest.rows.size} strongest links between types, none significant among so many"
+    )
     return markup.table(_link_table(fit, strongest, title), "fit.links()") if rows.size else ""
 
 
