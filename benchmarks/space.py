@@ -219,7 +219,7 @@ def links(runs):
 def run(limit, only=""):
     warnings.simplefilter("ignore", hk.ConvergenceWarning)
     tables = {"forecasts": forecasts, "trees": trees, "coverage": lambda: coverage(100)}
-    tables |= {"claims": lambda: claims(40), "links": lambda: links(20)}
+    tables |= {"claims": lambda: claims(40), "links": lambda: links(80)}
     if any(map(re.compile(only).search, CASES)):
         speed(only)
     for name in filter(re.compile(only).search, tables):

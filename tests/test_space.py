@@ -197,6 +197,19 @@ def test_a_changing_rate_does_not_swell_true_triggering():
     assert "cycle" in fit.intervals().title and len(fit.rivals()) == 3
 
 
+def test_a_busy_type_does_not_excite_rare_ones_by_sharing_their_hot_spots():
+    branching = np.diag([0.3, 0, 0, 0])
+    branching[1, 0] = 0.1
+    model = near_repeats([0.8, 0.1, 0.04, 0.02], branching, background=hot_spots())
+    false = 0
+    for seed in range(4):
+        links = hk.fit(model.simulate(1500, seed=seed), space=hk.SpatialGaussian()).links()
+        true = branching[links["target"].astype(int), links["source"].astype(int)] > 0
+        assert links["significant"][true].all()
+        false += links["significant"][~true].sum()
+    assert false == 0
+
+
 @pytest.mark.parametrize("most_events", [30_000, 500])
 def test_triggering_is_found_among_hot_spots(most_events, monkeypatch, tmp_path):
     monkeypatch.setattr(smoothing, "_MOST_EVENTS", most_events)

@@ -29,6 +29,7 @@ from hawkeskit.fitting.spatial.recipe import SpatialRecipe
 from hawkeskit.fitting.summary import Summary
 from hawkeskit.fitting.tuning import tuned
 from hawkeskit.inference.covariance import covariance_frame
+from hawkeskit.inference.spatial.closeness import closeness_p_value, link_p_value
 from hawkeskit.inference.spatial.edges import edge_p_values
 from hawkeskit.inference.spatial.errors import moves_of, uncertainty_of
 from hawkeskit.inference.spatial.information import SpatialInformation
@@ -48,6 +49,8 @@ from hawkeskit.work import job, job_threads, quietly
 _WIDTHS = 4
 # A spectral radius below which the fit is set beside the background alone.
 _FAINT = 0.25
+# A link with a p-value above this needs no further test.
+_HOPEFUL = 0.2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -186,8 +189,20 @@ class SpatialFit(Fit):
                     plain, wide, out=np.ones(wide.size), where=(wide > 0) & (wide < np.inf)
                 )
                 p_values = np.maximum(p_values, ndtr(ndtri(np.maximum(p_values, 1e-300)) * ratios))
+                p_values = self._beyond_maps(p_values)
             least = found.p_value if found.found else min(found.p_value * 0.05 / FOUND, 1.0)
             return EdgeTests(np.maximum(p_values, least))
+
+    def _beyond_maps(self, p_values: Floats) -> Floats:
+        """A rare type's map is rough, and a busy type's events seem to excite it by tracing its
+        hot spots. So where closeness shows triggering at all, each link must show it."""
+        if self.events.region is None or closeness_p_value(self.events) >= FOUND:
+            return p_values
+        tested = p_values.copy()
+        for pair in np.flatnonzero(p_values < _HOPEFUL):
+            target, source = divmod(int(pair), self.model.n_types)
+            tested[pair] = max(tested[pair], link_p_value(self.events, target, source))
+        return tested
 
     def _doubted_errors(self) -> Uncertainty:
         return uncertainty_of(self.information, True)

@@ -40,3 +40,30 @@ def closeness_p_value(events: Events) -> float:
         tails = np.where(close > 0, pdtrc(np.maximum(close - 1, 0), early.size * chances), 1.0)
         p_values += tails[neighbours * chances <= _CROWDED].tolist()
     return min(min(p_values, default=1.0) * len(p_values), 1.0) if p_values else 1.0
+
+
+def link_p_value(events: Events, target: int, source: int) -> float:
+    """Whether the source's events that lie nearest to each of the target's came just before it."""
+    assert events.region is not None and events.places is not None
+    scored = events.scored()
+    points, times = events.region.surface.points(events.places[scored]), events.times[scored]
+    targets, sources = (np.flatnonzero(events.types[scored] == own) for own in (target, source))
+    if not targets.size or sources.size < 2:
+        return 1.0
+    targets = targets[:: targets.size // _MOST_TARGETS + 1]
+    itself = int(target == source)
+    nearest = KDTree(points[sources]).query(
+        points[targets], min(_NEIGHBOURS[-1] + itself, sources.size)
+    )[1]
+    earlier = np.searchsorted(sources, targets)[:, None]
+    # In events of the source, and 0 for those that did not come before.
+    back = (earlier - nearest) * (times[sources[nearest]] != times[targets, None])
+    lags = _STEP ** np.arange(int(np.log(max(_LONGEST * sources.size, 1)) / np.log(_STEP)) + 1)
+    chances = np.minimum(lags, earlier).sum(axis=0) / (sources.size - itself)
+    p_values = list[float]()
+    for neighbours in _NEIGHBOURS:
+        own = back[:, itself : neighbours + itself]
+        close = np.searchsorted(np.sort(own[own > 0]), lags, "right")
+        tails = pdtrc(np.maximum(close - 1, 0), own.shape[1] * chances)
+        p_values += np.where(close > 0, tails, 1.0).tolist()
+    return min(min(p_values) * len(p_values), 1.0)
