@@ -308,11 +308,8 @@ class Tracker:
         given = np.ones(size) if rule is None or not size else checked("marks", marks, signed=True)
         if not codes.shape == given.shape == (size,):
             raise InputError(f"There are {size} times, {codes.size} types and {given.size} marks.")
-        if (cut := self.model.completeness) and size and given.min() < cut.least - 1e-6:
-            raise InputError(
-                f"A mark is {given.min():g}, and the model is of the events from {cut.least:g} up. "
-                "Leave out the smaller ones."
-            )
+        if self.model.completeness and size:
+            self.model.completeness.require_reached(given)
         by_marks = given if rule is None else np.array(rule.weights(given, codes))
         if weights is None:
             return codes, by_marks

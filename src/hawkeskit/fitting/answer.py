@@ -10,6 +10,7 @@ from hawkeskit.analysis.verdict import misfit_size
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.data.labels import positions
 from hawkeskit.data.spans import spoken
+from hawkeskit.fitting.findings import listed
 from hawkeskit.fitting.notes import too_few_events
 from hawkeskit.fitting.rivals.trials import SCALE
 from hawkeskit.tables import Table, cell, roughly
@@ -130,16 +131,12 @@ def link_sentences(fit: Fit, found: RankedLinks) -> list[str]:
     return sentences
 
 
-def _names(trials: Any) -> str:
-    return " and ".join(trial.name for trial in trials)
-
-
 def share_sentence(fit: Fit) -> str:
     if not (fit.excites or fit.ladder):
         return "This model allows no triggering, so none was looked for."
     if not fit.excitation_found:
         drives = [trial for trial in fit.explanation.accepted if trial.kind != SCALE]
-        reason = f": their clustering is explained by {_names(drives)}" * bool(drives)
+        reason = f": their clustering is explained by {listed(drives)}" * bool(drives)
         return f"Nothing shows that these events trigger one another{reason}."
     if np.isnan(share := fit.triggered_share):  # effects under a link do not add up
         return "These events change the rate of later ones."
@@ -185,7 +182,7 @@ def trust_sentences(fit: Fit) -> list[str]:
     if scarce := too_few_events(fit):
         return [scarce]
     found, check = fit.explanation, supported_check(fit)
-    model = "The model" + f", with {_names(found.accepted)}," * bool(found.accepted)
+    model = "The model" + f", with {listed(found.accepted)}," * bool(found.accepted)
     sentences = [f"{model} passes its check against the events."]
     if not check.passed:
         size = misfit_size(max(check.sizes, default=0.0), check.lead)
@@ -195,7 +192,7 @@ def trust_sentences(fit: Fit) -> list[str]:
     if not fit.excitation_found:
         return sentences
     if doubts := getattr(found, "doubts", ())[:1]:
-        sentences.append(f"The data cannot rule out {_names(doubts)}, which would change them.")
+        sentences.append(f"The data cannot rule out {listed(doubts)}, which would change them.")
     elif not found.accepted:
         sentences.append("No rival explanation does clearly better.")
     return sentences

@@ -1,5 +1,6 @@
 """What a fit supports, in sentences and tables."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ def triggered_share(explanation: Explanation) -> float:
     return float(max(1 - background / len(estimate.events), 0.0))
 
 
-def _listed(trials: tuple[Trial, ...]) -> str:
+def listed(trials: Sequence[Trial]) -> str:
     names = [trial.name for trial in trials]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
@@ -91,7 +92,7 @@ def opening(named: Estimate, tested: Estimate, explanation: Explanation) -> str:
     """The answer, before the figures of the model that was `named`."""
     if not tested.excites:
         return ""
-    rivals, p_value = _listed(explanation.accepted), verdict.show_p(explanation.p_value)
+    rivals, p_value = listed(explanation.accepted), verdict.show_p(explanation.p_value)
     effect = "Excitation" if tested.model.process.linear else "Dependence on earlier events"
     if not (explanation.found or rivals):
         return f"No significant excitation was found (p-value {p_value}; it takes {FOUND})."
@@ -127,7 +128,7 @@ def rival_table(named: Estimate, explanation: Explanation) -> Table:
     verdicts = ["rejected" if explanation.accepted else "stands"]
     verdicts += [_verdict(trial, explanation) for trial in trials]
     if explanation.accepted and not explanation.found:
-        names.append(f"{_listed(explanation.accepted)}, with no excitation")
+        names.append(f"{listed(explanation.accepted)}, with no excitation")
         radii.append(0.0)
         nats.append(-max((explanation.linear or explanation).estimate.excitation_gain, 0.0))
         verdicts.append("suffices")

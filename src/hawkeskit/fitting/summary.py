@@ -142,7 +142,7 @@ def summarise(fit: Fit) -> Summary:
 
 
 def _opening(fit: Fit) -> list[str]:
-    """Links are named only where testing them takes little longer than the fit."""
+    """Links are named only where testing them needs no bootstrap, stream or large matrix."""
     quick = fit.model.rank is None and fit.model.n_types <= _TESTED_TYPES
     if not (quick and isinstance(fit.events, Events) and fit.converged and fit.excitation_found):
         return [fit.finding]

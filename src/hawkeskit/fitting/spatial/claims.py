@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hawkeskit.arrays import Floats
-from hawkeskit.fitting.findings import triggered_share
+from hawkeskit.fitting.findings import listed, triggered_share
 from hawkeskit.fitting.result import Fit
 from hawkeskit.fitting.rivals.explanation import Explanation
 from hawkeskit.fitting.rivals.trials import BATCHES, SCALE, Trial
@@ -58,11 +58,16 @@ class SpatialExplanation:
             return Fit.of(replace(fit.recipe.in_time(), slack=0.05), events, fit.ties).explanation
 
     @cached_property
+    def closeness(self) -> float:
+        """The p-value of Knox's test, for events with places."""
+        return closeness_p_value(self.named.events)
+
+    @cached_property
     def _rivalled(self) -> float:
         """The p-value of triggering, in a test that no map or rate can fool."""
         if self.named.events.region is None:
             return self._by_times.p_value if self._by_times else 1.0
-        p_value = closeness_p_value(self.named.events)
+        p_value = self.closeness
         if p_value < FOUND or self.named.plain_p_value >= FOUND or not (times := self._by_times):
             return p_value
         # One sequence of aftershocks is close in time throughout, so places can add nothing.
@@ -150,7 +155,7 @@ class SpatialExplanation:
                 f"No triggering is found. The model below has some, but {rivals} would explain the "
                 f"events as well (p-value {self.p_value:.2g}; it takes {FOUND})."
             )
-        names = " and ".join(trial.name for trial in self.accepted)
+        names = listed(self.accepted)
         allowing = f" That allows for {names}, which the model below lacks." * bool(names)
         return (
             f"There is triggering beyond {rivals}: {self.triggered_share:.0%} of the events are "
@@ -163,7 +168,7 @@ class SpatialExplanation:
         rival = "any lasting map, at any changing rate" if placed else "the rivals of the times"
         tests = {"the background alone": self.named.plain_p_value, rival: self._rivalled}
         if self.accepted:
-            names = " and ".join(trial.name for trial in self.accepted)
+            names = listed(self.accepted)
             tests[f"the background, with {names}"] = self.estimate.plain_p_value
         p_values = np.array(list(tests.values()))
         columns: dict[str, Any] = {"explanation": list(tests), "p_value": p_values}

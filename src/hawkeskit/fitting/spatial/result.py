@@ -29,7 +29,7 @@ from hawkeskit.fitting.spatial.recipe import SpatialRecipe
 from hawkeskit.fitting.summary import Summary
 from hawkeskit.fitting.tuning import tuned
 from hawkeskit.inference.covariance import covariance_frame
-from hawkeskit.inference.spatial.closeness import closeness_p_value, link_p_value
+from hawkeskit.inference.spatial.closeness import link_p_value
 from hawkeskit.inference.spatial.edges import edge_p_values
 from hawkeskit.inference.spatial.errors import moves_of, uncertainty_of
 from hawkeskit.inference.spatial.information import SpatialInformation
@@ -196,7 +196,7 @@ class SpatialFit(Fit):
     def _beyond_maps(self, p_values: Floats) -> Floats:
         """A rare type's map is rough, and a busy type's events seem to excite it by tracing its
         hot spots. So where closeness shows triggering at all, each link must show it."""
-        if self.events.region is None or closeness_p_value(self.events) >= FOUND:
+        if self.events.region is None or self.explanation.closeness >= FOUND:
             return p_values
         tested = p_values.copy()
         for pair in np.flatnonzero(p_values < _HOPEFUL):

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import pdtrc
 lazy from scipy.spatial import KDTree
 
+from hawkeskit.arrays import Ints
 from hawkeskit.data.events import Events
 
 # Events are close in space among these nearest neighbours, and in time among these next events.
@@ -15,6 +16,10 @@ _NEIGHBOURS, _STEP = (1, 4, 16, 64), 4
 # Within these shares of the events, and of the neighbours, counts are as good as Poisson.
 _LONGEST, _CROWDED = 1 / 32, 0.5
 _MOST_TARGETS = 50_000
+
+
+def _lags(count: int) -> Ints:
+    return _STEP ** np.arange(int(np.log(max(_LONGEST * count, 1)) / np.log(_STEP)) + 1)
 
 
 def closeness_p_value(events: Events) -> float:
@@ -26,7 +31,7 @@ def closeness_p_value(events: Events) -> float:
         return 1.0
     targets = np.arange(0, count, count // _MOST_TARGETS + 1)
     nearest = KDTree(points).query(points[targets], min(_NEIGHBOURS[-1] + 1, count))[1]
-    lags = _STEP ** np.arange(int(np.log(max(_LONGEST * count, 1)) / np.log(_STEP)) + 1)
+    lags = _lags(count)
     chances = lags * (2 * count - 1 - lags) / (count * (count - 1))
     p_values = list[float]()
     for neighbours in _NEIGHBOURS:
@@ -58,7 +63,7 @@ def link_p_value(events: Events, target: int, source: int) -> float:
     earlier = np.searchsorted(sources, targets)[:, None]
     # In events of the source, and 0 for those that did not come before.
     back = (earlier - nearest) * (times[sources[nearest]] != times[targets, None])
-    lags = _STEP ** np.arange(int(np.log(max(_LONGEST * sources.size, 1)) / np.log(_STEP)) + 1)
+    lags = _lags(sources.size)
     chances = np.minimum(lags, earlier).sum(axis=0) / (sources.size - itself)
     p_values = list[float]()
     for neighbours in _NEIGHBOURS:

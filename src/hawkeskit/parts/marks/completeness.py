@@ -103,6 +103,14 @@ class Completeness:
                 f"events lack. Give it among their extras: {self.least:g} where they are complete."
             )
 
+    def require_reached(self, marks: Floats) -> None:
+        """Of events that come one by one, and so cannot be cut."""
+        if marks.min() < self.least - _SLACK:
+            raise InputError(
+                f"A mark is {marks.min():g}, and the model is of the events from {self.least:g} "
+                "up. Leave out the smaller ones."
+            )
+
     def require_met(self, mark_range: Floats) -> None:
         """Of events that are streamed, and so cannot be cut."""
         if self.column or self.after_shocks or mark_range[0] < self.least - _SLACK:
