@@ -3,6 +3,8 @@
 import argparse
 import os
 import platform
+import subprocess
+import sys
 from importlib import import_module
 
 DEFAULT = [
@@ -15,6 +17,7 @@ DEFAULT = [
     "answers",
     "live",
     "commands",
+    "first_use",
 ]
 SUITES = [
     *DEFAULT,
@@ -47,6 +50,7 @@ def main():
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"unknown suite {unknown.pop()}")
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    subprocess.run([sys.executable, "-m", "hawkeskit", "compile"], check=True)
     for suite in arguments.suites or DEFAULT:
         module = import_module(f"benchmarks.{suite}")
         print(f"\n## {module.__doc__}\n")

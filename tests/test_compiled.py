@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numba
 import numpy as np
+import psutil
 import pytest
 from numba.core import caching, event
 from pytest import approx
@@ -51,7 +52,7 @@ def test_a_full_disk_or_no_folder_is_no_error(folder, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", full)
     assert [was_cached(), was_cached()] == [False, False]
-    assert not [path for path in folder.rglob("*") if path.is_file()]
+    assert not [path for path in folder.rglob("*") if path.is_file() and path.stat().st_size]
     monkeypatch.setattr(caching.CompileResultCacheImpl, "_locator_classes", [])
     assert not was_cached()
 
@@ -73,10 +74,37 @@ def test_a_change_in_an_inlined_helper_reaches_its_callers(tmp_path, monkeypatch
 
 
 def test_code_that_is_fresh_or_cached_gives_the_same_bits(tmp_path, monkeypatch):
+    """The fresh run also takes loops from the process that compiles ahead, and calls them from its
+    own."""
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    hk.write_events(about(200_000, random_model(2)), path := tmp_path / "events.csv")
-    command = [sys.executable, "-m", "hawkeskit", "fit", path, "--type", "type", "--json"]
-    assert subprocess.check_output(command) == subprocess.check_output(command)
+    code = (
+        "import hawkeskit as hk, samples\n"
+        "for count in 1000, 200_000:\n"
+        "    print(hk.fit(samples.about(count, samples.random_model(2))).model.to_dict())"
+    )
+    command, tests = [sys.executable, "-c", code], Path(__file__).parent
+    fresh, cached = (subprocess.run(command, cwd=tests, capture_output=True) for _ in range(2))
+    assert fresh.stdout == cached.stdout != b""
+    assert fresh.stderr.count(b"compiling") == 1 and not cached.stderr
+    assert not [p for p in psutil.process_iter(["environ"]) if _uses(p, tmp_path)]
+
+
+def _uses(process, cache):
+    theirs = (process.info["environ"] or {}).get("NUMBA_CACHE_DIR")
+    return theirs == str(cache) and process.pid != os.getpid()
+
+
+def test_nothing_of_a_first_tour_is_left_to_compile(data):
+    subprocess.run([sys.executable, "-m", "hawkeskit", "compile"], check=True)
+    tour = [sys.executable, "-m", "benchmarks.first_use"]
+    done = subprocess.run(tour, capture_output=True, check=True, cwd=Path(__file__).parents[1])
+    assert b"compiling" not in done.stderr
+
+
+def test_a_users_own_numba_code_is_compiled_as_usual():
+    hk.fit(about(300, random_model(2)))
+    mine = numba.njit(lambda n: np.zeros(n).sum() + min(n, 3))
+    assert mine(5) == 3
 
 
 def test_arrays_made_here_serve_a_narrower_processor():

@@ -1,7 +1,6 @@
-"""Long work: threads, the progress bar, and the notice that code is being compiled."""
+"""Long work: threads and the progress bar."""
 
 import os
-import signal
 import sys
 import threading
 import time
@@ -15,10 +14,10 @@ from functools import cache
 from typing import Any
 
 import numba
-from numba.core import event
 lazy from tqdm import tqdm
 
 from hawkeskit.arrays import whole
+from hawkeskit.first_use import watching_the_compiler
 
 _POOL_NAME = "hawkeskit"
 _QUIET_SECONDS = 1.0
@@ -50,60 +49,6 @@ class _Job:
 _job: ContextVar[_Job | None] = ContextVar("job", default=None)
 
 
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    said = False
-
-    def on_start(self, compiling: Any) -> None:
-        ours = compiling.data["dispatcher"].py_func.__module__.startswith("hawkeskit")
-        if ours and not _CompileNotice.said:
-            _CompileNotice.said = True
-            print("hawkeskit: compiling for this machine (first use only)...", file=sys.stderr)
-
-    def on_end(self, compiling: Any) -> None:
-        pass
-
-
-class _HeldInterrupt(event.Listener):  # type: ignore[misc]
-    """Holds Ctrl-C back until the compiler's next step. Raised inside one of LLVM's callbacks, it
-    would be printed and forgotten."""
-
-    def __init__(self) -> None:
-        self._owner = threading.current_thread()
-        self._depth = 0
-        self._holding = False
-        self._pressed = False
-
-    def _note(self, *_: Any) -> None:
-        self._pressed = True
-
-    def _raise_if_pressed(self) -> None:
-        if self._pressed:
-            self._pressed = False
-            raise KeyboardInterrupt
-
-    def on_start(self, locking: Any) -> None:
-        if not threading.current_thread() is self._owner is threading.main_thread():
-            return
-        self._raise_if_pressed()
-        self._depth += 1
-        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-            self._holding = True
-            signal.signal(signal.SIGINT, self._note)
-
-    def on_end(self, locking: Any) -> None:
-        if not threading.current_thread() is self._owner is threading.main_thread():
-            return
-        self._depth -= 1
-        if not self._depth:
-            self.let_go()
-
-    def let_go(self) -> None:
-        if self._holding:
-            self._holding = False
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-            self._raise_if_pressed()
-
-
 @contextmanager
 def job(threads: int | None = None, progress: bool | None = None) -> Iterator[None]:
     """Settings for the work inside the block. A job within a job shares the outer one's."""
@@ -114,18 +59,13 @@ def job(threads: int | None = None, progress: bool | None = None) -> Iterator[No
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     current = _Job(count, watched if progress is None else progress)
     token = _job.set(current)
-    interrupt = _HeldInterrupt()
     try:
-        with (
-            event.install_listener("numba:compile", _CompileNotice()),
-            event.install_listener("numba:compiler_lock", interrupt),
-        ):
+        with watching_the_compiler(current.threads):
             yield
     finally:
         _job.reset(token)
         if current.bar is not None:
             current.bar.close()
-        interrupt.let_go()
 
 
 def announce(stage: str | None, done: float = 0.0) -> None:

@@ -26,6 +26,7 @@ from hawkeskit.cli import (
     report,
     simulate,
 )
+from hawkeskit.cli import compile as compiling
 from hawkeskit.cli import map as maps
 lazy from hawkeskit.work import job
 
@@ -44,6 +45,7 @@ _COMMANDS = {
     "map": maps,
     "report": report,
     "explore": explore,
+    "compile": compiling,
 }
 
 

@@ -147,7 +147,7 @@ def evaluate(
 
     def solve(task: tuple[Local, int, int]) -> None:
         local, low, high = task
-        model = columns, objective.lowest, objective.counts
+        model = columns, objective.lowest, objective.counts.copy()
         _solve_rows(local[3:], *model, local.rows.start, low, high, rows)
 
     for local in batches:

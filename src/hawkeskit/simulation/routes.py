@@ -102,7 +102,7 @@ def plan_routes(process: Process, past: Past, start: float, end: float) -> tuple
     routes = Routes(mean, np.exp(-mean), by_source, stages, waits, within, rows, types)
     owed, left = found.waiting(past, start)
     owed *= within**left
-    passed, sources, channels = np.nonzero(owed)
+    passed, sources, channels = np.array(np.nonzero(owed))
     return routes, Legacy(
         owed[passed, sources, channels], sources, channels, stages[channels] - passed
     )

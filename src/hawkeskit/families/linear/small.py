@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
-from hawkeskit.loops.compiling.jit import HORIZON, compiled, helper, inline
+from hawkeskit.loops.compiling.jit import HORIZON, compiled, helper, inline, read_only
 from hawkeskit.loops.compiling.vectors import WIDTH
 from hawkeskit.loops.gram import in_vectors, on_cache_line
 from hawkeskit.loops.linear.dense import chunk_sums
@@ -236,7 +236,7 @@ def fit_small(stream: Stream, spans: Spans, given: float, thetas: Floats, result
         high = spans.highs[k]
         bounds = np.zeros(2, np.int64)
         bounds[1] = high - low
-        window = bounds, spans.starts[k : k + 1], spans.ends[k : k + 1], heads[:1]
+        window = read_only(bounds), spans.starts[k : k + 1], spans.ends[k : k + 1], heads[:1]
         if high - low <= MAX_EVENTS:
             _fit(
                 Stream(times[low:high], types[low:high], weights, sensitivities, *window),

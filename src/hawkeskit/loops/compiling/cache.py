@@ -8,14 +8,16 @@ import hashlib
 import pickle
 import re
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
+lazy from filelock import FileLock
 
 from hawkeskit.files import atomic_write
 from hawkeskit.loops.compiling.vectors import WIDTH
@@ -23,6 +25,7 @@ from hawkeskit.loops.compiling.vectors import WIDTH
 _PACKAGE = Path(__file__).parents[2]
 _IMPORT = re.compile(rb"^from hawkeskit([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _CHECKSUM_BYTES = 32
+_PATIENCE_SECONDS = 30
 
 
 @cache
@@ -54,13 +57,13 @@ class _Files:
         self._name = name
         self._source = source
 
-    def _path(self, key: Any) -> Path:
+    def path(self, key: Any) -> Path:
         variant = hashlib.sha256(repr((key, numba.__version__, WIDTH)).encode()).hexdigest()[:16]
         return self._folder / f"{self._name}.{sources_stamp(self._source)}.{variant}.nbc"
 
     def load(self, key: Any) -> Any:
         try:
-            saved = self._path(key).read_bytes()
+            saved = self.path(key).read_bytes()
         except OSError:
             return None
         checksum, code = saved[:_CHECKSUM_BYTES], saved[_CHECKSUM_BYTES:]
@@ -68,10 +71,10 @@ class _Files:
 
     def save(self, key: Any, compiled: Any) -> None:
         code = dumps(compiled)
-        for path in self._folder.glob(f"{self._name}.*.nbc"):
+        for path in self._folder.glob(f"{self._name}.*"):
             if sources_stamp(self._source) not in path.name:
                 path.unlink(missing_ok=True)
-        with atomic_write(self._path(key)) as file:
+        with atomic_write(self.path(key)) as file:
             file.write(hashlib.sha256(code).digest() + code)
 
 
@@ -83,9 +86,28 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         name = re.sub(r"-\d+(?=\.py)", "", self._impl.filename_base)
         self._cache_file = _Files(Path(self.cache_path), name, source)
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would first import all that compiling needs, which takes longer than most fits.
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+    def claim(self, signature: Any, context: Any) -> AbstractContextManager[Any]:
+        """Waits for any other process that is compiling this, and makes the next wait in turn."""
+        path = self._cache_file.path(self._index_key(signature, context.codegen()))
+        held = ExitStack()
+        if not path.exists():
+            with suppress(OSError):  # at worst both compile it
+                held.enter_context(FileLock(path.with_suffix(".lock"), _PATIENCE_SECONDS))
+        return held
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # a full disk only costs the next run its time
             super().save_overload(signature, compiled)
+
+
+class _NoCache(NullCache):  # type: ignore[misc]
+    def claim(self, signature: Any, context: Any) -> AbstractContextManager[Any]:
+        return nullcontext()
 
 
 def cache_for(function: Callable[..., Any]) -> Any:
@@ -93,4 +115,4 @@ def cache_for(function: Callable[..., Any]) -> Any:
     try:
         return _Cache(function)
     except RuntimeError:
-        return NullCache()
+        return _NoCache()

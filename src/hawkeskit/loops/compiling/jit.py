@@ -7,10 +7,11 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, overload
 
 from hawkeskit.loops.compiling.cache import cache_for
-from hawkeskit.loops.compiling.linking import PrivateHelpers
+from hawkeskit.loops.compiling.linking import Helper, Loop, LoopCompiler
 from hawkeskit.loops.compiling.vectors import Vector, if_less, power_of_two, size_of
 
 # Below this a state is flushed to zero: subnormal numbers are slow.
@@ -20,30 +21,31 @@ HORIZON = 667.0
 
 # Sums may be reordered, which vectorises them. Infinity and NaN keep their meaning.
 _SUMS = {"reassoc", "contract", "nsz"}
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_ALWAYS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nopython": True, "fastmath": _SUMS, "forceinline": False, "_nrt": True, **_ALWAYS}
+_HELPER = _OPTIONS | {"no_cpython_wrapper": True}
 
 
 def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """A loop that Python calls: compiled once, cached on disk, and run without the GIL."""
-    dispatcher = numba.njit(fastmath=_SUMS, pipeline_class=PrivateHelpers, **_OPTIONS)(function)
-    dispatcher._cache = cache_for(function)
-    return dispatcher
+    loop = Loop(function, targetoptions=_OPTIONS, pipeline_class=LoopCompiler)
+    loop._cache = cache_for(function)
+    return loop
 
 
 def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that only compiled code calls."""
-    return numba.njit(fastmath=_SUMS, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return Helper(function, targetoptions=_HELPER)
 
 
 def borrowing[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that is called often, and so counts no references. It cannot allocate arrays."""
-    return numba.njit(fastmath=_SUMS, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    return Helper(function, targetoptions=_HELPER | {"_nrt": False})
 
 
 def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A small helper that dissolves into the loop around it. It cannot allocate arrays."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False, **_OPTIONS}
-    return numba.njit(fastmath=_SUMS, **options)(function)
+    return Helper(function, targetoptions=_HELPER | {"forceinline": True, "_nrt": False})
 
 
 def by_class(cases: dict[type, Callable[..., Any]], allocates: bool = False) -> Callable[..., Any]:
@@ -56,14 +58,14 @@ def by_class(cases: dict[type, Callable[..., Any]], allocates: bool = False) -> 
         case = cases[subject.instance_class]
         return lambda subject, *arguments: case(subject, *arguments)
 
-    overload(method, jit_options={"forceinline": True, "_nrt": allocates, **_OPTIONS})(choose)
+    overload(method, jit_options={"forceinline": True, "_nrt": allocates, **_ALWAYS})(choose)
     return method
 
 
 def exact_inline[Function: Callable[..., Any]](function: Function) -> Function:
     """As `inline`, for arithmetic whose order matters."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
-    return numba.njit(fastmath={"contract"}, **options)(function)
+    options = {"forceinline": True, "_nrt": False, "fastmath": {"contract"}}
+    return Helper(function, targetoptions=_HELPER | options)
 
 
 @exact_inline
@@ -132,3 +134,13 @@ def prefetch(context: Any, matrix: Any, row: Any, column: Any) -> Any:
         builder.call(call, [builder.bitcast(entry, cgutils.voidptr_t), word(0), word(3), word(1)])
 
     return numba.void(matrix, numba.intp, numba.intp), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def read_only(context: Any, array: Any) -> Any:
+    """The same array, with the type of a frozen one, so that no loop is compiled for both."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return impl_ret_borrowed(context, builder, signature.return_type, arguments[0])
+
+    return array.copy(readonly=True)(array), build

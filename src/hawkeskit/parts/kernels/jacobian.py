@@ -193,7 +193,9 @@ class Jacobian:
         """From a value for each density, shape (n, rows, lanes), to (n, terms * sources)."""
         (_, terms, rows, count), n_types = self.maps.shape, self.n_types
         out = np.zeros((len(densities), 1, terms, n_types))
-        _gather(self.maps[:1], densities, np.zeros((rows, n_types, count)), out)
+        _gather(
+            self.maps[:1], np.ascontiguousarray(densities), np.zeros((rows, n_types, count)), out
+        )
         return out.reshape(len(densities), -1)
 
     def costs(self, mass: Floats) -> Floats:
@@ -206,7 +208,7 @@ class Jacobian:
         targets = len(level)
         shape_params = self._kinds.size
         moved, size = np.zeros((targets, maps, terms, self.n_types)), terms * self.n_types
-        _gather(self.maps, level, mass, moved)
+        _gather(self.maps, np.ascontiguousarray(level), np.ascontiguousarray(mass), moved)
         shapes = (size,), (shape_params,), (shape_params, size), (shape_params, shape_params)
         out = Slopes(*(np.zeros((targets, *shape)) for shape in shapes))
         _contract(moved, self._kinds, self._owners, self._variances, theta, out)
