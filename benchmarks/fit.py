@@ -10,6 +10,7 @@ from benchmarks.workloads import DECAY, dense_model, draw, fit_from_arrays
 SIZES = [(2, 1e3), (1, 1e6), (10, 1e5), (10, 1e6), (100, 1e6)]
 PEERS = {
     "hawkes-rs": "hawkes_rs_fit",
+    "hawkes-engine": "hawkes_engine_fit",
     "intensify": "intensify_fit",
     "intensify, decay given": "intensify_fit_given",
     "tick, least squares, decay given": "tick_fit_given",

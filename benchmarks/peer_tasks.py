@@ -29,6 +29,16 @@ def hawkes_rs_fit_each(groups, end):
     return lambda: [work() for work, _ in tasks], lambda fits: list(map(tasks[0][1], fits))
 
 
+def hawkes_engine_fit(arrays, end, decay):
+    import hawkes_engine
+
+    times = np.concatenate(arrays)
+    order = np.argsort(times)
+    events = times[order], np.repeat(np.arange(len(arrays)), list(map(len, arrays)))[order]
+    options = {"T": end, "shared_decay": True, "se_method": None, "ridge_report": False, "seed": 1}
+    return lambda: hawkes_engine.fit(*events, **options), lambda f: (f.mu, f.alpha / f.beta, f.beta)
+
+
 def intensify_fit(arrays, end, decay, learn=True):
     import intensify
 
@@ -109,6 +119,17 @@ def hawkes_rs_simulate(baseline, branching, decay, end):
         return lambda: univariate.simulate(model, end, 1), len
     model = multivariate.Parameters(baseline, branching, decay)
     return lambda: multivariate.simulate(model, end, 1), lambda arrays: sum(map(len, arrays))
+
+
+def hawkes_engine_simulate(baseline, branching, decay, end, method="cluster"):
+    import hawkes_engine
+
+    model = baseline, decay * branching, np.full(branching.shape, decay), end
+    return lambda: hawkes_engine.simulate(*model, method=method, seed=1), lambda path: len(path[0])
+
+
+def hawkes_engine_thin(baseline, branching, decay, end):
+    return hawkes_engine_simulate(baseline, branching, decay, end, "thinning")
 
 
 def tick_simulate(baseline, branching, decay, end):

@@ -17,6 +17,7 @@ REQUIREMENTS = [
     "tick==0.8.0.2",
     "hawkesbook==0.1.0",
     "nemos==0.2.9",
+    "hawkes-engine==0.2.0",
     "numpydoc<1.9",
     "six",
 ]

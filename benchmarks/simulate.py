@@ -15,8 +15,14 @@ from benchmarks.workloads import (
     low_rank_model,
     relu_model,
 )
+from hawkeskit.work import job
 
-PEERS = {"hawkes-rs": "hawkes_rs_simulate", "tick": "tick_simulate"}
+PEERS = {
+    "hawkes-engine, clusters": "hawkes_engine_simulate",
+    "hawkes-engine, thinning": "hawkes_engine_thin",
+    "hawkes-rs": "hawkes_rs_simulate",
+    "tick": "tick_simulate",
+}
 
 
 def run(limit):
@@ -28,6 +34,10 @@ def run(limit):
         end = end_for(model, 1e6)
         ours, events = timed(partial(model.simulate, end, seed=1))
         row(name, "hawkeskit", f"{len(events):,}", seconds(ours), "")
+        if model.n_types == 1 and model.process.linear:
+            with job(threads=1):
+                ours, _ = timed(partial(model.simulate, end, seed=1))
+            row(name, "hawkeskit, one thread, to which peers are held", "", seconds(ours), "")
         for rival in rivals:
             arrays = {"baseline": np.array(model.baseline), "branching": np.array(model.branching)}
             theirs, count = peers.call(PEERS[rival], limit, decay=DECAY, end=end, **arrays)

@@ -7,13 +7,14 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 import numba
+lazy from threadpoolctl import threadpool_limits
 lazy from tqdm import tqdm
 
 from hawkeskit.arrays import whole
@@ -125,3 +126,8 @@ def in_order[Task, Result](
     finally:
         for future in waiting:
             future.cancel()
+
+
+def with_one_blas_thread() -> AbstractContextManager[Any]:
+    """For small matrices beside our own threads, against which those of BLAS would spin."""
+    return threadpool_limits(1, "blas")

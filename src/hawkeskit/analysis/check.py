@@ -15,8 +15,10 @@ from hawkeskit.arrays import Array, Floats, Ints, chance
 from hawkeskit.data.events import Events
 from hawkeskit.errors import InputError
 from hawkeskit.loops.linear.rows import in_order_of_type
+from hawkeskit.loops.uniforms import as_uniform, distance_from_uniform, lagged
 from hawkeskit.parts.process import Process
 from hawkeskit.tables import Page, plain, type_table
+from hawkeskit.work import in_order
 
 LAGS = 3
 SHORT = 0.05
@@ -100,12 +102,10 @@ def type_tests(n: int, distance: float, short: float, products: Floats) -> tuple
     return distance, fit, r[0], chdtrc(LAGS, float(n) * (n + 2) * (r**2 / (n - lags)).sum()), excess
 
 
-def _test_type(uniform: Floats) -> tuple[float, ...]:
-    n, ordered, centred = uniform.size, np.sort(uniform), uniform - uniform.mean()
-    short = np.searchsorted(ordered, SHORT) / n
-    ordered -= np.arange(0.5, n) / n
-    products = [np.einsum("n,n", centred[k:], centred[: max(n - k, 0)]) for k in range(LAGS + 1)]
-    return type_tests(n, max(ordered.max(), -ordered.min()) + 0.5 / n, short, np.array(products))
+def _test_type(residuals: Floats) -> tuple[float, ...]:
+    uniform = as_uniform(residuals)
+    short = np.count_nonzero(uniform < SHORT) / uniform.size
+    return type_tests(uniform.size, distance_from_uniform(uniform), short, lagged(uniform, LAGS))
 
 
 def _test_together(residuals: Floats, counts: Ints, unused: Floats, chosen: Array) -> list[float]:
@@ -116,7 +116,7 @@ def _test_together(residuals: Floats, counts: Ints, unused: Floats, chosen: Arra
         return []
     before = (np.cumsum(unused[chosen]) - unused[chosen])[filled]
     joined[(np.cumsum(counts[chosen]) - counts[chosen])[filled]] += np.diff(before, prepend=0.0)
-    _, fit, _, serial, _ = _test_type(-np.expm1(-joined))
+    _, fit, _, serial, _ = _test_type(joined)
     return [fit, serial]
 
 
@@ -148,19 +148,24 @@ def _lead(events: Events, rates: Floats, totals: Floats) -> float:
 
 def examine(process: Process, events: Events) -> Evidence:
     found = rows(process, events)
-    drift = drift_of(process, events, found) if found.rates.all() else None
-    return evidence_in(found, events, drift)
+    works: list[Callable[[], Any]] = [
+        lambda: drift_of(process, events, found) if found.rates.all() else None,
+        lambda: evidence_in(found, events, None),
+    ]
+    drift, evidence = in_order(lambda work: work(), works, 30.0 * len(events))
+    return evidence._replace(drift=drift)
 
 
 def evidence_in(found: Rows, events: Events, drift: Drift | None) -> Evidence:
     types, counts = events.types[events.scored()], events.counts
-    by_type = in_order_of_type(types, found.residuals, counts)
-    uniform = -np.expm1(-by_type)
-    tests = np.full((events.n_types, 5), np.nan)
-    for i, end in enumerate(np.cumsum(counts)):
-        if counts[i]:
-            tests[i] = _test_type(uniform[end - counts[i] : end])
-    unused = np.maximum(found.totals - np.bincount(types, found.residuals, counts.size), 0.0)
+    several = events.n_types > 1
+    by_type = in_order_of_type(types, found.residuals, counts) if several else found.residuals
+    ends, filled = np.cumsum(counts), np.flatnonzero(counts)
+    tests, used = np.full((events.n_types, 5), np.nan), np.zeros(events.n_types)
+    for i in filled:
+        own = by_type[ends[i] - counts[i] : ends[i]]
+        tests[i], used[i] = _test_type(own), own.sum()
+    unused = np.maximum(found.totals - used, 0.0)
     together = partial(_test_together, by_type, counts, unused)
     lead = _lead(events, found.rates, found.totals)
     return Evidence(

@@ -1,6 +1,7 @@
 """One piece of the events, as an engine reads it."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from hawkeskit.arrays import Floats, Ints, frozen
 from hawkeskit.data.events import Events
 from hawkeskit.errors import InputError
+from hawkeskit.loops.linear.recent import ByType
 from hawkeskit.loops.recursion import Bank, Opening, carries, exposure
 from hawkeskit.loops.stream import Stream, total_weights
 from hawkeskit.loops.timeline import Timeline
@@ -40,6 +42,10 @@ class PieceArrays:
     def of(events: Events, timeline: Timeline, stream: Stream | None = None) -> PieceArrays:
         stream = stream or stream_of(events)
         return PieceArrays(events, stream, timeline, total_weights(stream, events.counts))
+
+    @cached_property
+    def by_type(self) -> ByType:
+        return ByType.of(self.stream, self.events.n_types)
 
     def weighed(self, weights: Floats, sensitivities: Floats) -> PieceArrays:
         stream = self.stream._replace(weights=weights, sensitivities=sensitivities)

@@ -11,6 +11,7 @@ from hawkeskit.engines.arrays import PieceArrays
 from hawkeskit.loops.linear.dense import DenseTask, dense_sums
 from hawkeskit.loops.linear.filtered import FilterTask, filter_sums
 from hawkeskit.loops.linear.lowrank import FactorSums, FactorTask, factor_sums
+from hawkeskit.loops.linear.recent import looks_back, recent_sums
 from hawkeskit.loops.linear.sums import Sums
 from hawkeskit.loops.linked.intervals import LinkTask, link_sums
 
@@ -27,6 +28,9 @@ class Engine:
     """Every result adds up over pieces."""
 
     def dense(self, task: DenseTask, piece: PieceArrays) -> TargetSums:
+        if piece.opening is None and looks_back(piece.stream, piece.timeline, task):
+            batches = recent_sums(piece.stream, piece.timeline, piece.by_type, task)
+            return TargetSums(batches, piece.exposure(task.bank))
         last = None
 
         def carry(edges: Ints) -> Floats:

@@ -12,6 +12,7 @@ import numpy as np
 
 from hawkeskit.arrays import Array, Floats
 from hawkeskit.inference.by_source import SourceInformation
+from hawkeskit.loops.gram import mirror
 from hawkeskit.optimise.matrices import inverse, root_of, symmetric
 from hawkeskit.optimise.objective import Local
 from hawkeskit.parts.layout import Layout
@@ -58,7 +59,8 @@ class Row(NamedTuple):
         size, gram = theta.size, local.gram[b]
         shape_params = slice(size, size + local.slope.shape[1])
         if gram.shape[0] == gram.shape[1]:
-            information: Any = symmetric(gram[:size, :size])
+            mirror(gram := np.require(gram, requirements=["C", "W"]))
+            information: Any = gram[:size, :size]
             coupling, bend = gram[:size, shape_params].T.copy(), gram[shape_params, shape_params]
         else:
             information, own = (

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints
+from hawkeskit.loops.compiling.draws import exponential, uniform
 from hawkeskit.loops.compiling.jit import add_log, compiled, fade, inline, least
 from hawkeskit.loops.compiling.strides import stride
 from hawkeskit.loops.compiling.vectors import PADDING, WIDTH, add_to, filled, load, store, total
@@ -207,11 +208,11 @@ def draw_background(
     paths' counts. It stops short after `most` in all."""
     places, count = np.empty(1024), 0
     for path in range(sizes.size):
-        k, place, period = _pick(start, rng.random()), 0.0, 0
+        k, place, period = _pick(start, uniform(rng)), 0.0, 0
         while count < most and period < ends.size:
-            place += rng.standard_exponential() / chain.levels[k]
+            place += exponential(rng) / chain.levels[k]
             if place >= ends[period]:
-                k, place = _pick(chain.law, rng.random()), ends[period]
+                k, place = _pick(chain.law, uniform(rng)), ends[period]
                 period += 1
                 continue
             if count == places.size:
@@ -219,11 +220,11 @@ def draw_background(
             places[count] = place
             count += 1
             sizes[path] += 1
-            move = rng.random() - chain.up[k]
+            move = uniform(rng) - chain.up[k]
             if move < 0:
                 k += 1
             elif move < chain.down[k]:
                 k -= 1
             elif move < chain.down[k] + chain.jump[k]:
-                k = _pick(chain.law, rng.random())
+                k = _pick(chain.law, uniform(rng))
     return places[:count]

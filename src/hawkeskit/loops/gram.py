@@ -6,7 +6,7 @@ BLAS would bring its own threads, which fight ours and change the order of the s
 import numpy as np
 
 from hawkeskit.arrays import Floats
-from hawkeskit.loops.compiling.jit import helper, inline
+from hawkeskit.loops.compiling.jit import borrowing, compiled, helper, inline
 from hawkeskit.loops.compiling.strides import stride
 from hawkeskit.loops.compiling.vectors import WIDTH, add_to, filled, load, padded
 
@@ -21,37 +21,47 @@ def on_cache_line(size: int) -> Floats:
     return flat[skip : skip + size]
 
 
-@helper
+@borrowing
+def add_four_rows(
+    rows: Floats, first: int, count: int, step: int, a: int, width: int, out: Floats, corner: int
+) -> None:
+    """Add `z[a + k] * z[b]` to `out`, k rows below flat place `corner + b`, for k under 4, each b
+    from a on, and `count` rows z. Those are `step` apart in `rows`, from offset `first`.
+
+    It reads and writes whole vectors. Tiles of four by two of them stay in registers.
+    """
+    size, b = out.shape[1], a - (a & (WIDTH - 1))
+    while b < width:
+        s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = filled(0.0)
+        if b + WIDTH < width:
+            for at in stride(first, first + count * step, step):
+                one, two, n = load(rows, at + b), load(rows, at + b + WIDTH), np.uint64(at + a)
+                p, q = rows[n], rows[n + np.uint64(1)]
+                r, s = rows[n + np.uint64(2)], rows[n + np.uint64(3)]
+                s0, s1, s2, s3 = s0 + one * p, s1 + one * q, s2 + one * r, s3 + one * s
+                t0, t1, t2, t3 = t0 + two * p, t1 + two * q, t2 + two * r, t3 + two * s
+            for k, sums in enumerate((t0, t1, t2, t3)):
+                add_to(out, corner + b + k * size + WIDTH, sums)
+        else:
+            for at in stride(first, first + count * step, step):
+                one, n = load(rows, at + b), np.uint64(at + a)
+                s0, s1 = s0 + one * rows[n], s1 + one * rows[n + np.uint64(1)]
+                s2, s3 = s2 + one * rows[n + np.uint64(2)], s3 + one * rows[n + np.uint64(3)]
+        for k, sums in enumerate((s0, s1, s2, s3)):
+            add_to(out, corner + b + k * size, sums)
+        b += 2 * WIDTH
+
+
+@borrowing
 def add_rows(rows: Floats, first: int, count: int, width: int, gram: Floats, n_levels: int) -> None:
     """Add z z' to the upper triangle of `gram[n_levels:, n_levels:]`, for `count` rows z.
 
     They follow each other in `rows` from offset `first`, each padded to whole vectors with zeros,
-    and `gram` has room for that. Tiles of four by two vectors stay in registers.
+    and `gram` has room for that.
     """
-    step = in_vectors(width)
-    size = gram.shape[1]
-    for a in range(0, width, 4):
-        b = a - (a & (WIDTH - 1))
-        while b < width:
-            s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = filled(0.0)
-            place = (n_levels + a) * size + n_levels + b
-            if b + WIDTH < width:
-                for at in stride(first, first + count * step, step):
-                    one, two, n = load(rows, at + b), load(rows, at + b + WIDTH), np.uint64(at + a)
-                    p, q = rows[n], rows[n + np.uint64(1)]
-                    r, s = rows[n + np.uint64(2)], rows[n + np.uint64(3)]
-                    s0, s1, s2, s3 = s0 + one * p, s1 + one * q, s2 + one * r, s3 + one * s
-                    t0, t1, t2, t3 = t0 + two * p, t1 + two * q, t2 + two * r, t3 + two * s
-                for k, sums in enumerate((t0, t1, t2, t3)):
-                    add_to(gram, place + k * size + WIDTH, sums)
-            else:
-                for at in stride(first, first + count * step, step):
-                    one, n = load(rows, at + b), np.uint64(at + a)
-                    s0, s1 = s0 + one * rows[n], s1 + one * rows[n + np.uint64(1)]
-                    s2, s3 = s2 + one * rows[n + np.uint64(2)], s3 + one * rows[n + np.uint64(3)]
-            for k, sums in enumerate((s0, s1, s2, s3)):
-                add_to(gram, place + k * size, sums)
-            b += 2 * WIDTH
+    for a in stride(0, width, 4):
+        corner = (n_levels + a) * gram.shape[1] + n_levels
+        add_four_rows(rows, first, count, in_vectors(width), a, width, gram, corner)
 
 
 @helper
@@ -127,3 +137,12 @@ def _add_four(gram: Floats, a: int, b: int, w: float, x: float, y: float, z: flo
     gram[a, b + 1] += x
     gram[a, b + 2] += y
     gram[a, b + 3] += z
+
+
+@compiled
+def mirror(gram: Floats) -> None:
+    """Copy the upper triangle to the lower, in tiles that stay in the cache."""
+    for corner in stride(0, len(gram), 16):
+        for a in stride(corner, len(gram), 1):
+            for b in stride(corner, min(corner + 16, a), 1):
+                gram[a, b] = gram[b, a]

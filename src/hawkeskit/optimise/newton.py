@@ -124,8 +124,10 @@ class _Climb:
 
     def theta_goes_first(self, outlook: _Outlook) -> bool:
         far = outlook.in_theta >= max(1.0, SETTINGS.far_nats * self.objective.counts.sum())
-        shortened = self.lengths.min() < 1
-        return bool(outlook.stride == 0 or far or (shortened and outlook.hangs_on_theta))
+        # From next to no excitation, any stride looks good until theta has moved.
+        blind = self.passes == 2 and outlook.stride >= SETTINGS.longest_stride
+        doubtful = blind or self.lengths.min() < 1
+        return bool(outlook.stride == 0 or far or (doubtful and outlook.hangs_on_theta))
 
     def step_theta(self, reuse: bool) -> None:
         self.point = at_fixed_shape(self.objective, self.point, self.learn, self.lengths, reuse)

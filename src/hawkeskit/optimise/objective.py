@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints
-from hawkeskit.loops.linear.dense import EVERY_EVENT, DenseTask
+from hawkeskit.loops.linear.dense import EVERY_EVENT, NEGLIGIBLE, DenseTask
 from hawkeskit.loops.linear.sums import Columns, Sums
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.parts.kernels.delay import Delay
@@ -53,6 +53,7 @@ class Objective:
     is_sample = False
     # Of a row's value, for each of its events.
     error = 1e-14
+    negligible = NEGLIGIBLE
 
     def __init__(
         self, problem: Problem, kernel: Delay, targets: range | None = None, sample: int = 0
@@ -127,7 +128,9 @@ class Objective:
         differentiate in."""
         source, jacobian = self._at(shape_params, learn)
         reading = jacobian.reading(theta, self.targets.start, columns is not None)
-        task = DenseTask(jacobian.bank, reading, columns, True, self._shares)
+        task = DenseTask(
+            jacobian.bank, reading, columns, True, self._shares, negligible=self.negligible
+        )
         batches, mass = source.by_target(self.problem.engine.dense, task)
         cost = np.concatenate([source.costs, jacobian.costs(mass)])
         for batch, sums in batches:

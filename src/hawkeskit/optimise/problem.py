@@ -144,12 +144,12 @@ class Problem:
             return Weighed(self.source)
         own = self.mark_params(shape_params).copy()
         key = own.tobytes(), sensitive
-        if key not in self._weighed:
+        if (found := self._weighed.get(key)) is None:
             self._weighed.clear()
             norms = self.weigher.norms(own)
             source = self.source.weighed(partial(self.weigher.weights, own, norms, sensitive))
-            self._weighed[key] = Weighed(source, norms[2] if sensitive else None)
-        return self._weighed[key]
+            found = self._weighed[key] = Weighed(source, norms[2] if sensitive else None)
+        return found
 
     def paid(self, theta: Floats) -> Floats | float:
         """The penalty on each row."""

@@ -6,30 +6,48 @@ import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.loops.compiling.jit import compiled, helper, inline
+from hawkeskit.loops.compiling.strides import stride
+from hawkeskit.loops.compiling.vectors import WIDTH, filled, load, store
+from hawkeskit.loops.gram import add_four_rows, in_vectors
 
 # Added to the diagonal, relatively, so that more sources than events is still solvable.
 _RIDGE = 1e-11
 # Up to this many entries, the curvature of all of them costs little.
 ALL_COLUMNS = 48
+_SMALL = 24
 
 
 @inline
 def _subtract(target: Floats, scale: float, source: Floats, low: int, high: int) -> None:
-    for j in range(np.uint32(low), np.uint32(high)):
+    whole = high - ((high - low) & (WIDTH - 1))
+    for j in stride(low, whole, WIDTH):
+        store(target, j, load(target, j) - load(source, j) * scale)
+    for j in stride(whole, high, 1):
         target[j] -= scale * source[j]
 
 
 @helper
 def _factorise(hessian: Floats, free: Ints, count: int, factor: Floats) -> None:
-    """The upper Cholesky factor of the free rows and columns."""
-    for a in range(count):
-        for b in range(a, count):
-            factor[a, b] = hessian[free[a], free[b]]
-    for a in range(count):
-        for p in range(a):
+    """The upper Cholesky factor of the free rows and columns.
+
+    In a large one, what the rows so far take from the next four is summed at once.
+    """
+    step = factor.shape[1]
+    taken = np.zeros((4 * (count > _SMALL), in_vectors(count)))
+    for a in stride(0, count, 1):
+        done = a - (a & 3) if count > _SMALL else 0
+        for b in stride(0, count, 1):
+            factor[a, b] = hessian[free[a], free[b]] if b >= a else 0.0
+        if done == a > 0:
+            for at in stride(0, taken.size, WIDTH):
+                store(taken, at, filled(0.0))
+            add_four_rows(factor.reshape(factor.size), 0, a, step, a, count, taken, 0)
+        if done:
+            _subtract(factor[a], 1.0, taken[a - done], a, count)
+        for p in stride(done, a, 1):
             _subtract(factor[a], factor[p, a], factor[p], a, count)
         pivot = math.sqrt(max(factor[a, a], _RIDGE * hessian[free[a], free[a]]))
-        for b in range(a + 1, count):
+        for b in stride(a + 1, count, 1):
             factor[a, b] /= pivot
         factor[a, a] = pivot
 
@@ -75,15 +93,15 @@ def bounded_step(
     """
     hessian, factor = np.empty((width, width)), np.empty((width, width))
     residual, move, free = np.empty(width), np.empty(width), np.empty(width, np.int64)
-    for a in range(width):
-        for b in range(a):
+    for a in stride(0, width, 1):
+        for b in stride(0, a, 1):
             hessian[a, b] = hessian[b, a] = gram[b, a]
         hessian[a, a] = gram[a, a] * (1 + _RIDGE)
         residual[a], step[a] = gradient[a], 0.0
     count = 0
     for _ in range(50):
         for _ in range(2 + min(width // 16, 10)):
-            for a in range(width):
+            for a in stride(0, width, 1):
                 if hessian[a, a] > 0:
                     moved = max(lowest[a], step[a] + residual[a] / hessian[a, a])
                 else:
@@ -92,49 +110,49 @@ def bounded_step(
                     _subtract(residual, moved - step[a], hessian[a], 0, width)
                     step[a] = moved
         count = 0
-        for a in range(width):
+        for a in stride(0, width, 1):
             if step[a] > lowest[a] and hessian[a, a] > 0:
                 free[count] = a
                 count += 1
         _factorise(hessian, free, count, factor)
         remaining = 1.0
         for _ in range(count):
-            for a in range(count):
+            for a in stride(0, count, 1):
                 move[a] = remaining * residual[free[a]]
             _solve(factor, count, move)
             share, blocking = 1.0, -1
-            for a in range(count):
+            for a in stride(0, count, 1):
                 room = lowest[free[a]] - step[free[a]]
                 if share * move[a] < room:
                     share, blocking = room / move[a], a
-            for a in range(count):
+            for a in stride(0, count, 1):
                 step[free[a]] = max(lowest[free[a]], step[free[a]] + share * move[a])
             if blocking < 0:
                 break
             step[free[blocking]] = lowest[free[blocking]]
             _pin(factor, count, blocking)
             remaining *= 1 - share
-        for a in range(width):
+        for a in stride(0, width, 1):
             residual[a] = gradient[a]
-        for a in range(width):
+        for a in stride(0, width, 1):
             if step[a] != 0:
                 _subtract(residual, step[a], hessian[a], 0, width)
         blocked = 0.0
-        for a in range(width):
+        for a in stride(0, width, 1):
             if step[a] == lowest[a] and residual[a] > 0 and hessian[a, a] > 0:
                 blocked += residual[a] ** 2 / hessian[a, a]
         gain = 0.0
-        for a in range(width):
+        for a in stride(0, width, 1):
             gain += step[a] * (gradient[a] + residual[a]) / 2
         if blocked <= 1e-14 + 1e-5 * gain:
             break
-    for h in range(coupling.shape[0]):
-        for a in range(count):
+    for h in stride(0, coupling.shape[0], 1):
+        for a in stride(0, count, 1):
             move[a] = -coupling[h, free[a]]
         _solve(factor, count, move)
-        for a in range(width):
+        for a in stride(0, width, 1):
             coupling[h, a] = 0.0
-        for a in range(count):
+        for a in stride(0, count, 1):
             coupling[h, free[a]] = move[a]
     return gain
 
@@ -146,7 +164,7 @@ def factorise_each(matrices: Floats, free: Array, factors: Floats) -> None:
     chosen = np.empty(size, np.int64)
     for n in range(len(free)):
         count = 0
-        for a in range(size):
+        for a in stride(0, size, 1):
             chosen[count] = a
             count += free[n, a]
         _factorise(matrices[n], chosen, count, factors[n])
@@ -158,14 +176,14 @@ def solve_each(factors: Floats, free: Array, vectors: Floats) -> None:
     size = free.shape[1]
     x = np.empty(size)
     for n in range(len(free)):
-        for k in range(vectors.shape[1]):
+        for k in stride(0, vectors.shape[1], 1):
             count = 0
-            for a in range(size):
+            for a in stride(0, size, 1):
                 x[count] = vectors[n, k, a]
                 count += free[n, a]
             _solve(factors[n], count, x)
             count = 0
-            for a in range(size):
+            for a in stride(0, size, 1):
                 vectors[n, k, a] = x[count] if free[n, a] else 0.0
                 count += free[n, a]
 
@@ -198,6 +216,8 @@ def choose_columns(theta: Floats, gradient: Floats, cost: Floats, always: int, i
         for j in range(theta.size):
             count += scores[j] >= middle
         low, high = (middle, high) if count >= room else (low, middle)
+        if count == room:
+            break
     width = 0
     for j in range(theta.size):
         if scores[j] >= low:

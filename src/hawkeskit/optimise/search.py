@@ -4,6 +4,7 @@ Each family and kernel says only how to score a point of the grid, and how to st
 """
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from typing import Self
 
 import numpy as np
@@ -105,10 +106,12 @@ def newton_race(objective: Objective, limits: Floats, tolerance: float | None = 
 
 
 def first_order_start(
-    objective: Objective, shape_params: Floats, limits: Floats
+    objective: Objective, shape_params: Floats, limits: Floats, near: Floats | None = None
 ) -> tuple[Floats, Floats]:
-    """With many types, cheap first-order passes get much nearer than one Newton pass does."""
-    problem = objective.problem
+    """With many types, cheap first-order passes get much nearer than one Newton pass does. They
+    begin at a diffuse theta, or close to the one that is `near`."""
+    problem, objective = objective.problem, copy(objective)
+    objective.negligible = SETTINGS.rough_share
     learn = ~np.isnan(limits[0])
     edges, terms = objective.layout.branching, objective.kernel.n_terms
 
@@ -120,9 +123,10 @@ def first_order_start(
         triggered = np.einsum("if,if", theta[:, edges], cost[:, edges]) / terms
         return Slopes(local.value.sum(), local.gradient + cost, cost, slope, triggered)
 
-    ascent = Ascent(slopes, objective.feasible(problem.diffuse(terms)), shape_params, limits).run(
-        25, 0
-    )
+    start = problem.diffuse(terms)
+    start = objective.feasible(start if near is None else 0.7 * near + 0.3 * start)
+    passes = SETTINGS.first_order_passes // (1 if near is None else 2)
+    ascent = Ascent(slopes, start, shape_params, limits).run(passes, 0)
     theta = ascent.theta
     # Entries on their way to zero are put there, which keeps the Newton steps narrow.
     explained = theta[:, edges] * np.tile(np.maximum(problem.source.counts, 1), terms)

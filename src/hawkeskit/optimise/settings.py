@@ -55,9 +55,17 @@ class Settings(NamedTuple):
     short_stride: float = 0.03
     closing_ratio: float = 8.0
     near_nats: float = 1e-3
-    # With fewer events that saves nothing, and with more entries it takes too much memory.
+    # With fewer events or narrower rows that saves nothing, and with more entries it takes too
+    # much memory.
     reuse_events: int = 50_000
+    reuse_width: int = 16
     reuse_entries: int = 1 << 23
+    # Events that have faded to this share change the curvature by less than a step can tell.
+    faint: float = 0.01
+    # So many first-order passes leave three or four of Newton's.
+    first_order_passes: int = 14
+    # What the passes that only find a start may leave out of an intensity.
+    rough_share: float = 0.01
     # How far a response may pass zero, in standard deviations of a type's count.
     overshoot: float = 0.01
     # A baseline keeps every intensity above zero, so it keeps this share of itself in each step

@@ -45,7 +45,7 @@ def _columns(
     objective: Objective, theta: Floats, shape_params: Floats, before: Point | None
 ) -> Columns:
     edges, width = objective.layout.branching, objective.layout.places.size
-    columns = Columns.every(len(theta), width)
+    columns = Columns.every(len(theta), width)._replace(faint=SETTINGS.faint)
     if objective.signed or width < ALL_COLUMNS:
         return columns
     if before is None:
@@ -141,6 +141,7 @@ def evaluate(
     shapes = (), (size,), (size,), (moving, size), (), (moving,), (moving, moving)
     rows = _Rows(theta, *(np.zeros((count, *shape)) for shape in shapes))
     keep = not objective.signed and objective.counts.sum() > SETTINGS.reuse_events
+    keep &= columns.width.max() > SETTINGS.reuse_width
     keep &= (
         count * (int(columns.width.max()) + objective.layout.n_levels) ** 2 < SETTINGS.reuse_entries
     )
@@ -173,7 +174,8 @@ def profile_step(slope: Floats, curvature: Floats, room: Floats, reach: float) -
     if slope.size == 1:
         shift = slope[0] / max(curvature[0, 0], abs(slope[0]) / reach, 1e-300)
         return np.array([min(max(shift, room[0, 0]), room[1, 0])])
-    shift, free = np.zeros(slope.size), np.ones(slope.size, bool)
+    # The decay of a pair that has no branching bears on nothing.
+    shift, free = np.zeros(slope.size), (slope != 0) | curvature.any(axis=0)
     while free.any():
         sizes, axes = np.linalg.eigh(curvature[np.ix_(free, free)])
         along = (slope - curvature @ shift)[free] @ axes

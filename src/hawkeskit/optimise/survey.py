@@ -19,6 +19,8 @@ _LANES = 16
 _TASK_BYTES = 1 << 24
 # Targets x width^2 beyond which a first sample takes only some of the targets.
 _WORK = 4e6
+# Solving for a wide target costs as much as reading this many of its events.
+_A_TARGET = 200
 
 
 class Sample(NamedTuple):
@@ -64,7 +66,7 @@ def plan_sample(counts: Ints, width: int, effort: float) -> Sample | None:
         return None
     weights = np.ones(counts.size)
     wanted = effort * max(_WORK / width**2, 12)
-    if wanted < np.count_nonzero(counts) and (counts * width).sum() > 2e8 * effort:
+    if wanted < np.count_nonzero(counts) and ((counts + _A_TARGET) * width).sum() > 2e8 * effort:
         weights = some_targets(counts, wanted)
         shares = np.where((weights > 0) | (counts == 0), shares, 0.0)
     return Sample(shares, weights)

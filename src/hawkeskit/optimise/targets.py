@@ -6,12 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from hawkeskit.arrays import Floats
+from hawkeskit.engines.engine import NUMBA
 from hawkeskit.optimise.newton import Solution
 from hawkeskit.optimise.objective import Objective
 from hawkeskit.optimise.problem import MARKS_LIMIT, Problem
 from hawkeskit.optimise.search import Race, Start
 from hawkeskit.optimise.settings import SETTINGS
-from hawkeskit.work import announce
+from hawkeskit.sources.source import MemorySource
+from hawkeskit.work import announce, in_order, with_one_blas_thread
+
+_MANY = 8
 
 
 def _joined(problem: Problem, rows: list[Solution]) -> Solution:
@@ -34,15 +38,27 @@ class ByTarget[Kind: Objective](NamedTuple):
     objectives: list[Kind]
     race: Callable[[Kind], Race]
 
+    def each(self, work: Callable[[int], Solution]) -> list[Solution]:
+        """Targets are taken side by side if they are many, and otherwise their passes are."""
+        targets, problem = range(len(self.objectives)), self.problem
+        apart = len(targets) >= _MANY and problem.engine is NUMBA
+        apart &= isinstance(problem.source, MemorySource)
+        if not apart:
+            return list(map(work, targets))
+        with with_one_blas_thread():
+            return list(in_order(work, targets))
+
     def climbed(self, starts: Sequence[Sequence[Start]], marks: Floats) -> list[Solution]:
         """Each target's best climb from its own rows of theta and log decays, with the marks'
         exponent as in the shape parameters `marks`."""
-        rows = []
-        for done, (objective, mine) in enumerate(zip(self.objectives, starts, strict=True)):
-            announce("Fitting each target", done / len(starts))
-            whole = ((theta[None], self.problem.shape_params(own, marks)) for theta, own in mine)
-            rows.append(self.race(objective).run(whole).best)
-        return rows
+
+        def climb(target: int) -> Solution:
+            own = starts[target]
+            whole = ((theta[None], self.problem.shape_params(at, marks)) for theta, at in own)
+            return self.race(self.objectives[target]).run(whole).best
+
+        announce("Fitting each target")
+        return self.each(climb)
 
     def resumed(self, theta: Floats, shape_params: Floats) -> Solution:
         own = self.problem.own_shape_params(shape_params).reshape(len(theta), -1)

@@ -8,7 +8,8 @@ import numpy as np
 from hawkeskit.arrays import Array, Floats, Ints, grown
 from hawkeskit.data.assembly import time_order
 from hawkeskit.data.gaps import inside
-from hawkeskit.loops.compiling.jit import compiled, helper
+from hawkeskit.loops.compiling.draws import exponential, poisson, uniform
+from hawkeskit.loops.compiling.jit import compiled, exact_inline, helper
 from hawkeskit.loops.stream import is_shut
 from hawkeskit.parts.process import Process
 from hawkeskit.simulation.alias import draw
@@ -41,8 +42,22 @@ def _wait(rng: np.random.Generator, within: float, stages: int) -> float:
     """In e-foldings, with each stage cut off where its chance of having ended is `within`."""
     wait = 0.0
     for _ in range(stages):
-        wait += rng.standard_exponential() if within == 1 else -math.log1p(-within * rng.random())
+        wait += exponential(rng) if within == 1 else -math.log1p(-within * uniform(rng))
     return wait
+
+
+@exact_inline
+def _poisson_by_inversion(rest: float, mean: float, chance: float) -> int:
+    """`chance` is that of 0. Small counts take no branch, which would be guessed wrong."""
+    count = 0
+    for k in range(1, 4):
+        rest -= chance
+        count += rest > 0
+        chance *= mean * (1 / k)
+    while (rest := rest - chance) > 0 and chance > 0:
+        count += 1
+        chance *= mean / count
+    return count
 
 
 @compiled
@@ -77,13 +92,9 @@ def _breed(
                 mean *= weights[parent - ready]
                 chance = math.exp(-mean)
             if mean > 20:
-                owed = rng.poisson(min(mean, 1e18))
+                owed = poisson(rng, min(mean, 1e18))
             else:
-                rest = rng.random() - chance
-                while rest > 0 and chance > 0:
-                    owed += 1
-                    chance *= mean / owed
-                    rest -= chance
+                owed = _poisson_by_inversion(uniform(rng), mean, chance)
             if room.size:
                 path = paths[parent] if paths.size else 0
                 owed = min(owed, room[path])
@@ -92,14 +103,14 @@ def _breed(
             return parent, count, owed
         time, source = times[parent], int(types[parent])
         for _ in range(owed):
-            c = draw(channels, source, rng.random()) if stages.size > 1 else 0
+            c = draw(channels, source, uniform(rng)) if stages.size > 1 else 0
             own = min(source, len(waits) - 1)
             if stages[c] == 1 and within[own, c] == 1:
-                times[count] = time + waits[own, c] * rng.standard_exponential()
+                times[count] = time + waits[own, c] * exponential(rng)
             else:
                 times[count] = time + waits[own, c] * _wait(rng, within[own, c], stages[c])
             row = rows[min(source, len(rows) - 1), c] if means.size > 1 else -1
-            types[count] = source if row < 0 else draw(child_types, row, rng.random())
+            types[count] = source if row < 0 else draw(child_types, row, uniform(rng))
             if parents.size:
                 parents[count] = parent
             if paths.size:
@@ -123,7 +134,7 @@ def _inherit(
         own = min(source, len(routes.waits) - 1)
         row = routes.rows[min(source, len(routes.rows) - 1), c]
         waits[n] = routes.waits[own, c] * _wait(rng, routes.within[own, c], legacy.stages[k])
-        types[n] = source if row < 0 else draw(routes.types, row, rng.random())
+        types[n] = source if row < 0 else draw(routes.types, row, uniform(rng))
 
 
 def simulate_clusters(request: Request, process: Process) -> Draws:

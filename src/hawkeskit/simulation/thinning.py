@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints, grown
+from hawkeskit.loops.compiling.draws import exponential, uniform
 from hawkeskit.loops.compiling.jit import compiled, helper, inline
 from hawkeskit.loops.linked.links import RELU, evaluate
 from hawkeskit.loops.stream import is_shut
@@ -162,7 +163,7 @@ def _ogata(
                 return _RUNAWAY, (path, count, now)
         if used == _AHEAD:
             for k in range(_AHEAD):
-                waits[k], levels[k] = rng.standard_exponential(), rng.random()
+                waits[k], levels[k] = exponential(rng), uniform(rng)
             used = 0
         wait, level, used = waits[used] / bound, levels[used] * bound, used + 1
         if not now + wait <= until:

@@ -6,14 +6,17 @@ stochastic EM algorithm, whose draws are Metropolis steps.
 """
 
 import zlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.data.events import Events
 from hawkeskit.families.linear.one_scale import fit_one_scale
-from hawkeskit.loops.compiling.jit import compiled, fade
+from hawkeskit.loops.compiling.draws import uniform
+from hawkeskit.loops.compiling.jit import compiled, fade, greatest, inline
+from hawkeskit.loops.compiling.strides import stride
+from hawkeskit.loops.compiling.vectors import WIDTH, Vector, add_to, filled, if_less, load, store
 from hawkeskit.optimise.newton import Solution, maximise
 from hawkeskit.optimise.objective import Objective
 from hawkeskit.optimise.problem import Problem
@@ -36,6 +39,18 @@ _STRETCH = 1 << 15
 _INSTANT = 50
 
 
+@inline
+def _changes(times: Floats, at: int, new: tuple[float, float], old: tuple[float, float]) -> Vector:
+    """In what an event leaves at these times, once it moves. Each place is a time and a height."""
+    later = load(times, at)
+    return if_less(new[0], later, new[1], 0.0) - if_less(old[0], later, old[1], 0.0)
+
+
+@inline
+def _sequence_of(runs: Ints, event: int) -> int:
+    return max(runs[event], -1 - runs[event])
+
+
 @compiled
 def _sweep(
     rng: np.random.Generator,
@@ -43,73 +58,76 @@ def _sweep(
     baseline: Floats,
     jumps: Floats,
     decay: float,
-    span: tuple[int, int, int, int],
+    low: int,
+    high: int,
     times: Floats,
 ) -> None:
-    """Offer new times to the events [low, high), where `span` is (first, low, high, last).
+    """Offer new times to the events [low, high), among all that bear on them.
 
-    `times` holds events [first, last), which take in all that bear on those. `given` is each
-    event's tick, room to move, type and weight, and its sequence, or -1 - that if it is not scored.
+    `given` is each event's tick, room to move, type and weight, and its sequence, or -1 - that if
+    it is not scored. `times` has room for one more vector.
     """
-    (first, low, high, last), count = span, baseline.size
     floors, room, types, weights, runs = given
-    rates = np.empty(last - first)
-    fades = np.empty(last - first)
-    state = np.zeros(count)
+    count, size = baseline.size, floors.size
+    rates, fades = np.ones(size + WIDTH), np.zeros(size + WIDTH)
+    # What each event of the tick leaves at the tick's start; and one event's effect on the others.
+    heights, effects = np.zeros(size + WIDTH), np.zeros(size + WIDTH)
+    state, lanes = np.zeros(count), np.empty(WIDTH)
     # The first sweep only finds the intensities.
     for tries in (0, _TRIES):
-        a = first
-        while a < (high if tries else last):
-            run, b = max(runs[a], -1 - runs[a]), a
-            while b < last and floors[b] == floors[a] and max(runs[b], -1 - runs[b]) == run:
+        a = 0
+        while a < (high if tries else size):
+            run, b = _sequence_of(runs, a), a
+            while b < size and floors[b] == floors[a] and _sequence_of(runs, b) == run:
                 b += 1
-            stop = b
-            limit = floors[a] + room[a] + _REACH / decay
+            stop, limit = b, floors[a] + room[a] + _REACH / decay
             while (
-                tries
-                and stop < last
-                and floors[stop] < limit
-                and max(runs[stop], -1 - runs[stop]) == run
+                tries and stop < size and floors[stop] < limit and _sequence_of(runs, stop) == run
             ):
                 stop += 1
-            for m in range(a, stop):
-                fades[m - first] = fade(decay * (times[m - first] - floors[a]))
-            for n in range(a, b):
-                i = types[n]
-                k = n - first
-                earlier = 0.0
-                for j in range(count):
+            for m in stride(a, stop, WIDTH):
+                store(fades, m, fade(greatest((load(times, m) - floors[a]) * decay, 0.0)))
+            for m in stride(a, b, 1):
+                heights[m] = weights[m] / fades[m]
+            for n in stride(a, b, 1):
+                i, earlier = np.uint32(types[n]), 0.0
+                for j in stride(0, count, 1):
                     earlier += jumps[j, i] * state[j]
-                for attempt in range(1 + (tries if low <= n < high else 0)):
-                    time = floors[n] + room[n] * rng.random() if attempt else times[k]
-                    own = fade(decay * (time - floors[a])) if attempt else fades[k]
+                offers = tries if low <= n < high else 0
+                for m in stride(a, stop if offers else a, 1):
+                    effects[m] = jumps[i, np.uint32(types[m])] * fades[m] if runs[m] >= 0 else 0.0
+                store(effects, stop, filled(0.0))
+                effects[n] = 0.0
+                for attempt in stride(0, 1 + offers, 1):
+                    time = floors[n] + room[n] * uniform(rng) if attempt else times[n]
+                    own = fade(decay * (time - floors[a])) if attempt else fades[n]
                     within = 0.0
-                    for m in range(a, b):
-                        if m != n and times[m - first] < time:
-                            within += jumps[types[m], i] * weights[m] / fades[m - first]
+                    for m in stride(a, b, 1):
+                        effect = jumps[np.uint32(types[m]), i] * heights[m]
+                        within += if_less(times[m], time, effect * (m != n), 0.0)
                     rate = baseline[i] + own * (earlier + within)
                     if not attempt:
-                        rates[k] = rate
+                        rates[n] = rate
                         continue
-                    ratio = rate / rates[k] if runs[n] >= 0 else 1.0
-                    new, old = weights[n] / own, weights[n] / fades[k]
-                    for m in range(a, stop):
-                        at = m - first
-                        change = new * (times[at] > time) - old * (times[at] > times[k])
-                        factor = 1 + jumps[i, types[m]] * fades[at] * change / rates[at]
-                        ratio *= max(factor, 0.0) if (m != n) & (runs[m] >= 0) else 1.0
-                    if rng.random() < ratio:
-                        for m in range(a, stop):
-                            at = m - first
-                            change = new * (times[at] > time) - old * (times[at] > times[k])
-                            rates[at] += jumps[i, types[m]] * fades[at] * change
-                        times[k], fades[k], rates[k] = time, own, rate
-            ended = b == last or max(runs[b], -1 - runs[b]) != run or (tries and b >= high)
+                    new, old = (time, weights[n] / own), (times[n], heights[n])
+                    factors = filled(1.0)
+                    for m in stride(a, stop, WIDTH):
+                        change = load(effects, m) * _changes(times, m, new, old)
+                        factors = factors * greatest(1.0 + change / load(rates, m), 0.0)
+                    store(lanes, 0, factors)
+                    ratio = rate / rates[n] if runs[n] >= 0 else 1.0
+                    for lane in range(WIDTH):
+                        ratio *= lanes[lane]
+                    if uniform(rng) < ratio:
+                        for m in stride(a, stop, WIDTH):
+                            add_to(rates, m, load(effects, m) * _changes(times, m, new, old))
+                        times[n], heights[n], fades[n], rates[n] = time, new[1], own, rate
+            ended = b == size or _sequence_of(runs, b) != run or (tries and b >= high)
             factor = 0.0 if ended else fade(decay * (floors[b] - floors[a]))
-            for j in range(count):
+            for j in stride(0, count, 1):
                 state[j] *= factor
-            for m in range(a, a if ended else b):
-                state[types[m]] += weights[m] * fade(decay * max(floors[b] - times[m - first], 0.0))
+            for m in stride(a, a if ended else b, 1):
+                state[types[m]] += weights[m] * fade(decay * max(floors[b] - times[m], 0.0))
             a = b
 
 
@@ -165,9 +183,10 @@ class _Ticks:
         def sweep(low: int) -> Floats:
             high = min(low + _STRETCH, times.size)
             first, last = np.searchsorted(line, [line[low] - reach, line[high - 1] + reach])
-            own = times[first:last].copy()
+            own = np.pad(times[first:last], (0, WIDTH))
+            given: Any = tuple(column[first:last] for column in self._given)
             rng = np.random.default_rng([*seeds, low])
-            _sweep(rng, self._given, *model, (int(first), low, high, int(last)), own)
+            _sweep(rng, given, *model, int(low - first), int(high - first), own)
             return own[low - first : high - first]
 
         return np.concatenate([times[:0], *in_order(sweep, range(0, times.size, _STRETCH))])

@@ -29,6 +29,7 @@ _SLOWEST = np.log(1e-5)
 # unless the first has gained so many nats, which a few marks cannot rival.
 _EVERY_EXPONENT = 30_000
 _PLAIN_GAIN = 100.0
+_WIDE = 80
 _NO_SCALES = np.empty(0)
 
 
@@ -61,16 +62,21 @@ def _exact_profile(problem: Problem, grid: Floats, shape_params: Floats) -> Prof
     crowded = np.log(float(counts[counts > 0].min()) ** 2 / problem.source.duration / 10)
     theta = 0.999 * null.theta + 0.001 * problem.poisson()
 
-    def gain_at(g: int) -> float:
-        own = problem.shape_params(grid[[g]], shape_params)
-        passes = 1 if grid[g] < crowded else None
+    # Peaks are broad, so a close grid is taken at every other point, and the last.
+    close = grid.size > 8 and grid[1] - grid[0] < np.log(2.5)
+    taken = np.union1d(np.arange(0, grid.size, 1 + close), grid.size - 1)
+
+    def gain_at(k: int) -> float:
+        own = problem.shape_params(grid[taken[[k]]], shape_params)
+        passes = 1 if grid[taken[k]] < crowded else None
         fits.append(maximise(objective, theta, own, None, 0.3, max_passes=passes))
         return fits[-1].value + fits[-1].gain_left - null.value
 
-    gain = profile_on(grid, gain_at)
+    gain = np.interp(grid, grid[taken], profile_on(grid[taken], gain_at))
     by_target = np.array([fit.by_target for fit in fits]).T
-    by_target -= by_target.min(axis=1, keepdims=True)
-    return Profile(gain, gain, [fit.theta for fit in fits], np.arange(counts.size), by_target)
+    by_target = np.array([np.interp(grid, grid[taken], own - own.min()) for own in by_target])
+    thetas = [fits[k].theta for k in np.searchsorted(taken, np.arange(grid.size))]
+    return Profile(gain, gain, thetas, np.arange(counts.size), by_target)
 
 
 def linear_profile(problem: Problem, grid: Floats, before: Floats, shape_params: Floats) -> Profile:
@@ -122,6 +128,9 @@ def _climb_peaks(
         own = problem.shape_params([log_decay], shape_params)
         if profile.fitted.size < 0.5 * np.count_nonzero(objective.counts):
             return first_order_start(objective, own, limits)
+        if problem.n_types >= _WIDE and problem.source.size > FEW and profile.assured[g] > 0:
+            # With the decay held, these passes cost a seventh of Newton's.
+            return first_order_start(objective, own, np.nan * limits, theta)
         return theta, own
 
     race.run(map(start, likely_peaks(profile.gain, SETTINGS.noisy_peaks, profile.assured.max())))

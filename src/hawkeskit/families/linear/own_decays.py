@@ -11,6 +11,7 @@ from hawkeskit.optimise.problem import Problem
 from hawkeskit.optimise.search import (
     FEW,
     Race,
+    first_order_start,
     likely_peaks,
     log_grid,
     rough_climb,
@@ -24,6 +25,7 @@ from hawkeskit.work import announce
 
 # In nats.
 _WORTH_A_MOVE = 1e-3
+_MANY_TYPES = 20
 
 
 def _nearest_exponentials(problem: Problem, shape_params: Floats) -> tuple[Floats, Floats]:
@@ -39,6 +41,8 @@ def _nearest_exponentials(problem: Problem, shape_params: Floats) -> tuple[Float
     if problem.source.size > FEW:
         found = rough_climb(spectrum, *start)
     else:
+        if count > _MANY_TYPES:
+            start = *first_order_start(spectrum, *start[1:]), start[2]
         found = maximise(spectrum, *start, 0.01 * count**2, max_passes=20)
     weights = found.theta[:, layout.branching].reshape(count, -1, count)
     fine = log_grid((slow, fast), 1.3)
@@ -71,7 +75,6 @@ def linear_targets(problem: Problem, kernel: Delay) -> ByTarget[Objective]:
 def _with_moves(objective: Objective, best: Solution) -> Solution:
     """One target's fit, with its pairs moved to other time scales for as long as that gains."""
     problem, target = objective.problem, objective.targets.start
-    announce("Trying other time scales for each pair", target / problem.n_types)
     few = problem.n_types <= FEW_TYPES
     faint = 0.01 * problem.poisson()[target]
     for _ in range(3 * problem.n_types if few else 2):
@@ -131,4 +134,5 @@ def fit_own_decays(problem: Problem, kernel: Delay) -> Solution:
         for i in range(count)
     ]
     climbed = targets.climbed(starts, rows.shape_params)
-    return targets.settled(list(map(_with_moves, targets.objectives, climbed, strict=True)))
+    announce("Trying other time scales for each pair")
+    return targets.settled(targets.each(lambda i: _with_moves(targets.objectives[i], climbed[i])))

@@ -7,6 +7,8 @@ import numpy as np
 
 from hawkeskit.arrays import Floats
 from hawkeskit.loops.linear.grid import grid_rows, thin
+from hawkeskit.loops.linear.rows import states_at_events
+from hawkeskit.loops.recursion import bank_of
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.optimise.rows import fit_rows
 from hawkeskit.optimise.search import log_grid, peaks_above
@@ -40,15 +42,20 @@ def pair_moves(problem: Problem, target: int, theta: Floats, shape_params: Float
     if not reads.size:
         return []
     grid = log_grid(problem.decay_range, 1.6 if few and whole else 3)
-    decays = np.append(np.exp(grid), own)
-    sources = np.arange(count)
-    states = np.empty((reads.size, count, decays.size), np.float32)
-    edges = grid_rows(source.piece.stream, decays, reads, np.arange(reads.size), states)
+    decays, sources, piece = np.exp(grid), np.arange(count), source.piece
+    # The last decay is each source's own.
+    states = np.empty((reads.size, count, grid.size + 1), np.float32)
+    edges = grid_rows(piece.stream, decays, reads, np.arange(reads.size), states)
     costs = np.maximum(source.total_weights[:, None] + edges, 0.0) / decays
+    bank, present = bank_of(own[:, None], count), np.empty((reads.size, count))
+    states_at_events(piece.stream, bank, bank.states(), reads, present)
+    states[:, :, -1] = present
+    costs = np.column_stack([costs, piece.exposure(bank)[0, :, 0] / own])
+    lanes = np.roll(np.arange(grid.size + 1), 1)
+    by_source = np.ascontiguousarray(states.swapaxes(0, 1)[:, :, None, lanes])
     # The states are multiplied by jumps.
     jumps = theta[layout.branching] * own
-    parts = states[:, sources, grid.size + sources].T * jumps[:, None]
-    spent = costs[sources, grid.size + sources] * jumps
+    parts, spent = present.T * jumps[:, None], costs[:, -1] * jumps
     total = parts.sum(axis=0)
     levels = baseline_rows(source.piece, reads)
     moves = []
@@ -60,15 +67,13 @@ def pair_moves(problem: Problem, target: int, theta: Floats, shape_params: Float
             rest = np.maximum(total - parts[j], 0.0)[None]
             paid = paid.sum(keepdims=True)
         x = np.vstack([levels, rest * (rest > 1e-30), total[None]]).astype(np.float32, order="C")
-        lanes = np.append(grid.size + j, np.arange(grid.size))
         prices = np.column_stack(
             [np.tile([*source.costs, *paid], (lanes.size, 1)), costs[j, lanes]]
         )
         thetas, gains = np.zeros(prices.shape), np.zeros(lanes.size)
         start = np.append(first, np.ones(paid.size))
-        rows = np.take(states[:, j : j + 1], lanes, 2)
         fit_rows(
-            rows,
+            by_source[j],
             x,
             prices * (reads.size / size),
             np.ones(1),

@@ -52,7 +52,8 @@ def _sums(stream: Stream, theta: Floats, decay: float) -> tuple[Sums, Floats]:
     weights = on_cache_line(6 * count * width).reshape((count, 2, 3, width))
     states = on_cache_line((3 + count) * 3 * width).reshape((3 + count, 3, width))
     index = np.empty((count, count), np.int32)
-    spans = np.zeros((2, 2), np.int64)
+    spans = np.zeros((2, 3), np.int64)
+    spans[0, 2] = spans[1, 2] = WIDTH
     widths, spans[0, 1], spans[1, 1] = np.zeros(count, np.int64), width, 2 * width
     for j in range(width):
         lanes[0, j], lanes[1, j], lanes[2, j] = decay, j, decay
@@ -70,7 +71,7 @@ def _sums(stream: Stream, theta: Floats, decay: float) -> tuple[Sums, Floats]:
         firsts[1], at[0] = 1, start
         steady = Timeline(firsts, at, at, np.zeros((1, 1), np.int32), np.zeros((1, 1)) + 1, 1)
         reading = Reading(0, theta, weights, spans, index[0], none, none.reshape(0, 0, 2))
-        columns, link = Columns(index, widths, 0), int(LINEAR)
+        columns, link = Columns(index, widths, 0, 0.0), int(LINEAR)
         chunk_sums(
             stream, steady, bank, states[2], 0, size, reading, columns, none, link, none, sums
         )

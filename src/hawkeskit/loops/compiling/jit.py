@@ -122,18 +122,18 @@ def add_log(total: float, product: float, x: float) -> tuple[float, float]:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def prefetch(context: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """Ask for an entry's cache line ahead of its use. Any index is safe."""
+def prefetch(context: Any, array: Any, offset: Any) -> Any:
+    """Ask for the cache line at a flat offset ahead of its use. Any offset is safe."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array = context.make_array(matrix)(context, builder, arguments[0])
-        entry = cgutils.get_item_pointer(context, builder, matrix, array, arguments[1:])
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        entry = builder.gep(data, [arguments[1]])
         word = context.get_value_type(numba.int32)
         shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         call = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
         builder.call(call, [builder.bitcast(entry, cgutils.voidptr_t), word(0), word(3), word(1)])
 
-    return numba.void(matrix, numba.intp, numba.intp), build
+    return numba.void(array, numba.intp), build
 
 
 @intrinsic  # type: ignore[untyped-decorator]

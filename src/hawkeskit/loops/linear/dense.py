@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
-from hawkeskit.loops.compiling.jit import add_log, borrowing, compiled
+from hawkeskit.loops.compiling.jit import add_log, borrowing, compiled, inline
 from hawkeskit.loops.compiling.strides import stride
 from hawkeskit.loops.compiling.vectors import (
     WIDTH,
@@ -37,11 +37,19 @@ from hawkeskit.loops.timeline import Timeline, baseline_in, piece_at
 from hawkeskit.work import in_order
 
 EVERY_EVENT = np.empty(0)
+# The bound is loose, so that what is left out is about as much as rounding loses.
+NEGLIGIBLE = 1e-12
 
 
 @borrowing
 def _log_slope(link: int, scale: float, drive: float) -> float:
     return log_intensity(link, scale, drive)[1]
+
+
+@inline
+def in_sample(shares: Floats, b: int, event: int) -> bool:
+    # Steps of the golden ratio cannot fall in step with a pattern in the data.
+    return shares.size == 0 or bool(np.uint32(event * 2654435769) < shares[b] * 4294967296.0)
 
 
 @compiled
@@ -76,10 +84,7 @@ def chunk_sums(
         stop = min(stream.bounds[window + 1], high)
         for event in stride(first_from(times, low, stop, stream.starts[window]), stop, 1):
             b = int(types[event]) - first_target
-            if (b < 0) | (b >= targets):
-                continue
-            # Steps of the golden ratio cannot fall in step with a pattern in the data.
-            if shares.size and np.uint32(event * 2654435769) >= shares[b] * 4294967296.0:
+            if (b < 0) | (b >= targets) or not in_sample(shares, b, event):
                 continue
             now = times[event]
             own = b * (shape_params + 1) * size
@@ -127,7 +132,8 @@ def target_batches(widths: Ints, entries: int, most: int) -> list[range]:
 class DenseTask(NamedTuple):
     """Without `columns` there is no `gram`, and without `gradient` there are only `logs`. With
     `shares`, only about that share of each target's events are scored. Under a `link`, with its
-    setting for each target in `scales`, only the `gram` has a meaning."""
+    setting for each target in `scales`, only the `gram` has a meaning. At most a `negligible` share
+    of an intensity is left out."""
 
     bank: Bank
     reading: Reading
@@ -136,11 +142,27 @@ class DenseTask(NamedTuple):
     shares: Floats = EVERY_EVENT
     link: int = LINEAR
     scales: Floats = EVERY_EVENT
+    negligible: float = NEGLIGIBLE
 
     @property
     def widths(self) -> Ints:
         """Of each target's Gram matrix, beside the baseline's levels."""
         return self.columns.width if self.columns else np.zeros(len(self.reading.theta), np.int64)
+
+    @property
+    def wanted(self) -> Columns:
+        return self.columns or Columns(np.zeros((self.widths.size, 0), np.int32), self.widths)
+
+    def gram_rows(self, n_levels: int) -> int:
+        """Of a Gram matrix that is taken source by source; 0 for a square one."""
+        terms = self.columns.terms if self.columns else 0
+        return n_levels + terms + len(self.reading.spans) if terms else 0
+
+    def no_sums(self, n_levels: int) -> Sums:
+        shape_params = len(self.reading.spans) - 1
+        size = n_levels + padded(int(self.widths.max()) + shape_params) if self.columns else 0
+        state = (sum(self.bank.moments), self.bank.lanes.shape[1]) if self.gradient else (0, 0)
+        return Sums.zeros(len(self.reading.theta), n_levels, state, size, self.gram_rows(n_levels))
 
     def rows(self, rows: slice) -> DenseTask:
         columns = self.columns and self.columns.rows(rows)
@@ -152,16 +174,14 @@ def dense_sums(
     stream: Stream, timeline: Timeline, task: DenseTask, carry: Callable[[Ints], Floats]
 ) -> Iterator[tuple[range, Sums]]:
     """The sums, a batch of the task's rows at a time. `carry` gives the states at chunks' edges."""
-    bank, reading, columns, gradient, shares, link, scales = task
+    bank, reading, columns, gradient, shares, link, *_ = task
     targets = len(reading.theta)
-    shape_params = len(reading.spans) - 1
     n_levels = timeline.columns
     state = sum(bank.moments), bank.lanes.shape[1]
-    wanted = columns or Columns(np.zeros((targets, 0), np.int32), np.zeros(targets, np.int64))
     most = max(34, targets // 40) if columns else max(64, targets // 8) if gradient else targets
-    rows = n_levels + wanted.terms + shape_params + 1 if wanted.terms else 0
+    rows = task.gram_rows(n_levels)
     # Each is the side of a square of as many entries as the target's Gram matrix has.
-    widths = np.sqrt(rows * wanted.width).astype(np.int64) if rows else wanted.width
+    widths = np.sqrt(rows * task.widths).astype(np.int64) if rows else task.widths
     batches = target_batches(widths + n_levels, 1 << 22, most)
     widest = int(widths.max())
     scored = shares.mean() if shares.size else 1.0
@@ -173,9 +193,8 @@ def dense_sums(
     alone &= bank.moments in ((1,), (3,)) and not (shares.size or reading.mix.size or link)
 
     def run(batch: range, c: int) -> Sums:
-        some = slice(batch.start, batch.stop)
-        size = n_levels + padded(int(wanted.width[some].max()) + shape_params) if columns else 0
-        sums = Sums.zeros(len(batch), n_levels, state if gradient else (0, 0), size, rows)
+        part = task.rows(slice(batch.start, batch.stop))
+        sums = part.no_sums(n_levels)
         low = edges[c]
         high = edges[c + 1]
         own = bank.states()
@@ -183,8 +202,8 @@ def dense_sums(
         if alone and (not columns or widest):
             single_sums(stream, low, high, own, bank.lanes[0, 0], reading.theta, sums)
         else:
-            part = reading.rows(some), wanted.rows(some), shares[some], link, scales[some]
-            chunk_sums(stream, timeline, bank, own, low, high, *part, sums)
+            model = part.reading, part.wanted, part.shares, link, part.scales
+            chunk_sums(stream, timeline, bank, own, low, high, *model, sums)
         return sums
 
     return summed(run, batches, range(edges.size - 1), ns_per_event * stream.times.size)

@@ -118,8 +118,8 @@ def _forward(
     for n in range(count):
         if theta.size > 1 << 16 and n + _AHEAD < count:
             for k in range(0, theta.shape[1] + 7, 8):
-                prefetch(theta, types[n + _AHEAD], k)
-                prefetch(level, types[n + _AHEAD], k)
+                prefetch(theta, types[n + _AHEAD] * theta.shape[1] + k)
+                prefetch(level, types[n + _AHEAD] * level.shape[1] + k)
         if n == stop:
             window = window_of(stream.bounds, low + n)
             stop, start = stream.bounds[window + 1] - low, stream.starts[window]
@@ -206,8 +206,8 @@ def _backward(
     for n in range(count - 1, -1, -1):
         if theta.size > 1 << 16 and n >= _AHEAD:
             for k in range(0, out.size + 7, 8):
-                prefetch(theta, types[n - _AHEAD], u + k)
-                prefetch(level, types[n - _AHEAD], v + k)
+                prefetch(theta, types[n - _AHEAD] * theta.shape[1] + u + k)
+                prefetch(level, types[n - _AHEAD] * level.shape[1] + v + k)
         j, weight = np.uint32(types[n]), weight_of(stream.weights, low + n)
         for r in range(rank):
             level[j, giver + r] += weight * adjoint[r]

@@ -17,11 +17,13 @@ _BUFFERED = 64
 
 class Columns(NamedTuple):
     """For each target b, the branchings whose curvature is wanted: `chosen[b, :width[b]]`. If
-    the number of `terms` is given, all are chosen, and none is wanted between two sources."""
+    the number of `terms` is given, all are chosen, and none is wanted between two sources. An
+    event may be left out of it once it has faded to this `faint` share."""
 
     chosen: Ints
     width: Ints
     terms: int = 0
+    faint: float = 1e-4
 
     @staticmethod
     def every(targets: int, size: int, terms: int = 0) -> Columns:
@@ -30,14 +32,15 @@ class Columns(NamedTuple):
         return Columns(chosen, np.full(targets, size), terms)
 
     def rows(self, rows: slice) -> Columns:
-        return Columns(self.chosen[rows], self.width[rows], self.terms)
+        return self._replace(chosen=self.chosen[rows], width=self.width[rows])
 
 
 class Reading(NamedTuple):
     """How the targets from `first` on read the state.
 
     `weights[b, 0]` gives target b's excitation and `weights[b, 1 + h]` its derivative in shape
-    parameter h; each is zero outside the flat range `spans[h]`. `theta` gives the baseline.
+    parameter h; each is zero but for the vectors at the flat `range(*spans[h])`.
+    `theta` gives the baseline.
 
     A unit of branching f adds the density at `places[f]`. If there is a `blend`, it adds that sum
     of source f's lanes instead. If there is a `mix`, term p is the sum over k of `mix[p, k, 1]`
@@ -168,8 +171,10 @@ def add_curvature(
             buffers[np.uint64(row + c)] = densities[place]
     for h in stride(1, shape_params + 1, 1):
         own = (b * (shape_params + 1) + h) * state.size
-        slope = dot(weights, own, state, spans[h, 0], spans[h, 1])
-        buffers[np.uint64(row + width + h - 1)] = slope * scale
+        slope = filled(0.0)
+        for at in stride(spans[h, 0], spans[h, 1], spans[h, 2]):
+            slope = slope + load(weights, own + at) * load(state, at)
+        buffers[np.uint64(row + width + h - 1)] = total(slope) * scale
     # Few of the baseline's columns are on, so their rows are added one point at a time.
     for k in stride(0, timeline.which.shape[1], 1):
         column, value = timeline.which[piece, k], timeline.value[piece, k] * scale

@@ -92,8 +92,8 @@ def _take_block(
         entry = np.uint64(low + n)
         j = np.uint32(lists.sources[entry])
         ahead = lists.sources[min(entry + np.uint64(_AHEAD), np.uint64(lists.sources.size - 1))]
-        prefetch(sources, ahead, X)
-        prefetch(sources, ahead, SCORE)
+        prefetch(sources, ahead * sources.shape[1] + X)
+        prefetch(sources, ahead * sources.shape[1] + SCORE)
         square = (sources[j, X] - x) ** 2 + (sources[j, Y] - y) ** 2 + (sources[j, Z] - z) ** 2
         work[X, n] = square * sources[j, PRECISION]
         work[VALUE, n] = sources[j, WEIGHT] * sources[j, PRECISION] * lists.factors[entry]

@@ -7,7 +7,8 @@ import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.loops.compiling.jit import compiled, inline
-from hawkeskit.loops.compiling.vectors import PADDING, aligned
+from hawkeskit.loops.compiling.strides import stride
+from hawkeskit.loops.compiling.vectors import PADDING, WIDTH, aligned
 from hawkeskit.loops.linear.sums import Reading
 from hawkeskit.loops.recursion import Bank, bank_of
 from hawkeskit.parts.kernels.expansion import Expansion
@@ -58,45 +59,55 @@ def _spread(bank: Bank, maps: Floats, owners: Ints, theta: Floats, out: Floats) 
 
 
 @compiled
-def _gather(maps: Floats, level: Floats, mass: Floats, out: Floats) -> None:
-    """`out[b, d, p, j]` is `maps[d, p]` applied to source j's densities, less their mass."""
-    count = maps.shape[3]
-    for at in range(maps.size):
-        d, p, q, r = _place(maps, at)
-        weight = maps[d, p, q, r]
-        if weight != 0:
-            for b in range(len(level)):
-                for j in range(out.shape[3]):
-                    out[b, d, p, j] += weight * (level[b, q, j * count + r] - mass[q, j, r])
-
-
-@compiled
-def _contract(
-    moved: Floats, kinds: Ints, owners: Ints, variances: Floats, theta: Floats, out: Slopes
+def _chain(
+    maps: Floats,
+    level: Floats,
+    mass: Floats,
+    kinds: Ints,
+    owners: Ints,
+    variances: Floats,
+    theta: Floats,
+    out: Slopes,
 ) -> None:
     """Parameter h moves the terms as map `1 + kinds[h]` does, for source `owners[h]` or all."""
-    targets, maps, terms, n_types = moved.shape
-    base = int(np.sqrt(maps))
-    first = theta.shape[1] - terms * n_types
-    for b in range(targets):
+    n_maps, terms, rows, count = maps.shape
+    n_types, base = mass.shape[1], int(np.sqrt(n_maps))
+    # Each map applied to each source's densities less their mass, for one target and term.
+    moved, used = np.empty((n_maps, n_types)), np.empty(n_maps, np.bool_)
+    for b in range(len(level)):
         for p in range(terms):
-            row, at = theta[b, first + p * n_types :], p * n_types
-            for j in range(n_types):
-                out.gradient[b, at + j] = moved[b, 0, p, j]
-            for h in range(kinds.size):
+            for d in stride(0, n_maps, 1):
+                used[d] = False
+                for k in stride(0, rows * count, 1):
+                    q, r = divmod(k, count)
+                    weight = maps[d, p, q, r]
+                    if weight != 0:
+                        for j in stride(0, n_types, 1):
+                            more = weight * (level[b, q, np.uint32(j * count + r)] - mass[q, j, r])
+                            moved[d, j] = moved[d, j] + more if used[d] else more
+                        used[d] = True
+            at = np.uint32(p * n_types)
+            own = np.uint32(theta.shape[1] - (terms - p) * n_types)
+            for j in stride(0, n_types if used[0] else 0, 1):
+                out.gradient[b, at + j] = moved[0, j]
+            for h in stride(0, kinds.size, 1):
                 low, high = (0, n_types) if owners[h] < 0 else (owners[h], owners[h] + 1)
-                for j in range(low, high):
-                    out.cross[b, h, at + j] = moved[b, 1 + kinds[h], p, j]
-                    out.slope[b, h] += row[j] * moved[b, 1 + kinds[h], p, j]
-                for g in range(kinds.size):
-                    both = 1 + base + kinds[h] * base + kinds[g]
-                    for j in range(low, high):
-                        if owners[g] < 0 or owners[g] == j:
-                            out.bend[b, h, g] += row[j] * moved[b, both, p, j]
+                d, total = 1 + kinds[h], 0.0
+                for j in stride(low, high if used[d] else 0, 1):
+                    out.cross[b, h, at + j] = moved[d, j]
+                    total += theta[b, own + j] * moved[d, j]
+                out.slope[b, h] += total
+                for g in stride(0, kinds.size, 1):
+                    d, total = 1 + base + kinds[h] * base + kinds[g], 0.0
+                    first = low if owners[g] < 0 else max(low, owners[g])
+                    stop = high if owners[g] < 0 else min(high, owners[g] + 1)
+                    for j in stride(first, stop if used[d] else 0, 1):
+                        total += theta[b, own + j] * moved[d, j]
+                    out.bend[b, h, g] += total
             # Holding the mean weight at 1 bends each weight by the variance of its sensitivity.
-            for j in range(variances.size):
+            for j in stride(0, variances.size if used[0] else 0, 1):
                 h = kinds.size - (1 if owners[-1] < 0 else n_types - j)
-                out.bend[b, h, h] -= row[j] * variances[j] * moved[b, 0, p, j]
+                out.bend[b, h, h] -= theta[b, own + j] * variances[j] * moved[0, j]
 
 
 def _with_sensitivity(maps: Floats, depths: tuple[int, int, int]) -> Floats:
@@ -155,13 +166,15 @@ class Jacobian:
         kinds, owners = ([0] * len(kinds), kinds) if self._by_source else (kinds, owners)
         lanes = self.bank.lanes.shape[1]
         ends = [(depth - 1) * lanes + self.bank.used for depth in depths]
-        spans = [(0, ends[0])] + [(0, ends[1])] * len(kinds)
+        spans = [(0, ends[0], WIDTH)] + [(0, ends[1], WIDTH)] * len(kinds)
+        if self._by_source and self.bank.n_rates == 1:  # each moves one lane
+            spans[1:] = [(j - j % WIDTH, ends[1], lanes) for j in owners]
         if variances is not None:
             maps = _with_sensitivity(maps, depths)
             marked = list(range(n_types)) if own_exponents else [-1]
             kinds = kinds + [int(np.sqrt(len(maps))) - 1] * len(marked)
             owners = owners + marked
-            spans += [(depths[2] * lanes, depths[2] * lanes + ends[0])] * len(marked)
+            spans += [(depths[2] * lanes, depths[2] * lanes + ends[0], WIDTH)] * len(marked)
         self.maps, self._spans = np.array(maps), np.array(spans)
         self._kinds, self._owners = np.array([kinds, owners], np.int64)
 
@@ -191,12 +204,10 @@ class Jacobian:
 
     def terms(self, densities: Floats) -> Floats:
         """From a value for each density, shape (n, rows, lanes), to (n, terms * sources)."""
-        (_, terms, rows, count), n_types = self.maps.shape, self.n_types
-        out = np.zeros((len(densities), 1, terms, n_types))
-        _gather(
-            self.maps[:1], np.ascontiguousarray(densities), np.zeros((rows, n_types, count)), out
-        )
-        return out.reshape(len(densities), -1)
+        _, terms, rows, count = self.maps.shape
+        theta = np.empty((len(densities), terms * self.n_types))
+        mass = np.zeros((rows, self.n_types, count))
+        return self._chained(self.maps[:1], densities, mass, theta, 0).gradient
 
     def costs(self, mass: Floats) -> Floats:
         """The integral of what one unit of each branching adds, from `exposure`."""
@@ -204,12 +215,16 @@ class Jacobian:
 
     def slopes(self, level: Floats, mass: Floats, theta: Floats) -> Slopes:
         """From an engine's `level` and the `exposure`."""
-        maps, terms, _, _ = self.maps.shape
-        targets = len(level)
-        shape_params = self._kinds.size
-        moved, size = np.zeros((targets, maps, terms, self.n_types)), terms * self.n_types
-        _gather(self.maps, np.ascontiguousarray(level), np.ascontiguousarray(mass), moved)
+        return self._chained(self.maps, level, mass, theta, self._kinds.size)
+
+    def _chained(
+        self, maps: Floats, level: Floats, mass: Floats, theta: Floats, shape_params: int
+    ) -> Slopes:
+        size = maps.shape[1] * self.n_types
         shapes = (size,), (shape_params,), (shape_params, size), (shape_params, shape_params)
-        out = Slopes(*(np.zeros((targets, *shape)) for shape in shapes))
-        _contract(moved, self._kinds, self._owners, self._variances, theta, out)
+        out = Slopes(*(np.zeros((len(level), *shape)) for shape in shapes))
+        moving = self._kinds[:shape_params], self._owners[:shape_params]
+        variances = self._variances if shape_params else _NONE
+        level, mass = np.ascontiguousarray(level), np.ascontiguousarray(mass)
+        _chain(maps, level, mass, *moving, variances, theta, out)
         return out
