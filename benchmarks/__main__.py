@@ -25,6 +25,7 @@ SUITES = [
     "shapes",
     "space",
     "beyond",
+    "corners",
     "sweep",
     "calibrate",
     "claims",
@@ -44,7 +45,7 @@ def main():
     parser.add_argument(
         "--only",
         default="",
-        help="a pattern for the sweep's cases, or the tables of claims or space",
+        help="a pattern for the cases of sweep or corners, or the tables of claims or space",
     )
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
@@ -54,7 +55,8 @@ def main():
     for suite in arguments.suites or DEFAULT:
         module = import_module(f"benchmarks.{suite}")
         print(f"\n## {module.__doc__}\n")
-        module.run(arguments.limit, *[arguments.only] * (suite in ("sweep", "claims", "space")))
+        selects = suite in ("sweep", "corners", "claims", "space")
+        module.run(arguments.limit, *[arguments.only] * selects)
 
 
 if __name__ == "__main__":

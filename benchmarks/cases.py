@@ -42,6 +42,12 @@ def _softplus(n_types):
     return hk.Hawkes(model.baseline, model.branching, model.kernel, link=hk.Softplus(0.2 / n_types))
 
 
+def _exp_link(n_types):
+    model = dense_model(n_types)
+    link = hk.Exp(1 / n_types)
+    return hk.Hawkes(0 * model.baseline, -model.branching / 3, model.kernel, link=link)
+
+
 # The true model for a number of types, the options that fit it, and the most types it takes.
 KINDS = {
     "one decay": (dense_model, {}, 1000),
@@ -54,6 +60,11 @@ KINDS = {
     "L1": (dense_model, {"penalty": hk.L1(5.0)}, 1000),
     "ReLU": (relu_model, {"link": "relu"}, 100),
     "softplus": (_softplus, {"link": "softplus"}, 100),
+    "exp link": (_exp_link, {"link": "exp"}, 100),
+    "smooth": (_free_form, {"kernel": hk.Smooth()}, 10),
+    "hidden gain": (dense_model, {"baseline": hk.HiddenGain()}, 100),
+    "last event": (dense_model, {"baseline": hk.SinceLast()}, 10),
+    "group L1": (dense_model, {"penalty": hk.GroupL1()}, 100),
     "low rank": (lambda n: low_rank_model(n, min(n, 8)), {"rank": 8}, 1000),
 }
 

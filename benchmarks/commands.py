@@ -1,6 +1,5 @@
 """Start-up, reading and writing files, and each command as a whole process."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -27,14 +26,11 @@ def start_up(folder):
     header("Whole process", "Time")
     row("`import hawkeskit`", seconds(process("-c", "import hawkeskit", budget=1)))
     row("`hawkeskit --help`", seconds(process("-m", "hawkeskit", "--help", budget=1)))
-    fresh = os.environ | {"NUMBA_CACHE_DIR": str(folder)}
-    book = "-m", "hawkeskit", "fit", order_book(), "--type", "Type"
-    name = f"`hawkeskit fit {order_book().name}`"
-    row(f"{name}, first run", seconds(process(*book, budget=1e-9, env=fresh)))
-    row("the same, later runs", seconds(process(*book, env=fresh)))
-    report = "-m", "hawkeskit", "report", *book[3:], "-o", folder / "report.html"
-    row("`hawkeskit report` of it, first run", seconds(process(*report, budget=1e-9, env=fresh)))
-    row("the same, later runs", seconds(process(*report, budget=10, env=fresh)))
+    book = order_book(), "--type", "Type"
+    fit = process("-m", "hawkeskit", "fit", *book)
+    row(f"`hawkeskit fit {order_book().name}`", seconds(fit))
+    report = process("-m", "hawkeskit", "report", *book, "-o", folder / "report.html")
+    row("`hawkeskit report` of it", seconds(report))
 
 
 def files(folder):
@@ -64,11 +60,13 @@ def commands(folder):
     model.save(saved)
     for power in sizes:
         hk.write_events(draw(model, 10**power), folder / f"{power}.csv")
-    lines = ["fit", "fit --errors", "check", "forecast --horizon 10", "fit --auto", "report"]
+    lines = ["fit", "fit --errors", "check", "forecast --horizon 10", "correlogram"]
+    lines += ["anomalies --window 100", "kernel --source 0 --target 0 --delays 0.1,1"]
+    lines += ["predict", "fit --auto", "report"]
     for line in lines:
         name, *rest = line.split()
         rest += ["--type", "type", *(["-o", folder / "out.html"] * (name == "report"))]
-        slow = "auto" in line or name == "report"
+        slow = "auto" in line or name in ("predict", "report")
         times = [
             seconds(process("-m", "hawkeskit", name, folder / f"{power}.csv", *rest))
             for power in sizes[: 2 if slow else 3]

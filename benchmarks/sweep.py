@@ -16,7 +16,8 @@ from benchmarks.measure import header, peak_bytes, row, seconds
 
 COLUMNS = [
     *("likelihood", "simulate", "intensity", "integral", "check", "attribute", "forecast"),
-    *("track", "save, load", "fit", "summary", "errors", "links", "score"),
+    *("track", "save, load", "predict", "anomalies", "impulse", "correlogram"),
+    *("fit", "summary", "errors", "links", "band", "outlook", "score"),
 ]
 
 
@@ -34,13 +35,22 @@ def _on_model(model, events, folder):
     codes = np.array(one.labels)[one.types]
     yield "track", lambda: hk.Tracker(model).extend(one.times, codes, one.marks)
     yield "save, load", lambda: (model.save(folder / "m.json"), hk.load(folder / "m.json"))
+    yield "predict", lambda: model.predict_next(events)
+    yield "anomalies", lambda: model.anomalies(events, max(horizon, events.duration / 1000))
+    first, delays = model.labels[0], np.linspace(0, horizon, 21)[1:]
+    yield "impulse", lambda: model.impulse_response(first, delays)
+    yield "correlogram", lambda: hk.correlogram(events, sources=[first])
 
 
 def _on_fit(fit):
+    first, horizon = fit.model.labels[0], 30 * fit.events.duration / len(fit.events)
+    sequence = fit.events.sequence_labels[0] if fit.events.n_sequences > 1 else None
     yield "summary", lambda: str(replace(fit).summary())
     if fit.model.rank is None:  # otherwise the errors are 30 fits
         yield "errors", lambda: replace(fit).standard_errors
         yield "links", fit.links
+        yield "band", lambda: fit.kernel_interval([horizon / 30], first, first)
+        yield "outlook", lambda: fit.forecast(horizon, seed=1, sequence=sequence)
     yield "score", lambda: fit.score(fit.events)
 
 

@@ -9,6 +9,10 @@ from samples import about
 
 import hawkeskit as hk
 from hawkeskit.cli import main
+from hawkeskit.fitting.fit import recipe_for
+from hawkeskit.fitting.ladder import Ladder
+from hawkeskit.fitting.signed import _under_a_ceiling
+from hawkeskit.ties.settle import Ties
 
 
 @pytest.fixture(scope="module")
@@ -167,3 +171,13 @@ def test_many_types_with_few_events_get_a_rank():
     u, v = np.random.default_rng(0).gamma(0.3, size=(2, 60, 2))
     truth = hk.Hawkes(np.full(60, 0.02), kernel=hk.Exponential(2.0), u=u / u.sum(axis=0), v=v)
     assert hk.choose(truth.simulate(end=3000, seed=1)).model.rank in (1, 2)
+
+
+def test_a_chosen_sigmoid_does_not_run_away(data):
+    path = data / "cockroach_e070528citronellal.csv"
+    events = hk.read_events(path, type="neuron", sequence="trial", start=0, end=13)
+    ladder = Ladder(events, Ties("keep", 0.0, 0.0), None)
+    found = _under_a_ceiling(ladder, recipe_for(events))
+    assert ladder.fits == [found] and found.log_likelihood > 31_000
+    counts = np.diff(found.model.simulate(13, paths=200, seed=5).bounds)
+    assert np.quantile(counts, 0.95) < 1.5 * np.diff(events.bounds).max()

@@ -98,6 +98,9 @@ class Ladder:
             self.slack = self.slack or max(_ROUGH * lead, 0.02)
         return self._tried[key]
 
+    def discard(self, fit: Fit) -> None:
+        self._tried[_key(fit.recipe)] = None
+
     def climb(self, start: Fit, changes: Iterable[dict[str, Any]], patience: int) -> Fit:
         """The best of `start` and of changes to it, up to this many in a row that do not help."""
         best, misses = start, 0

@@ -8,7 +8,7 @@ from scipy.special import xlogy
 
 from hawkeskit.analysis.correlogram import positive_intervals
 from hawkeskit.data.events import Events
-from hawkeskit.errors import InputError
+from hawkeskit.errors import ExplosionError, InputError
 from hawkeskit.fitting.extent import extent_of
 from hawkeskit.fitting.ladder import Ladder
 from hawkeskit.fitting.recipe import Recipe
@@ -17,19 +17,48 @@ from hawkeskit.parts.baselines.since_last import SinceLast
 from hawkeskit.parts.baselines.whole import as_baseline
 from hawkeskit.parts.kernels.erlang import Exponential
 from hawkeskit.parts.kernels.smooth import USUAL_STAGES, Smooth
-from hawkeskit.parts.links import Link, Sigmoid, Softplus
+from hawkeskit.parts.links import Sigmoid, Softplus
+from hawkeskit.simulation.replica import replicate
 
 # In events times types; and times the terms of a smooth kernel.
 _MOST_WORK, _MOST_SMOOTH_WORK = 1_000_000, 7_000_000
 _LEAST_EVENTS, _MOST_TYPES = 100, 30
 # In nats: what the last event may gain by chance.
 _LEAD = 10.0
+# A run with this many times the events of the fullest sequence has run away. So many runs are
+# tried, in at most so many draws of all sequences; and a ceiling then falls by the last factor.
+_RUNAWAY, _TRIAL_RUNS, _TRIAL_DRAWS, _LOWER = 3, 60, 4, 4
 
 
-def _bounded_exp(events: Events) -> Link:
-    """Effects multiply at every rate that the events show, and yet no forecast can explode."""
+def _runs_away(fit: Fit) -> bool:
+    """Whether events drawn like the given ones fall into a busy state that those never showed."""
+    events, rng = fit.events, np.random.default_rng(0)
+    most = _RUNAWAY * (np.diff(events.bounds).max() + 10)
+    try:
+        for _ in range(min(-(-_TRIAL_RUNS // events.n_sequences), _TRIAL_DRAWS)):
+            budget = int(most * events.n_sequences)
+            drawn = replicate(fit.model.process, events, rng, max_events=budget)
+            if np.diff(drawn.bounds).max() > most:
+                return True
+    except ExplosionError:
+        return True
+    return False
+
+
+def _under_a_ceiling(ladder: Ladder, recipe: Recipe, needed: bool = False) -> Fit | None:
+    """A smooth kernel whose effects multiply. The ceiling is lowered for as long as bursts feed
+    themselves up to it, and a model in which they do leaves the ladder."""
+    events = ladder.events
     quickest = 3 / float(np.quantile(positive_intervals(events), 0.05))
-    return Sigmoid(float(f"{max(quickest, 10 * events.counts.max() / events.duration):.2g}"))
+    busiest = events.counts.max() / events.duration
+    ceiling, recipe = max(quickest, 10 * busiest), replace(recipe, kernel=Smooth())
+    while ceiling > 2 * busiest:
+        fit = ladder.fit(recipe, needed=needed, link=Sigmoid(float(f"{ceiling:.2g}")))
+        if fit is None or not _runs_away(fit):
+            return fit
+        ladder.discard(fit)
+        ceiling, recipe = ceiling / _LOWER, fit.recipe
+    return None
 
 
 def _worth_of_last_event(events: Events) -> float:
@@ -67,7 +96,7 @@ def by_last_event(ladder: Ladder, recipe: Recipe) -> Fit | None:
     recipe = replace(recipe.with_gain(None), structure=None, engine="numba")
     if not recipe.baseline.follows_events:
         recipe = replace(recipe, baseline=recipe.baseline + SinceLast())
-    return ladder.fit(recipe, needed=True, kernel=Smooth(), link=_bounded_exp(ladder.events))
+    return _under_a_ceiling(ladder, recipe, needed=True)
 
 
 def with_inhibition(ladder: Ladder, start: Fit, best: Fit) -> Fit:
@@ -76,8 +105,8 @@ def with_inhibition(ladder: Ladder, start: Fit, best: Fit) -> Fit:
     if len(events) * events.n_types > _MOST_WORK or "refractoriness" not in best.plain_check.causes:
         return best
     changes = list[dict[str, Any]]()
-    if _is_affordable(events):
-        changes.append({"kernel": Smooth(), "link": _bounded_exp(events)})
+    if _is_affordable(events) and (bounded := _under_a_ceiling(ladder, start.recipe)):
+        best = min(best, bounded, key=lambda fit: fit.bic)
     if events.counts.min() >= _LEAST_EVENTS and 2 * len(events) * events.n_types <= _MOST_WORK:
         # Nearly ReLU, but with no rate of zero, which new events could find impossible.
         link = Softplus(0.05 * events.counts.min() / events.duration)

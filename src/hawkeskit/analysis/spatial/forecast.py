@@ -71,9 +71,8 @@ class SpatialForecast(Forecast):
         assert paths.places is not None
         times = np.datetime_as_string(paths.clock.readings(paths.times), "us")
         own = times, np.full(times.size, np.mean(_DEPTHS)), paths.sequences, np.arange(times.size)
-        events = pl.DataFrame(
-            dict(zip(_CATALOGUE, (*paths.places.T, paths.marks, *own), strict=True))
-        )
+        places = self._space.region.aligned(paths.places)  # as the grid has them
+        events = pl.DataFrame(dict(zip(_CATALOGUE, (*places.T, paths.marks, *own), strict=True)))
         # A catalogue with no event is a row that holds only its number.
         empty = pl.DataFrame({"catalog_id": np.flatnonzero(np.diff(paths.bounds) == 0)})
         both = pl.concat([events, empty], how="diagonal_relaxed")

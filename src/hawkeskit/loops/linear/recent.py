@@ -124,7 +124,7 @@ def _target_sums(
         np.empty(room), np.empty(room), np.empty(n_rates, np.int64)
     )
     point = _Point(np.zeros(gram.shape[1]), np.empty(gram.shape[1] + 1, np.int64))
-    column_of, stakes = np.empty(lanes, np.int64), np.empty(lanes)
+    column_of, stakes, squares = np.empty(lanes, np.int64), np.empty(lanes), np.empty(lanes)
     for b in range(logs.size):
         heights, product, piece, peak = weights[b, 0, 0], 1.0, 0, 0.0
         for lane in stride(0, places.size, 1):
@@ -132,7 +132,7 @@ def _target_sums(
             # A lane adds to the intensity, and to a gradient whose size is its source's count.
             count = by_type.firsts[source + 1] - by_type.firsts[source]
             stakes[lane] = heights[lane] + (rates[r] / count if count else 0.0)
-            column_of[lane], peak = -1, max(peak, stakes[lane])
+            column_of[lane], squares[lane], peak = -1, 0.0, max(peak, stakes[lane])
         for c in stride(0, columns.width[b], 1):
             column_of[places[columns.chosen[b, c]]] = n_levels + c
         stop = by_type.firsts[first_target + b + 1]
@@ -181,19 +181,24 @@ def _target_sums(
                         age = ages[np.uint64(n + shift)]
                         add_to(level, place + lanes, density * age)
                         add_to(level, place + 2 * lanes, density * age * age * 0.5)
-                faintest = columns.faint * min(intensity / peak, 1.0)
                 for n in stride(firsts[r], event if gram.size else 0, 1):
                     trace, at = left[np.uint64(n + shift)], np.uint64(types[n] * n_rates + r)
-                    if trace < faintest or trace * max(stakes[at] * inverse, 1.0) < columns.faint:
+                    column, density = column_of[at], trace * scale
+                    share = trace * max(stakes[at] * inverse, 1.0)
+                    if (share < columns.faint) & (density < 1):
+                        # Its own square stays, so that no entry has a slope and no curvature.
+                        squares[at] += density * density
                         continue
-                    if column_of[at] >= 0:
-                        entries = _add_entry(point, entries, column_of[at], trace * scale)
+                    if column >= 0:
+                        entries = _add_entry(point, entries, column, density)
                     for h in stride(1, len(spans) if heights[at] else 0, 1):
                         slope = weights[b, h, 0, at] + weights[b, h, 1, at] * ages[n + shift]
                         column = n_levels + columns.width[b] + h - 1
                         entries = _add_entry(point, entries, column, slope * trace * inverse)
             _add_square(point, entries, gram, b)
         logs[b] += np.log(product)
+        for c in stride(0, columns.width[b], 1):
+            gram[b, n_levels + c, n_levels + c] += squares[places[columns.chosen[b, c]]]
 
 
 def _events_within(stream: Stream, spans: Floats) -> Floats:

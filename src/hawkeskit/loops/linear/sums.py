@@ -18,7 +18,7 @@ _BUFFERED = 64
 class Columns(NamedTuple):
     """For each target b, the branchings whose curvature is wanted: `chosen[b, :width[b]]`. If
     the number of `terms` is given, all are chosen, and none is wanted between two sources. An
-    event may be left out of it once it has faded to this `faint` share."""
+    event may count only on its diagonal once it has faded to this `faint` share."""
 
     chosen: Ints
     width: Ints
