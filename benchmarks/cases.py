@@ -45,7 +45,7 @@ def _softplus(n_types):
 def _exp_link(n_types):
     model = dense_model(n_types)
     link = hk.Exp(1 / n_types)
-    return hk.Hawkes(0 * model.baseline, -model.branching / 3, model.kernel, link=link)
+    return hk.Hawkes(model.baseline / 2, -model.branching / 3, model.kernel, link=link)
 
 
 # The true model for a number of types, the options that fit it, and the most types it takes.

@@ -48,7 +48,7 @@ def _on_fit(fit):
     yield "summary", lambda: str(replace(fit).summary())
     if fit.model.rank is None:  # otherwise the errors are 30 fits
         yield "errors", lambda: replace(fit).standard_errors
-        yield "links", fit.links
+        yield "links", lambda: replace(fit).links()
         yield "band", lambda: fit.kernel_interval([horizon / 30], first, first)
         yield "outlook", lambda: fit.forecast(horizon, seed=1, sequence=sequence)
     yield "score", lambda: fit.score(fit.events)

@@ -21,6 +21,7 @@ _TASK_BYTES = 1 << 24
 _WORK = 4e6
 # Solving for a wide target costs as much as reading this many of its events.
 _A_TARGET = 200
+_MANY_LEVELS = 60
 
 
 class Sample(NamedTuple):
@@ -131,10 +132,17 @@ def survey(
                 start[levels] += 1e-3 * problem.schedule.flat(counts[[i]] / source.duration)[0]
             if problem.levels is not None:  # a level held at zero is only made very dear
                 x[levels][problem.levels[i] == 0] *= 1e-4
-            results = thetas[k, lanes], gains[k, lanes]
-            fit_rows(
-                rows[own], x, costs * shares[k], allowed, start, layout.n_levels, slack, *results
-            )
+            results, prices = (thetas[k, lanes], gains[k, lanes]), costs * shares[k]
+            if not (kept.size and layout.n_levels > _MANY_LEVELS):
+                fit_rows(rows[own], x, prices, allowed, start, layout.n_levels, slack, *results)
+                continue
+            # The fitted baseline keeps its shape, and is one column whose multiple is free.
+            shape = start[levels].copy()
+            x[0], prices[:, 0] = np.einsum("c,cn", shape, x[levels]), prices[:, levels] @ shape
+            rest = slice(1, layout.n_levels)
+            x[rest], prices[:, rest], start[rest], start[0] = 0.0, 0.0, 0.0, 1.0
+            fit_rows(rows[own], x, prices, allowed, start, 1, slack, *results)
+            thetas[k, lanes, levels] = thetas[k, lanes, :1] * shape
 
     lanes = int(np.clip(8 * _TASK_BYTES // (4 * n_types * sizes.max()), 1, _LANES))
     filled = np.cumsum(sizes[fitted]) * (4 * n_types * lanes) // _TASK_BYTES

@@ -323,7 +323,10 @@ class Baseline(Addable):
             layers.append(layer_of(cuts, np.zeros(cuts.size + 1, np.int32), events, table))
         # Complex numbers sort by their real part first.
         keys = [layer.windows + 1j * layer.begins for layer in layers]
-        joint = keys[0] if len(keys) == 1 else np.unique(np.concatenate(keys))
+        joint = keys[0]
+        if len(keys) > 1:
+            joint = np.sort(np.concatenate(keys), kind="stable")  # which merges sorted runs
+            joint = joint[np.append(True, joint[1:] != joint[:-1])[: joint.size]]
         windows, begins = joint.real.astype(np.int64), joint.imag.copy()
         cells = [
             layer.cells[np.searchsorted(key, joint, "right") - 1] if len(keys) > 1 else layer.cells
