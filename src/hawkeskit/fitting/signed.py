@@ -1,6 +1,8 @@
 """The rungs of the ladder that take a link: for events that hold others back, or take turns."""
 
+import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,24 +27,27 @@ _MOST_WORK, _MOST_SMOOTH_WORK = 1_000_000, 7_000_000
 _LEAST_EVENTS, _MOST_TYPES = 100, 30
 # In nats: what the last event may gain by chance.
 _LEAD = 10.0
-# A run with this many times the events of the fullest sequence has run away. So many runs are
-# tried, in at most so many draws of all sequences; and a ceiling then falls by the last factor.
-_RUNAWAY, _TRIAL_RUNS, _TRIAL_DRAWS, _LOWER = 3, 60, 4, 4
+# A run with this many times the events of the fullest sequence has run away, which may be this rare.
+_RUNAWAY, _RARE = 3, 0.01
+# So many runs are tried, in at most so many draws of all sequences.
+_TRIAL_RUNS, _TRIAL_DRAWS = 60, 4
+# What a ceiling is divided by.
+_LOWER = 4
 
 
 def _runs_away(fit: Fit) -> bool:
     """Whether events drawn like the given ones fall into a busy state that those never showed."""
     events, rng = fit.events, np.random.default_rng(0)
     most = _RUNAWAY * (np.diff(events.bounds).max() + 10)
+    draw = partial(
+        replicate, fit.model.process, events, rng, max_events=int(most * events.n_sequences)
+    )
+    draws = min(math.ceil(_TRIAL_RUNS / events.n_sequences), _TRIAL_DRAWS)
     try:
-        for _ in range(min(-(-_TRIAL_RUNS // events.n_sequences), _TRIAL_DRAWS)):
-            budget = int(most * events.n_sequences)
-            drawn = replicate(fit.model.process, events, rng, max_events=budget)
-            if np.diff(drawn.bounds).max() > most:
-                return True
+        sizes = np.concatenate([np.diff(draw().bounds) for _ in range(draws)])
     except ExplosionError:
         return True
-    return False
+    return bool((sizes > most).mean() > _RARE)
 
 
 def _under_a_ceiling(ladder: Ladder, recipe: Recipe, needed: bool = False) -> Fit | None:
