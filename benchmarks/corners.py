@@ -9,6 +9,7 @@ import sys
 import tarfile
 import tempfile
 import warnings
+from dataclasses import replace
 
 import numpy as np
 
@@ -84,7 +85,7 @@ def _measure(name):
     for fit in warm if after else ():  # so that nothing is left to compile
         after(fit)
     time, fit = timed(lambda: hk.fit(events, progress=False, **options))
-    return time, fit.log_likelihood, after and timed(lambda: after(fit), 1e-9)[0]
+    return time, fit.log_likelihood, after and timed(lambda: after(replace(fit)), 5)[0]
 
 
 def _in_a_process(name, source, limit):

@@ -36,7 +36,11 @@ def hawkes_engine_fit(arrays, end, decay):
     order = np.argsort(times)
     events = times[order], np.repeat(np.arange(len(arrays)), list(map(len, arrays)))[order]
     options = {"T": end, "shared_decay": True, "se_method": None, "ridge_report": False, "seed": 1}
-    return lambda: hawkes_engine.fit(*events, **options), lambda f: (f.mu, f.alpha / f.beta, f.beta)
+    return lambda: hawkes_engine.fit(*events, M=len(arrays), **options), lambda f: (
+        f.mu,
+        f.alpha / f.beta,
+        f.beta,
+    )
 
 
 def intensify_fit(arrays, end, decay, learn=True):
