@@ -29,8 +29,9 @@ def tour():
     yield "attribution"
     hk.fit(small, kernel=hk.Exponential(scales=2))
     yield "scales"
-    hk.fit_etas(hk.read_events(DATA / "miyagi2003_work.etas", time=5, mark=4))
-    yield "ETAS"
+    if (aftershocks := DATA / "miyagi2003_work.etas").exists():
+        hk.fit_etas(hk.read_events(aftershocks, time=5, mark=4))
+        yield "ETAS"
     hk.fit(small, rank=1)
     yield "rank"
     hk.fit(small, link="relu")

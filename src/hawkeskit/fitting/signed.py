@@ -27,7 +27,7 @@ _MOST_WORK, _MOST_SMOOTH_WORK = 1_000_000, 7_000_000
 _LEAST_EVENTS, _MOST_TYPES = 100, 30
 # In nats: what the last event may gain by chance.
 _LEAD = 10.0
-# A run with this many times the events of the fullest sequence has run away, which may be this rare.
+# A run with this many times the events of the fullest sequence has run away; this share may.
 _RUNAWAY, _RARE = 3, 0.01
 # So many runs are tried, in at most so many draws of all sequences.
 _TRIAL_RUNS, _TRIAL_DRAWS = 60, 4

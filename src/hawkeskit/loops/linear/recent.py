@@ -21,6 +21,8 @@ from hawkeskit.loops.timeline import Timeline, baseline_in, piece_at
 from hawkeskit.work import in_order
 
 _BLOCK = 16
+# With fewer sources or events it never pays, and with more traces their room might be refused.
+_LEAST_SOURCES, _LEAST_EVENTS, _MOST_TRACES = 48, 1000, 1 << 29
 
 
 class ByType(NamedTuple):
@@ -226,8 +228,10 @@ def _can_look_back(task: DenseTask) -> bool:
 def looks_back(stream: Stream, timeline: Timeline, task: DenseTask) -> bool:
     """Whether this pass can do the task, and in fewer nanoseconds an event than the other."""
     bank, size = task.bank, stream.times.size
-    if bank.used < 48 * bank.n_rates or size < 1000 or not _can_look_back(task):
+    wide = bank.used >= _LEAST_SOURCES * bank.n_rates
+    if not (wide and _LEAST_EVENTS <= size <= _MOST_TRACES / bank.n_rates and _can_look_back(task)):
         return False
+    # In e-foldings. An event's own cluster adds a few to what the share alone asks for.
     reach = 5 - np.log(task.negligible)
     recent = _events_within(stream, reach / bank.lanes[0, : bank.n_rates])
     fresh = recent.sum() * (1 - np.log(task.wanted.faint)) / reach
