@@ -329,3 +329,22 @@ def test_the_command_line(catalogue, capsys):
     ] == [2]
     for line in ("fit quakes.csv --time time --width 1", f"fit {READING} --completeness 2"):
         assert main(line.split()) == 2 and "needs" in capsys.readouterr().err
+
+
+def test_cseps_two_files_agree_across_the_date_line(catalogue, tmp_path):
+    train, _ = catalogue
+    west, south, east, north = train.region.polygon.bounds
+    shift = 180 - (west + east) / 2
+    moved = hk.Events(
+        train.to_frame()["time"],
+        marks=train.marks,
+        lonlat=train.places + np.array([shift, 0]),
+        region=(west + shift, south, east + shift - 360, north),
+        unit="d",
+    )
+    ahead = hk.fit_etas(moved).forecast("20d", paths=50, seed=1)
+    ahead.to_csep(tmp_path / "paths.csv")
+    ahead.to_csep(tmp_path / "grid.dat")
+    drawn = np.genfromtxt(tmp_path / "paths.csv", delimiter=",", skip_header=1, usecols=0)
+    sides = np.loadtxt(tmp_path / "grid.dat", usecols=(0, 1))
+    assert sides.min() <= np.nanmin(drawn) < 180 < np.nanmax(drawn) <= sides.max()

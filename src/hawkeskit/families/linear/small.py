@@ -10,7 +10,7 @@ import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.loops.compiling.jit import HORIZON, compiled, helper, inline, read_only
-from hawkeskit.loops.compiling.vectors import WIDTH
+from hawkeskit.loops.compiling.vectors import PADDING, WIDTH
 from hawkeskit.loops.gram import in_vectors, on_cache_line
 from hawkeskit.loops.linear.dense import chunk_sums
 from hawkeskit.loops.linear.grid import grid_rows
@@ -53,7 +53,7 @@ def _sums(stream: Stream, theta: Floats, decay: float) -> tuple[Sums, Floats]:
     states = on_cache_line((3 + count) * 3 * width).reshape((3 + count, 3, width))
     index = np.empty((count, count), np.int32)
     spans = np.zeros((2, 3), np.int64)
-    spans[0, 2] = spans[1, 2] = WIDTH
+    spans[0, 2] = spans[1, 2] = PADDING
     widths, spans[0, 1], spans[1, 1] = np.zeros(count, np.int64), width, 2 * width
     for j in range(width):
         lanes[0, j], lanes[1, j], lanes[2, j] = decay, j, decay

@@ -7,7 +7,16 @@ import numpy as np
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.loops.compiling.jit import helper, inline
 from hawkeskit.loops.compiling.strides import stride
-from hawkeskit.loops.compiling.vectors import WIDTH, add_to, aligned, filled, load, store, total
+from hawkeskit.loops.compiling.vectors import (
+    PADDING,
+    WIDTH,
+    add_to,
+    aligned,
+    filled,
+    load,
+    store,
+    total,
+)
 from hawkeskit.loops.gram import add_by_source, add_rows, in_vectors, on_cache_line
 from hawkeskit.loops.recursion import Bank
 from hawkeskit.loops.timeline import Timeline
@@ -39,7 +48,7 @@ class Reading(NamedTuple):
     """How the targets from `first` on read the state.
 
     `weights[b, 0]` gives target b's excitation and `weights[b, 1 + h]` its derivative in shape
-    parameter h; each is zero but for the vectors at the flat `range(*spans[h])`.
+    parameter h; each is zero but for runs of `PADDING` at the flat `range(*spans[h])`.
     `theta` gives the baseline.
 
     A unit of branching f adds the density at `places[f]`. If there is a `blend`, it adds that sum
@@ -172,8 +181,9 @@ def add_curvature(
     for h in stride(1, shape_params + 1, 1):
         own = (b * (shape_params + 1) + h) * state.size
         slope = filled(0.0)
-        for at in stride(spans[h, 0], spans[h, 1], spans[h, 2]):
-            slope = slope + load(weights, own + at) * load(state, at)
+        for run in stride(spans[h, 0], spans[h, 1], spans[h, 2]):
+            for at in range(0, PADDING, WIDTH):
+                slope = slope + load(weights, own + run + at) * load(state, run + at)
         buffers[np.uint64(row + width + h - 1)] = total(slope) * scale
     # Few of the baseline's columns are on, so their rows are added one point at a time.
     for k in stride(0, timeline.which.shape[1], 1):

@@ -8,7 +8,7 @@ import numpy as np
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.loops.compiling.jit import compiled, inline
 from hawkeskit.loops.compiling.strides import stride
-from hawkeskit.loops.compiling.vectors import PADDING, WIDTH, aligned
+from hawkeskit.loops.compiling.vectors import PADDING, aligned
 from hawkeskit.loops.linear.sums import Reading
 from hawkeskit.loops.recursion import Bank, bank_of
 from hawkeskit.parts.kernels.expansion import Expansion
@@ -166,15 +166,15 @@ class Jacobian:
         kinds, owners = ([0] * len(kinds), kinds) if self._by_source else (kinds, owners)
         lanes = self.bank.lanes.shape[1]
         ends = [(depth - 1) * lanes + self.bank.used for depth in depths]
-        spans = [(0, ends[0], WIDTH)] + [(0, ends[1], WIDTH)] * len(kinds)
+        spans = [(0, ends[0], PADDING)] + [(0, ends[1], PADDING)] * len(kinds)
         if self._by_source and self.bank.n_rates == 1:  # each moves one lane
-            spans[1:] = [(j - j % WIDTH, ends[1], lanes) for j in owners]
+            spans[1:] = [(j - j % PADDING, ends[1], lanes) for j in owners]
         if variances is not None:
             maps = _with_sensitivity(maps, depths)
             marked = list(range(n_types)) if own_exponents else [-1]
             kinds = kinds + [int(np.sqrt(len(maps))) - 1] * len(marked)
             owners = owners + marked
-            spans += [(depths[2] * lanes, depths[2] * lanes + ends[0], WIDTH)] * len(marked)
+            spans += [(depths[2] * lanes, depths[2] * lanes + ends[0], PADDING)] * len(marked)
         self.maps, self._spans = np.array(maps), np.array(spans)
         self._kinds, self._owners = np.array([kinds, owners], np.int64)
 
