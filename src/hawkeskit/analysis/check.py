@@ -1,5 +1,6 @@
 """Goodness of fit by time rescaling, and the likely cause of a misfit."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -152,7 +153,7 @@ def examine(process: Process, events: Events) -> Evidence:
         lambda: drift_of(process, events, found) if found.rates.all() else None,
         lambda: evidence_in(found, events, None),
     ]
-    drift, evidence = in_order(lambda work: work(), works, 30.0 * len(events))
+    drift, evidence = in_order(operator.call, works, 30.0 * len(events))
     return evidence._replace(drift=drift)
 
 

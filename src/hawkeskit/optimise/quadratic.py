@@ -7,13 +7,15 @@ import numpy as np
 from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.loops.compiling.jit import compiled, helper, inline
 from hawkeskit.loops.compiling.strides import stride
-from hawkeskit.loops.compiling.vectors import WIDTH, filled, load, store
+from hawkeskit.loops.compiling.vectors import WIDTH, load, store
 from hawkeskit.loops.gram import add_four_rows, in_vectors
+from hawkeskit.loops.recursion import clear
 
 # Added to the diagonal, relatively, so that more sources than events is still solvable.
 _RIDGE = 1e-11
 # Up to this many entries, the curvature of all of them costs little.
 ALL_COLUMNS = 48
+# A factor of up to this many rows is made row by row.
 _SMALL = 24
 
 
@@ -39,8 +41,7 @@ def _factorise(hessian: Floats, free: Ints, count: int, factor: Floats) -> None:
         for b in stride(0, count, 1):
             factor[a, b] = hessian[free[a], free[b]] if b >= a else 0.0
         if done == a > 0:
-            for at in stride(0, taken.size, WIDTH):
-                store(taken, at, filled(0.0))
+            clear(taken)
             add_four_rows(factor.reshape(factor.size), 0, a, step, a, count, taken, 0)
         if done:
             _subtract(factor[a], 1.0, taken[a - done], a, count)

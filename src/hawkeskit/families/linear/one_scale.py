@@ -29,6 +29,7 @@ _SLOWEST = np.log(1e-5)
 # unless the first has gained so many nats, which a few marks cannot rival.
 _EVERY_EXPONENT = 30_000
 _PLAIN_GAIN = 100.0
+# From this many types, first-order passes mend a sample's start for less than Newton's do.
 _WIDE = 80
 _NO_SCALES = np.empty(0)
 

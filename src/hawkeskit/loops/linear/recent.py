@@ -46,11 +46,10 @@ class _Point(NamedTuple):
 
 class _Traces(NamedTuple):
     """At each rate, of the events that the present one looks back over: rate times delay, and the
-    weight that is left. Each row ends with the latest, and reaches back to event `firsts[r]`."""
+    weight that is left. Each row ends with the latest."""
 
     ages: Floats
     left: Floats
-    firsts: Ints
 
 
 @compiled
@@ -122,9 +121,8 @@ def _target_sums(
     n_rates, n_levels, lanes = rates.size, timeline.columns, weights.shape[3]
     # Memory is taken only as far as these are used.
     room = n_rates * times.size
-    ages, left, firsts = traces = _Traces(
-        np.empty(room), np.empty(room), np.empty(n_rates, np.int64)
-    )
+    ages, left = traces = _Traces(np.empty(room), np.empty(room))
+    firsts = np.empty(n_rates, np.int64)  # the oldest event traced at each rate
     point = _Point(np.zeros(gram.shape[1]), np.empty(gram.shape[1] + 1, np.int64))
     column_of, stakes, squares = np.empty(lanes, np.int64), np.empty(lanes), np.empty(lanes)
     for b in range(logs.size):

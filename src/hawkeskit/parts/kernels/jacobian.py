@@ -74,18 +74,24 @@ def _chain(
     n_types, base = mass.shape[1], int(np.sqrt(n_maps))
     # Each map applied to each source's densities less their mass, for one target and term.
     moved, used = np.empty((n_maps, n_types)), np.empty(n_maps, np.bool_)
-    for b in range(len(level)):
-        for p in range(terms):
+    # Most of a map is zero. The rest is listed once for each term, as (map, row, rate).
+    entries = np.empty((n_maps * rows * count, 3), np.int64)
+    for p in range(terms):
+        listed = 0
+        for k in stride(0, len(entries), 1):
+            d, q, r = k // (rows * count), k // count % rows, k % count
+            entries[listed, 0], entries[listed, 1], entries[listed, 2] = d, q, r
+            listed += maps[d, p, q, r] != 0
+        for b in range(len(level)):
             for d in stride(0, n_maps, 1):
                 used[d] = False
-                for k in stride(0, rows * count, 1):
-                    q, r = divmod(k, count)
-                    weight = maps[d, p, q, r]
-                    if weight != 0:
-                        for j in stride(0, n_types, 1):
-                            more = weight * (level[b, q, np.uint32(j * count + r)] - mass[q, j, r])
-                            moved[d, j] = moved[d, j] + more if used[d] else more
-                        used[d] = True
+            for k in stride(0, listed, 1):
+                d, q, r = entries[k, 0], entries[k, 1], entries[k, 2]
+                weight = maps[d, p, q, r]
+                for j in stride(0, n_types, 1):
+                    more = weight * (level[b, q, np.uint32(j * count + r)] - mass[q, j, r])
+                    moved[d, j] = moved[d, j] + more if used[d] else more
+                used[d] = True
             at = np.uint32(p * n_types)
             own = np.uint32(theta.shape[1] - (terms - p) * n_types)
             for j in stride(0, n_types if used[0] else 0, 1):
