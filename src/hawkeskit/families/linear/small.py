@@ -12,19 +12,19 @@ from hawkeskit.arrays import Floats, Ints
 from hawkeskit.loops.compiling.jit import HORIZON, compiled, helper, inline, read_only
 from hawkeskit.loops.compiling.vectors import PADDING, WIDTH
 from hawkeskit.loops.gram import in_vectors, on_cache_line
-from hawkeskit.loops.linear.dense import chunk_sums
 from hawkeskit.loops.linear.grid import grid_rows
+from hawkeskit.loops.linear.one_decay import one_decay_sums
 from hawkeskit.loops.linear.single import single_sums
 from hawkeskit.loops.linear.sums import Columns, Reading, Sums
-from hawkeskit.loops.linked.links import LINEAR
 from hawkeskit.loops.recursion import SPENT, Bank, summarise
 from hawkeskit.loops.stream import Stream, first_from, interval_statistics
-from hawkeskit.loops.timeline import Timeline
 from hawkeskit.optimise.problem import tolerance_for
 from hawkeskit.optimise.quadratic import bounded_step
 from hawkeskit.optimise.rows import fit_rows
 
 MAX_EVENTS, MAX_TYPES = 5000, 8
+# The profile's fits then stop a step sooner, and still err by only hundredths of a nat.
+_SLACK = 0.02
 # The columns of a result.
 LOG_DECAY, VALUE, PASSES, TIED = range(4)
 
@@ -47,7 +47,7 @@ def _sums(stream: Stream, theta: Floats, decay: float) -> tuple[Sums, Floats]:
     size = stream.times.size
     start = stream.starts[0]
     end = stream.ends[0]
-    width, room = in_vectors(count), 1 + in_vectors(count + 1)
+    width, room = in_vectors(count), 1 + in_vectors(count + 2)
     lanes = on_cache_line(3 * width).reshape((3, width))
     weights = on_cache_line(6 * count * width).reshape((count, 2, 3, width))
     states = on_cache_line((3 + count) * 3 * width).reshape((3 + count, 3, width))
@@ -67,14 +67,9 @@ def _sums(stream: Stream, theta: Floats, decay: float) -> tuple[Sums, Floats]:
     if count == 1:
         single_sums(stream, 0, size, states[2], decay, theta, sums)
     else:
-        firsts, at = np.zeros(2, np.int64), np.zeros(1)
-        firsts[1], at[0] = 1, start
-        steady = Timeline(firsts, at, at, np.zeros((1, 1), np.int32), np.zeros((1, 1)) + 1, 1)
         reading = Reading(0, theta, weights, spans, index[0], none, none.reshape(0, 0, 2))
-        columns, link = Columns(index, widths, 0, 0.0), int(LINEAR)
-        chunk_sums(
-            stream, steady, bank, states[2], 0, size, reading, columns, none, link, none, sums
-        )
+        columns = Columns(index, widths, 0, 0.0)
+        one_decay_sums(stream, bank, states[2], 0, size, reading, columns, none, sums)
     summarise(stream, bank, states[0], 0, first_from(stream.times, 0, size, start), start, SPENT)
     summarise(stream, bank, states[1], 0, size, end, SPENT)
     for m in range(3):
@@ -161,7 +156,7 @@ def _profile(stream: Stream, counts: Ints, totals: Floats, grid: Floats, thetas:
             for n in range(counts[i]):
                 x[0, n] = 1.0
             mine = rows[free[i] - counts[i] : free[i]]
-            fit_rows(mine, x, costs, np.zeros(n_types) + 1, start, 1, 0.0, thetas[i], own)
+            fit_rows(mine, x, costs, np.zeros(n_types) + 1, start, 1, _SLACK, thetas[i], own)
             for g in range(grid.size):
                 gains[g] += own[g]
     return gains

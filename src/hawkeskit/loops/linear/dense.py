@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
-from hawkeskit.loops.compiling.jit import add_log, borrowing, compiled, inline
+from hawkeskit.loops.compiling.jit import add_log, borrowing, compiled
 from hawkeskit.loops.compiling.strides import stride
 from hawkeskit.loops.compiling.vectors import (
     WIDTH,
@@ -20,6 +20,7 @@ from hawkeskit.loops.compiling.vectors import (
     padded,
     store,
 )
+from hawkeskit.loops.linear.one_decay import one_decay_sums
 from hawkeskit.loops.linear.single import single_sums
 from hawkeskit.loops.linear.sums import (
     Columns,
@@ -28,6 +29,7 @@ from hawkeskit.loops.linear.sums import (
     add_curvature,
     add_pending,
     dot,
+    in_sample,
     no_rows_pending,
 )
 from hawkeskit.loops.linked.links import LINEAR, log_intensity
@@ -44,12 +46,6 @@ NEGLIGIBLE = 1e-12
 @borrowing
 def _log_slope(link: int, scale: float, drive: float) -> float:
     return log_intensity(link, scale, drive)[1]
-
-
-@inline
-def in_sample(shares: Floats, b: int, event: int) -> bool:
-    # Steps of the golden ratio cannot fall in step with a pattern in the data.
-    return shares.size == 0 or bool(np.uint32(event * 2654435769) < shares[b] * 4294967296.0)
 
 
 @compiled
@@ -153,14 +149,25 @@ class DenseTask(NamedTuple):
     def wanted(self) -> Columns:
         return self.columns or Columns(np.zeros((self.widths.size, 0), np.int32), self.widths)
 
+    @property
+    def has_shared_decays(self) -> bool:
+        """Whether the model is linear, and each term is one exponential for all sources."""
+        bank, reading = self.bank, self.reading
+        mixed = reading.blend.size or reading.mix.size or reading.places.size != bank.used
+        if self.link or mixed or self.wanted.terms or bank.moments not in ((1,), (3,)):
+            return False
+        rates = bank.lanes[0, : bank.used].reshape(-1, bank.n_rates)
+        return bool(reading.spans[0, 1] <= bank.used and (rates == rates[0]).all())
+
     def gram_rows(self, n_levels: int) -> int:
         """Of a Gram matrix that is taken source by source; 0 for a square one."""
         terms = self.columns.terms if self.columns else 0
         return n_levels + terms + len(self.reading.spans) if terms else 0
 
     def no_sums(self, n_levels: int) -> Sums:
-        shape_params = len(self.reading.spans) - 1
-        size = n_levels + padded(int(self.widths.max()) + shape_params) if self.columns else 0
+        # The shape parameters, and one for a pass whose vectors begin with the baseline.
+        more = len(self.reading.spans)
+        size = n_levels + padded(int(self.widths.max()) + more) if self.columns else 0
         state = (sum(self.bank.moments), self.bank.lanes.shape[1]) if self.gradient else (0, 0)
         return Sums.zeros(len(self.reading.theta), n_levels, state, size, self.gram_rows(n_levels))
 
@@ -178,7 +185,7 @@ def dense_sums(
     targets = len(reading.theta)
     n_levels = timeline.columns
     state = sum(bank.moments), bank.lanes.shape[1]
-    most = max(34, targets // 40) if columns else max(64, targets // 8) if gradient else targets
+    most = max(34, targets // 40) if columns else max(128, targets // 8) if gradient else targets
     rows = task.gram_rows(n_levels)
     # Each is the side of a square of as many entries as the target's Gram matrix has.
     widths = np.sqrt(rows * task.widths).astype(np.int64) if rows else task.widths
@@ -189,8 +196,8 @@ def dense_sums(
     ns_per_event = 2 + each * targets * bank.n_rates / state[1] / len(batches)
     edges = chunk_edges(stream, ns_per_event, least=8 * targets * (256 if gradient else 1))
     states = carry(edges)
-    alone = reading.places.size == bank.n_rates == 1 and timeline.steady
-    alone &= bank.moments in ((1,), (3,)) and not (shares.size or reading.mix.size or link)
+    one_decay = bank.n_rates == 1 and timeline.steady and task.has_shared_decays
+    alone = one_decay and bank.used == 1 and not shares.size
 
     def run(batch: range, c: int) -> Sums:
         part = task.rows(slice(batch.start, batch.stop))
@@ -199,11 +206,13 @@ def dense_sums(
         high = edges[c + 1]
         own = bank.states()
         own[:] = states[c]
+        model = part.reading, part.wanted, part.shares
         if alone and (not columns or widest):
             single_sums(stream, low, high, own, bank.lanes[0, 0], reading.theta, sums)
+        elif one_decay:
+            one_decay_sums(stream, bank, own, low, high, *model, sums)
         else:
-            model = part.reading, part.wanted, part.shares, link, part.scales
-            chunk_sums(stream, timeline, bank, own, low, high, *model, sums)
+            chunk_sums(stream, timeline, bank, own, low, high, *model, link, part.scales, sums)
         return sums
 
     return summed(run, batches, range(edges.size - 1), ns_per_event * stream.times.size)

@@ -14,8 +14,8 @@ from hawkeskit.arrays import Floats, Ints, stable_order
 from hawkeskit.loops.compiling.jit import add_log, compiled, fade, inline, prefetch
 from hawkeskit.loops.compiling.strides import stride
 from hawkeskit.loops.compiling.vectors import WIDTH, add_to, load, store
-from hawkeskit.loops.linear.dense import DenseTask, in_sample, target_batches
-from hawkeskit.loops.linear.sums import Columns, Reading, Sums
+from hawkeskit.loops.linear.dense import DenseTask, target_batches
+from hawkeskit.loops.linear.sums import Columns, Reading, Sums, in_sample
 from hawkeskit.loops.stream import Stream, weight_of, window_of
 from hawkeskit.loops.timeline import Timeline, baseline_in, piece_at
 from hawkeskit.work import in_order
@@ -214,20 +214,13 @@ def _events_within(stream: Stream, spans: Floats) -> Floats:
     return (events - low).mean(axis=1)
 
 
-def _can_look_back(task: DenseTask) -> bool:
-    bank, reading = task.bank, task.reading
-    mixed = reading.blend.size or reading.mix.size or reading.places.size != bank.used
-    if task.link or mixed or task.wanted.terms or bank.moments not in ((1,), (3,)):
-        return False
-    rates = bank.lanes[0, : bank.used].reshape(-1, bank.n_rates)
-    return bool(reading.spans[0, 1] <= bank.used and (rates == rates[0]).all())
-
-
 def looks_back(stream: Stream, timeline: Timeline, task: DenseTask) -> bool:
     """Whether this pass can do the task, and in fewer nanoseconds an event than the other."""
     bank, size = task.bank, stream.times.size
     wide = bank.used >= _LEAST_SOURCES * bank.n_rates
-    if not (wide and _LEAST_EVENTS <= size <= _MOST_TRACES / bank.n_rates and _can_look_back(task)):
+    if not (
+        wide and _LEAST_EVENTS <= size <= _MOST_TRACES / bank.n_rates and task.has_shared_decays
+    ):
         return False
     # In e-foldings. An event's own cluster adds a few to what the share alone asks for.
     reach = 5 - np.log(task.negligible)

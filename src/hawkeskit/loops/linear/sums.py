@@ -21,7 +21,7 @@ from hawkeskit.loops.gram import add_by_source, add_rows, in_vectors, on_cache_l
 from hawkeskit.loops.recursion import Bank
 from hawkeskit.loops.timeline import Timeline
 
-_BUFFERED = 64
+BUFFERED = 64
 
 
 class Columns(NamedTuple):
@@ -98,6 +98,12 @@ def dot(weights: Floats, offset: int, state: Floats, low: int, high: int) -> flo
 
 
 @inline
+def in_sample(shares: Floats, b: int, event: int) -> bool:
+    # Steps of the golden ratio cannot fall in step with a pattern in the data.
+    return shares.size == 0 or bool(np.uint32(event * 2654435769) < shares[b] * 4294967296.0)
+
+
+@inline
 def _mixed(mix: Floats, term: int, densities: Floats, lane: int) -> float:
     density = 0.0
     for k in range(mix.shape[1]):
@@ -123,7 +129,7 @@ def no_rows_pending(
     timeline: Timeline, bank: Bank, reading: Reading, gram: Floats, size: int
 ) -> Pending:
     """For a state of this size."""
-    slot = max(gram.shape[2] - timeline.columns, 0) * _BUFFERED
+    slot = max(gram.shape[2] - timeline.columns, 0) * BUFFERED
     in_place = reading.blend.size + reading.mix.size == 0
     for f in range(reading.places.size):
         in_place &= reading.places[f] == f
@@ -196,5 +202,5 @@ def add_curvature(
         for at in stride(0, width + shape_params, WIDTH):
             add_to(gram, place + at, load(buffers, row + at) * value)
     waiting[b] += 1
-    if waiting[b] == _BUFFERED:
+    if waiting[b] == BUFFERED:
         add_pending(pending, b, width + shape_params, gram, n_levels)
