@@ -163,7 +163,7 @@ class MixtureEngine(Engine):
             return TargetSums(list(self._dense(task, piece)), piece.exposure(task.bank))
 
     def _dense(self, task: DenseTask, piece: PieceArrays) -> Iterator[tuple[range, Sums]]:
-        bank, reading = task.bank, task.reading
+        bank, reading = task.bank, task.weighed.reading
         length = segment_length(piece.stream.times.size, reading.weights[0].size)
         edges, segments = self._resident(piece, _in_segments, length)
         levels = reading.theta[:, : piece.timeline.columns]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints
-from hawkeskit.loops.linear.dense import EVERY_EVENT, NEGLIGIBLE, DenseTask
+from hawkeskit.loops.linear.dense import EVERY_EVENT, NEGLIGIBLE
 from hawkeskit.loops.linear.sums import Columns, Sums
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.parts.kernels.delay import Delay
@@ -127,10 +127,8 @@ class Objective:
         """Without `columns` there is no curvature. `learn` marks the shape parameters to
         differentiate in."""
         source, jacobian = self._at(shape_params, learn)
-        reading = jacobian.reading(theta, self.targets.start, columns is not None)
-        task = DenseTask(
-            jacobian.bank, reading, columns, True, self._shares, negligible=self.negligible
-        )
+        task = jacobian.task(theta, self.targets.start, columns)
+        task = task._replace(shares=self._shares, negligible=self.negligible)
         batches, mass = source.by_target(self.problem.engine.dense, task)
         cost = np.concatenate([source.costs, jacobian.costs(mass)])
         for batch, sums in batches:
@@ -183,7 +181,7 @@ class Objective:
     def value(self, theta: Floats, shape_params: Floats) -> float:
         """With no penalty."""
         source, jacobian = self._at(shape_params, None)
-        task = DenseTask(jacobian.bank, jacobian.reading(theta, self.targets.start), None, False)
+        task = jacobian.task(theta, self.targets.start, None)._replace(gradient=False)
         batches, mass = source.by_target(self.problem.engine.dense, task)
         cost = np.concatenate([source.costs, jacobian.costs(mass)])
         logs = sum(sums.logs.sum() for _, sums in batches)

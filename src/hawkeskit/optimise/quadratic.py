@@ -196,8 +196,8 @@ def choose_columns(theta: Floats, gradient: Floats, cost: Floats, always: int, i
 
     Most entries of a wide row stay at zero, and curvature costs the square of the width.
     """
-    scores = np.empty(theta.size)
-    used = rising = 0
+    scores, finite = np.empty(theta.size), np.empty(theta.size)
+    used = rising = rivals = 0
     low = high = 0.0
     for j in range(theta.size):
         level = gradient[j] + cost[j]
@@ -206,16 +206,17 @@ def choose_columns(theta: Floats, gradient: Floats, cost: Floats, always: int, i
             used += 1
         elif level > 1e-3 * cost[j]:
             scores[j] = gradient[j] / math.sqrt(level)
-            rising += scores[j] > 0
+            finite[rivals] = scores[j]
+            rising, rivals = rising + (scores[j] > 0), rivals + 1
             low, high = min(low, scores[j]), max(high, scores[j])
         else:
             scores[j] = -np.inf
-    room = used + min(max(64, used), 2 * rising + 8)
-    for _ in range(30 if used < theta.size else 0):
+    room = min(max(64, used), 2 * rising + 8)
+    for _ in range(30 if rivals > room else 0):
         middle = (low + high) / 2
         count = 0
-        for j in range(theta.size):
-            count += scores[j] >= middle
+        for k in range(rivals):
+            count += finite[k] >= middle
         low, high = (middle, high) if count >= room else (low, middle)
         if count == room:
             break

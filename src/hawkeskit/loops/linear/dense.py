@@ -129,7 +129,12 @@ class DenseTask(NamedTuple):
     """Without `columns` there is no `gram`, and without `gradient` there are only `logs`. With
     `shares`, only about that share of each target's events are scored. Under a `link`, with its
     setting for each target in `scales`, only the `gram` has a meaning. At most a `negligible` share
-    of an intensity is left out."""
+    of an intensity is left out.
+
+    The reading may lack its weights, which are large and not always needed. `weigh` then makes them
+    from theta. `decays` is given if each term is an exponential that all sources share, and lists
+    the terms whose log decays are the shape parameters.
+    """
 
     bank: Bank
     reading: Reading
@@ -139,6 +144,8 @@ class DenseTask(NamedTuple):
     link: int = LINEAR
     scales: Floats = EVERY_EVENT
     negligible: float = NEGLIGIBLE
+    weigh: Callable[[Floats], Floats] | None = None
+    decays: Ints | None = None
 
     @property
     def widths(self) -> Ints:
@@ -150,14 +157,12 @@ class DenseTask(NamedTuple):
         return self.columns or Columns(np.zeros((self.widths.size, 0), np.int32), self.widths)
 
     @property
-    def has_shared_decays(self) -> bool:
-        """Whether the model is linear, and each term is one exponential for all sources."""
-        bank, reading = self.bank, self.reading
-        mixed = reading.blend.size or reading.mix.size or reading.places.size != bank.used
-        if self.link or mixed or self.wanted.terms or bank.moments not in ((1,), (3,)):
-            return False
-        rates = bank.lanes[0, : bank.used].reshape(-1, bank.n_rates)
-        return bool(reading.spans[0, 1] <= bank.used and (rates == rates[0]).all())
+    def weighed(self) -> DenseTask:
+        """With the reading's weights."""
+        if self.weigh is None:
+            return self
+        reading = self.reading._replace(weights=self.weigh(self.reading.theta))
+        return self._replace(reading=reading, weigh=None)
 
     def gram_rows(self, n_levels: int) -> int:
         """Of a Gram matrix that is taken source by source; 0 for a square one."""
@@ -181,7 +186,7 @@ def dense_sums(
     stream: Stream, timeline: Timeline, task: DenseTask, carry: Callable[[Ints], Floats]
 ) -> Iterator[tuple[range, Sums]]:
     """The sums, a batch of the task's rows at a time. `carry` gives the states at chunks' edges."""
-    bank, reading, columns, gradient, shares, link, *_ = task
+    bank, reading, columns, gradient, shares, link, *_ = task = task.weighed
     targets = len(reading.theta)
     n_levels = timeline.columns
     state = sum(bank.moments), bank.lanes.shape[1]
@@ -196,7 +201,7 @@ def dense_sums(
     ns_per_event = 2 + each * targets * bank.n_rates / state[1] / len(batches)
     edges = chunk_edges(stream, ns_per_event, least=8 * targets * (256 if gradient else 1))
     states = carry(edges)
-    one_decay = bank.n_rates == 1 and timeline.steady and task.has_shared_decays
+    one_decay = bank.n_rates == 1 and timeline.steady and task.decays is not None
     alone = one_decay and bank.used == 1 and not shares.size
 
     def run(batch: range, c: int) -> Sums:

@@ -13,7 +13,7 @@ import numpy as np
 from hawkeskit.arrays import Floats, Ints, stable_order
 from hawkeskit.loops.compiling.jit import add_log, compiled, fade, inline, prefetch
 from hawkeskit.loops.compiling.strides import stride
-from hawkeskit.loops.compiling.vectors import WIDTH, add_to, load, store
+from hawkeskit.loops.compiling.vectors import PADDING, WIDTH, add_to, load, size_of, store
 from hawkeskit.loops.linear.dense import DenseTask, target_batches
 from hawkeskit.loops.linear.sums import Columns, Reading, Sums, in_sample
 from hawkeskit.loops.stream import Stream, weight_of, window_of
@@ -21,6 +21,8 @@ from hawkeskit.loops.timeline import Timeline, baseline_in, piece_at
 from hawkeskit.work import in_order
 
 _BLOCK = 16
+# Traces under this share of an intensity change a gradient by less than any tolerance.
+_GRADIENT_SHARE = 1e-7
 # With fewer sources or events it never pays, and with more traces their room might be refused.
 _LEAST_SOURCES, _LEAST_EVENTS, _MOST_TRACES = 48, 1000, 1 << 29
 
@@ -37,6 +39,27 @@ class ByType(NamedTuple):
         return ByType(stable_order(stream.types, n_types), np.append(0, counts.cumsum()))
 
 
+class _Past(NamedTuple):
+    """For each of the `rates`: what is `left` of each event's weight at the last event of its
+    block, and a bound on the `states` of all sources together. The shape parameters are the logs
+    of the `learned` rates."""
+
+    rates: Floats
+    left: Floats
+    states: Floats
+    learned: Ints
+
+
+class _Target(NamedTuple):
+    """By rate and then by source: the jump in its intensity; that and the jump in a gradient whose
+    size is the source's count; the column in its Gram matrix, or -1; and the sum of faint squares."""
+
+    jumps: Floats
+    stakes: Floats
+    columns: Ints
+    squares: Floats
+
+
 class _Point(NamedTuple):
     """The gradient of one log intensity, whose only entries are `values[columns[:count]]`."""
 
@@ -45,61 +68,204 @@ class _Point(NamedTuple):
 
 
 class _Traces(NamedTuple):
-    """At each rate, of the events that the present one looks back over: rate times delay, and the
-    weight that is left. Each row ends with the latest."""
+    """What is `left` now of recent events, in a row for each rate that ends with the latest. Those
+    from event `counted[r]` on bear on the gradient, and those from `fresh[r]` on the curvature."""
 
-    ages: Floats
     left: Floats
+    counted: Ints
+    fresh: Ints
 
 
 @compiled
-def _greatest_state(stream: Stream, rate: float) -> float:
-    """A bound on that of all sources together, as exp(-x) <= 1 / (1 + x)."""
-    state = greatest = 0.0
-    for n in stride(0, stream.times.size, 1):
-        age = rate * abs(stream.times[n] - stream.times[max(n - 1, 0)])
-        state = state * (1 / (1 + age)) + weight_of(stream.weights, n)
-        greatest = max(greatest, state)
+def _fade_within_blocks(stream: Stream, rate: float, left: Floats) -> float:
+    """Returns the bound on the state."""
+    times, state, greatest = stream.times, 0.0, 0.0
+    for low in stride(0, times.size, _BLOCK):
+        high, weights, kept = min(low + _BLOCK, times.size), 0.0, 0.0
+        for n in stride(low, high if high - low == _BLOCK else low, WIDTH):
+            store(left, n, fade(size_of((times[high - 1] - load(times, n)) * rate)))
+        for n in stride(low, high, 1):
+            weight = weight_of(stream.weights, n)
+            left[n] *= weight
+            weights, kept = weights + weight, kept + left[n]
+        # Where a sequence begins, any factor will do, since the true state falls to zero.
+        factor = fade(rate * abs(times[high - 1] - times[max(low - 1, 0)]))
+        greatest = max(greatest, state + weights)
+        state = state * factor + kept
     return greatest
 
 
 @inline
+def _take_target(
+    target: _Target, rates: Floats, reading: Reading, columns: Columns, by_type: ByType, b: int
+) -> float:
+    """Returns its greatest stake."""
+    count, edges = by_type.firsts.size - 1, reading.places.size
+    n_levels, peak = reading.theta.shape[1] - edges, 0.0
+    for r in stride(0, rates.size, 1):
+        for j in stride(0, count, 1):
+            at, events = np.uint64(r * count + j), by_type.firsts[j + 1] - by_type.firsts[j]
+            target.jumps[at] = rates[r] * reading.theta[b, np.uint64(n_levels + at)]
+            target.stakes[at] = target.jumps[at] + (rates[r] / events if events else 0.0)
+            target.columns[at], target.squares[at] = -1, 0.0
+            peak = max(peak, target.stakes[at])
+    for c in stride(0, columns.width[b], 1):
+        target.columns[columns.chosen[b, c]] = n_levels + c
+    return peak
+
+
+@inline
+def _trace_some(
+    stream: Stream, left: Floats, shift: int, rate: float, now: float, low: int, high: int
+) -> None:
+    """Of events that are no whole block. Event n goes to place `n + shift`."""
+    times, first = stream.times, max(high - (high - low + WIDTH - 1) // WIDTH * WIDTH, -1)
+    for n in stride(max(first, 0), high if first >= 0 else 0, WIDTH):
+        store(left, n + shift, fade(size_of((now - load(times, n)) * rate)))
+    for n in stride(low, high if first < 0 else low, 1):
+        store(left, n + shift, fade((now - times[n]) * rate))
+    for n in stride(low, high if stream.weights.size else low, 1):
+        left[np.uint64(n + shift)] *= stream.weights[n]
+
+
+@inline
+def _shift(stream: Stream, r: int, event: int) -> int:
+    """From an event to its place among the traces, before this one at rate r."""
+    return (r + 1) * (stream.times.size + PADDING) - event
+
+
+@inline
+def _look_back(
+    stream: Stream,
+    past: _Past,
+    traces: _Traces,
+    jumps: Floats,
+    events: tuple[int, int],
+    now: float,
+    intensity: float,
+    peak: float,
+    shares: tuple[float, float],
+) -> float:
+    """Add to the intensity what this range of events leaves. `shares` are the negligible and the
+    faint one."""
+    (oldest, event), (negligible, faint), left = events, shares, traces.left
+    for r in stride(0, past.rates.size, 1):
+        rate, shift, first = (
+            past.rates[r],
+            _shift(stream, r, event),
+            r * jumps.size // past.rates.size,
+        )
+        traces.counted[r] = traces.fresh[r] = high = event
+        while high > oldest:
+            low, added = max((high - 1) & -_BLOCK, oldest), 0.0
+            factor = fade((now - stream.times[np.uint64(high - 1)]) * rate)
+            rest, scale = past.states[r] * factor, min(intensity, peak)
+            if rest * peak <= negligible * scale:
+                break
+            if rest * peak >= faint * scale or rest * rate >= intensity:
+                traces.counted[r] = traces.fresh[r] = low
+            elif rest * peak > _GRADIENT_SHARE * scale:
+                traces.counted[r] = low
+            if high - low == _BLOCK:
+                for k in range(0, _BLOCK, WIDTH):
+                    own = load(past.left, r * stream.times.size + low + k)
+                    store(left, low + shift + k, own * factor)
+                for k in range(_BLOCK):
+                    source = np.uint32(stream.types[np.uint64(low + k)])
+                    added += jumps[np.uint64(first + source)] * left[np.uint64(low + shift + k)]
+            else:
+                _trace_some(stream, left, shift, rate, now, low, high)
+                for n in stride(low, high, 1):
+                    added += jumps[np.uint64(first + stream.types[n])] * left[np.uint64(n + shift)]
+            intensity, high = intensity + added, low
+    return intensity
+
+
+@inline
+def _add_levels(
+    stream: Stream,
+    rates: Floats,
+    traces: _Traces,
+    event: int,
+    now: float,
+    inverse: float,
+    level: Floats,
+    b: int,
+) -> None:
+    rows, lanes = level.shape[1:]
+    for r in stride(0, rates.size, 1):
+        scale, shift, first = rates[r] * inverse, _shift(stream, r, event), b * rows * lanes + r
+        for n in stride(traces.counted[r], event if rows == 1 else 0, 1):
+            density = traces.left[np.uint64(n + shift)] * scale
+            add_to(level, first + stream.types[n] * rates.size, density)
+        for n in stride(traces.counted[r], event if rows > 1 else 0, 1):
+            density = traces.left[np.uint64(n + shift)] * scale
+            place, age = first + stream.types[n] * rates.size, (now - stream.times[n]) * rates[r]
+            add_to(level, place, density)
+            add_to(level, place + lanes, density * age)
+            add_to(level, place + 2 * lanes, density * age * age * 0.5)
+
+
+@inline
 def _add_entry(point: _Point, count: int, column: int, value: float) -> int:
-    point.columns[count] = column
-    count += (point.values[column] == 0) & (value != 0)
-    point.values[column] += value
+    at = np.uint64(column)
+    point.columns[np.uint64(count)] = column
+    count += (point.values[at] == 0) & (value != 0)
+    point.values[at] += value
+    return count
+
+
+@inline
+def _add_traces(
+    stream: Stream,
+    past: _Past,
+    traces: _Traces,
+    target: _Target,
+    event: int,
+    now: float,
+    inverse: float,
+    faint: float,
+    point: _Point,
+    count: int,
+    shapes: int,
+) -> int:
+    """To a point that has `count` entries. The shape parameters' columns begin at `shapes`."""
+    for r in stride(0, past.rates.size, 1):
+        rate, shift, slope = past.rates[r], _shift(stream, r, event), 0.0
+        first = r * target.jumps.size // past.rates.size
+        # A faint trace keeps its own square, so that no entry has a slope and no curvature.
+        for n in stride(traces.counted[r], traces.fresh[r], 1):
+            density = traces.left[np.uint64(n + shift)] * (rate * inverse)
+            target.squares[np.uint64(first + stream.types[n])] += density * density
+        for n in stride(traces.fresh[r], event, 1):
+            trace, at = traces.left[np.uint64(n + shift)], np.uint64(first + stream.types[n])
+            density, share = trace * (rate * inverse), trace * max(target.stakes[at] * inverse, 1.0)
+            if (share < faint) & (density < 1):
+                target.squares[at] += density * density
+                continue
+            slope += target.jumps[at] * trace * (1 - (now - stream.times[n]) * rate)
+            # The last of the values takes what has no column, and is never counted.
+            chosen = target.columns[at] >= 0
+            column = target.columns[at] if chosen else point.values.size - 1
+            count = _add_entry(point, count, column, density * chosen)
+        for h in stride(0, past.learned.size, 1):
+            if past.learned[h] == r:
+                count = _add_entry(point, count, shapes + h, slope * inverse)
     return count
 
 
 @inline
 def _add_square(point: _Point, count: int, gram: Floats, b: int) -> None:
     """And clear the point."""
+    size = gram.shape[2]
     for k in stride(0, count, 1):
-        one = np.uint32(point.columns[k])
+        one = point.columns[k]
+        value = point.values[np.uint64(one)]
         for m in stride(k, count, 1):
-            other = np.uint32(point.columns[m])
-            gram[b, min(one, other), max(one, other)] += point.values[one] * point.values[other]
-        point.values[one] = 0.0
-
-
-@inline
-def _trace_block(
-    stream: Stream, traces: _Traces, shift: int, rate: float, now: float, low: int, high: int
-) -> float:
-    """Event n goes to flat place `n + shift`. Returns the share that is left of the oldest."""
-    whole = high - low == _BLOCK
-    for n in stride(low, high if whole else low, WIDTH):
-        ages = (now - load(stream.times, n)) * rate
-        store(traces.ages, n + shift, ages)
-        store(traces.left, n + shift, fade(ages))
-    for n in stride(high if whole else low, high, 1):
-        age = (now - stream.times[n]) * rate
-        store(traces.ages, n + shift, age)
-        store(traces.left, n + shift, fade(age))
-    share = traces.left[np.uint64(low + shift)]
-    for n in stride(low, high if stream.weights.size else low, 1):
-        traces.left[np.uint64(n + shift)] *= stream.weights[n]
-    return share
+            other = point.columns[m]
+            place = (b * size + min(one, other)) * size + max(one, other)
+            add_to(gram, place, value * point.values[np.uint64(other)])
+        point.values[np.uint64(one)] = 0.0
 
 
 @compiled
@@ -107,98 +273,59 @@ def _target_sums(
     stream: Stream,
     timeline: Timeline,
     by_type: ByType,
-    rates: Floats,
-    states: Floats,
+    past: _Past,
     reading: Reading,
     columns: Columns,
     shares: Floats,
     negligible: float,
     sums: Sums,
 ) -> None:
-    """`states` has the `_greatest_state` at each of the rates."""
-    times, types, (logs, base, level, gram) = stream.times, stream.types, sums
-    first_target, theta, weights, spans, places = reading[:5]
-    n_rates, n_levels, lanes = rates.size, timeline.columns, weights.shape[3]
-    # Memory is taken only as far as these are used.
-    room = n_rates * times.size
-    ages, left = traces = _Traces(np.empty(room), np.empty(room))
-    firsts = np.empty(n_rates, np.int64)  # the oldest event traced at each rate
-    point = _Point(np.zeros(gram.shape[1]), np.empty(gram.shape[1] + 1, np.int64))
-    column_of, stakes, squares = np.empty(lanes, np.int64), np.empty(lanes), np.empty(lanes)
+    times, (logs, base, level, gram), rates = stream.times, sums, past.rates
+    edges, cuts = reading.places.size, np.empty((2, rates.size), np.int64)
+    # Memory is taken only as far as the traces are used.
+    traces = _Traces(np.empty(rates.size * (times.size + PADDING)), cuts[0], cuts[1])
+    target = _Target(np.empty(edges), np.empty(edges), np.empty(edges, np.int64), np.empty(edges))
+    point = _Point(np.zeros(gram.shape[1] + 1), np.empty(gram.shape[1] + 1, np.int64))
     for b in range(logs.size):
-        heights, product, piece, peak = weights[b, 0, 0], 1.0, 0, 0.0
-        for lane in stride(0, places.size, 1):
-            source, r = divmod(lane, n_rates)
-            # A lane adds to the intensity, and to a gradient whose size is its source's count.
-            count = by_type.firsts[source + 1] - by_type.firsts[source]
-            stakes[lane] = heights[lane] + (rates[r] / count if count else 0.0)
-            column_of[lane], squares[lane], peak = -1, 0.0, max(peak, stakes[lane])
-        for c in stride(0, columns.width[b], 1):
-            column_of[places[columns.chosen[b, c]]] = n_levels + c
-        stop = by_type.firsts[first_target + b + 1]
-        for k in stride(by_type.firsts[first_target + b], stop, 1):
+        peak = _take_target(target, rates, reading, columns, by_type, b)
+        product, piece, window, stop = 1.0, 0, 0, by_type.firsts[reading.first + b + 1]
+        for k in stride(by_type.firsts[reading.first + b], stop, 1):
             event, ahead = by_type.events[k], by_type.events[min(k + 2, stop - 1)]
-            for back in stride(0, 96, 8):
+            for back in range(0, 64, 8):
                 prefetch(times, ahead - back)
-                prefetch(types, ahead - back)
-            now, window = times[event], window_of(stream.bounds, event)
+                prefetch(past.left, ahead - back)
+                prefetch(stream.types, ahead - back)
+            if event >= stream.bounds[window + 1]:
+                window = window_of(stream.bounds, event)
+            now, oldest = times[event], stream.bounds[stream.heads[window]]
             if now < stream.starts[window] or not in_sample(shares, b, event):
                 continue
-            oldest = stream.bounds[stream.heads[window]]
             while event > oldest and times[event - 1] == now:
                 event -= 1
             piece = piece_at(timeline, piece, window, now)
-            intensity = baseline_in(timeline, piece, theta, b)
-            for r in stride(0, n_rates, 1):
-                high, shift = event, (r + 1) * times.size - event
-                while high > oldest:
-                    low = max(high - _BLOCK, oldest)
-                    rest = states[r] * _trace_block(stream, traces, shift, rates[r], now, low, high)
-                    added = 0.0
-                    for n in stride(low, high, 1):
-                        at = np.uint64(types[n] * n_rates + r)
-                        added += heights[at] * left[np.uint64(n + shift)]
-                    intensity, high = intensity + added, low
-                    if rest * peak <= negligible * min(intensity, peak):
-                        break
-                firsts[r] = high
+            intensity = baseline_in(timeline, piece, reading.theta, b)
+            limits = negligible, columns.faint if gram.size else np.inf
+            known = (oldest, event), now, intensity, peak, limits
+            intensity = _look_back(stream, past, traces, target.jumps, *known)
             logs[b], product = add_log(logs[b], product, intensity)
             if level.size == 0:
                 continue
             inverse, entries = 1 / intensity, 0
+            _add_levels(stream, rates, traces, event, now, inverse, level, b)
             for n in stride(0, timeline.which.shape[1], 1):
                 column, value = timeline.which[piece, n], timeline.value[piece, n] * inverse
                 base[b, column] += value
                 if gram.size:
                     entries = _add_entry(point, entries, column, value)
-            for r in stride(0, n_rates, 1):
-                scale, shift = rates[r] * inverse, (r + 1) * times.size - event
-                first = b * level.shape[1] * lanes + r
-                for n in stride(firsts[r], event, 1):
-                    place, density = first + types[n] * n_rates, left[np.uint64(n + shift)] * scale
-                    add_to(level, place, density)
-                    if level.shape[1] > 1:
-                        age = ages[np.uint64(n + shift)]
-                        add_to(level, place + lanes, density * age)
-                        add_to(level, place + 2 * lanes, density * age * age * 0.5)
-                for n in stride(firsts[r], event if gram.size else 0, 1):
-                    trace, at = left[np.uint64(n + shift)], np.uint64(types[n] * n_rates + r)
-                    column, density = column_of[at], trace * scale
-                    share = trace * max(stakes[at] * inverse, 1.0)
-                    if (share < columns.faint) & (density < 1):
-                        # Its own square stays, so that no entry has a slope and no curvature.
-                        squares[at] += density * density
-                        continue
-                    if column >= 0:
-                        entries = _add_entry(point, entries, column, density)
-                    for h in stride(1, len(spans) if heights[at] else 0, 1):
-                        slope = weights[b, h, 0, at] + weights[b, h, 1, at] * ages[n + shift]
-                        column = n_levels + columns.width[b] + h - 1
-                        entries = _add_entry(point, entries, column, slope * trace * inverse)
-            _add_square(point, entries, gram, b)
+            if gram.size:
+                read = event, now, inverse, columns.faint
+                shapes = timeline.columns + columns.width[b]
+                entries = _add_traces(stream, past, traces, target, *read, point, entries, shapes)
+                _add_square(point, entries, gram, b)
         logs[b] += np.log(product)
         for c in stride(0, columns.width[b], 1):
-            gram[b, n_levels + c, n_levels + c] += squares[places[columns.chosen[b, c]]]
+            column = timeline.columns + c
+            gram[b, column, column] += target.squares[columns.chosen[b, c]]
 
 
 def _events_within(stream: Stream, spans: Floats) -> Floats:
@@ -219,26 +346,30 @@ def looks_back(stream: Stream, timeline: Timeline, task: DenseTask) -> bool:
     bank, size = task.bank, stream.times.size
     wide = bank.used >= _LEAST_SOURCES * bank.n_rates
     if not (
-        wide and _LEAST_EVENTS <= size <= _MOST_TRACES / bank.n_rates and task.has_shared_decays
+        wide and _LEAST_EVENTS <= size <= _MOST_TRACES / bank.n_rates and task.decays is not None
     ):
         return False
     # In e-foldings. An event's own cluster adds a few to what the share alone asks for.
     reach = 5 - np.log(task.negligible)
     recent = _events_within(stream, reach / bank.lanes[0, : bank.n_rates])
     fresh = recent.sum() * (1 - np.log(task.wanted.faint)) / reach
-    squares = float((task.widths**2).mean())
+    squares, rows = float((task.widths**2).mean()), bank.moments[0] * task.gradient
     pieces = task.widths.size * timeline.begins.size / size
-    looking = 4.5 * (recent + _BLOCK).sum() + pieces + squares * min(fresh / bank.used, 1) ** 2
-    return bool(looking < bank.used * (0.6 + 0.7 * bank.moments[0] * task.gradient) + squares / 12)
+    products = squares * min(fresh / bank.used, 1) ** 2 + 8 * fresh * bool(squares)
+    looking = (2 + rows / 2) * (recent + _BLOCK).sum() + pieces + products
+    ageing = 0.0 if bank.n_rates == 1 and timeline.steady else 0.3 * bank.moments[0]
+    return bool(looking < bank.used * (0.5 + 0.4 * rows + ageing) + squares / 16)
 
 
 def recent_sums(
     stream: Stream, timeline: Timeline, by_type: ByType, task: DenseTask
 ) -> Iterator[tuple[range, Sums]]:
     """As `dense_sums`."""
-    bank, reading = task.bank, task.reading
-    rates = bank.lanes[0, : bank.n_rates]
-    states = np.array([_greatest_state(stream, rate) for rate in rates])
+    rates, reading = task.bank.lanes[0, : task.bank.n_rates], task.reading
+    left = np.zeros((rates.size, stream.times.size))
+    states = [_fade_within_blocks(stream, *pair) for pair in zip(rates, left, strict=True)]
+    assert task.decays is not None
+    past = _Past(rates, left, np.array(states), task.decays)
     most = max(len(reading.theta) // 16, 1)
     batches = target_batches(task.widths + timeline.columns, 1 << 21, most)
 
@@ -246,7 +377,7 @@ def recent_sums(
         part = task.rows(slice(batch.start, batch.stop))
         sums = part.no_sums(timeline.columns)
         model = part.reading, part.wanted, part.shares, part.negligible
-        _target_sums(stream, timeline, by_type, rates, states, *model, sums)
+        _target_sums(stream, timeline, by_type, past, *model, sums)
         return batch, sums
 
     return in_order(run, batches)

@@ -1,19 +1,21 @@
 """The chain rule, written once: from a kernel's expansion to what engines read, and back."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from hawkeskit.arrays import Floats, Ints
-from hawkeskit.loops.compiling.jit import compiled, inline
+from hawkeskit.loops.compiling.jit import borrowing, compiled, inline
 from hawkeskit.loops.compiling.strides import stride
-from hawkeskit.loops.compiling.vectors import PADDING, aligned
-from hawkeskit.loops.linear.sums import Reading
+from hawkeskit.loops.compiling.vectors import PADDING, WIDTH, aligned, load, store
+from hawkeskit.loops.gram import in_vectors
+from hawkeskit.loops.linear.dense import DenseTask
+from hawkeskit.loops.linear.sums import Columns, Reading
 from hawkeskit.loops.recursion import Bank, bank_of
 from hawkeskit.parts.kernels.expansion import Expansion
 
-_NONE, _NO_MIX = np.empty(0), np.empty((0, 0, 2))
+_NONE, _NO_MIX, _NO_WEIGHTS = np.empty(0), np.empty((0, 0, 2)), np.empty((0, 0, 0, 0))
 
 
 class Slopes(NamedTuple):
@@ -58,6 +60,20 @@ def _spread(bank: Bank, maps: Floats, owners: Ints, theta: Floats, out: Floats) 
                     out[b, d, q, lane] += weight * lanes[lane] * theta[b, np.uint32(first + j)]
 
 
+@inline
+def _copy(values: Floats, low: int, high: int, out: Floats) -> None:
+    for j in stride(low, high, 1):
+        out[j] = values[j]
+
+
+@borrowing
+def _product(one: Floats, low: int, high: int, other: Floats) -> float:
+    total = 0.0
+    for j in range(np.uint32(low), np.uint32(high)):
+        total += one[j] * other[j]
+    return total
+
+
 @compiled
 def _chain(
     maps: Floats,
@@ -72,44 +88,55 @@ def _chain(
     """Parameter h moves the terms as map `1 + kinds[h]` does, for source `owners[h]` or all."""
     n_maps, terms, rows, count = maps.shape
     n_types, base = mass.shape[1], int(np.sqrt(n_maps))
-    # Each map applied to each source's densities less their mass, for one target and term.
-    moved, used = np.empty((n_maps, n_types)), np.empty(n_maps, np.bool_)
-    # Most of a map is zero. The rest is listed once for each term, as (map, row, rate).
-    entries = np.empty((n_maps * rows * count, 3), np.int64)
+    # For one target: the densities less their mass, by row and rate and then by source; and each
+    # map applied to those, for one term.
+    step = in_vectors(n_types)
+    net, moved, used = (
+        np.zeros(rows * count * step),
+        np.empty((n_maps, step)),
+        np.empty(n_maps, np.bool_),
+    )
+    # Most of a map is zero. The rest is listed by term, as (map, row and rate).
+    entries, firsts = np.empty((maps.size + 1, 2), np.int64), np.zeros(terms + 1, np.int64)
+    weights, listed = np.empty(maps.size + 1), 0
     for p in range(terms):
-        listed = 0
-        for k in stride(0, len(entries), 1):
-            d, q, r = k // (rows * count), k // count % rows, k % count
-            entries[listed, 0], entries[listed, 1], entries[listed, 2] = d, q, r
-            listed += maps[d, p, q, r] != 0
-        for b in range(len(level)):
+        for k in stride(0, n_maps * rows * count, 1):
+            d, at = divmod(k, rows * count)
+            entries[listed, 0], entries[listed, 1] = d, at
+            weights[listed] = maps[d, p, at // count, at % count]
+            listed += weights[listed] != 0
+        firsts[p + 1] = listed
+    for b in range(len(level)):
+        for q in stride(0, rows, 1):
+            for j in stride(0, n_types, 1):
+                for r in stride(0, count, 1):
+                    density = level[b, q, np.uint64(j * count + r)] - mass[q, j, r]
+                    store(net, (q * count + r) * step + j, density)
+        for p in stride(0, terms, 1):
             for d in stride(0, n_maps, 1):
                 used[d] = False
-            for k in stride(0, listed, 1):
-                d, q, r = entries[k, 0], entries[k, 1], entries[k, 2]
-                weight = maps[d, p, q, r]
-                for j in stride(0, n_types, 1):
-                    more = weight * (level[b, q, np.uint32(j * count + r)] - mass[q, j, r])
-                    moved[d, j] = moved[d, j] + more if used[d] else more
+            for k in stride(firsts[p], firsts[p + 1], 1):
+                d, first = entries[k, 0], entries[k, 1] * step
+                for j in stride(0, n_types, WIDTH):
+                    more = load(net, first + j) * weights[k]
+                    store(
+                        moved, d * step + j, load(moved, d * step + j) + more if used[d] else more
+                    )
                 used[d] = True
-            at = np.uint32(p * n_types)
-            own = np.uint32(theta.shape[1] - (terms - p) * n_types)
-            for j in stride(0, n_types if used[0] else 0, 1):
-                out.gradient[b, at + j] = moved[0, j]
+            at, own = p * n_types, theta.shape[1] - (terms - p) * n_types
+            if used[0]:
+                _copy(moved[0], 0, n_types, out.gradient[b, at:])
             for h in stride(0, kinds.size, 1):
                 low, high = (0, n_types) if owners[h] < 0 else (owners[h], owners[h] + 1)
-                d, total = 1 + kinds[h], 0.0
-                for j in stride(low, high if used[d] else 0, 1):
-                    out.cross[b, h, at + j] = moved[d, j]
-                    total += theta[b, own + j] * moved[d, j]
-                out.slope[b, h] += total
+                if used[1 + kinds[h]]:
+                    _copy(moved[1 + kinds[h]], low, high, out.cross[b, h, at:])
+                    out.slope[b, h] += _product(moved[1 + kinds[h]], low, high, theta[b, own:])
                 for g in stride(0, kinds.size, 1):
-                    d, total = 1 + base + kinds[h] * base + kinds[g], 0.0
+                    d = 1 + base + kinds[h] * base + kinds[g]
                     first = low if owners[g] < 0 else max(low, owners[g])
                     stop = high if owners[g] < 0 else min(high, owners[g] + 1)
-                    for j in stride(first, stop if used[d] else 0, 1):
-                        total += theta[b, own + j] * moved[d, j]
-                    out.bend[b, h, g] += total
+                    if used[d] and first < stop:
+                        out.bend[b, h, g] += _product(moved[d], first, stop, theta[b, own:])
             # Holding the mean weight at 1 bends each weight by the variance of its sensitivity.
             for j in stride(0, variances.size if used[0] else 0, 1):
                 h = kinds.size - (1 if owners[-1] < 0 else n_types - j)
@@ -187,15 +214,32 @@ class Jacobian:
     def reading(self, theta: Floats, first: int = 0, shape_params: bool = False) -> Reading:
         """For targets from `first` on. The derivatives in the `shape_params` serve only a Gram
         matrix."""
-        _, terms, _, count = self.maps.shape
         used = self._kinds.size * shape_params
+        return self._unweighed(theta, first, used)._replace(weights=self._weights(used, theta))
+
+    def task(self, theta: Floats, first: int, columns: Columns | None) -> DenseTask:
+        """Of a linear model, for targets from `first` on."""
+        used = 0 if columns is None else self._kinds.size
+        reading, weigh = self._unweighed(theta, first, used), partial(self._weights, used)
+        _, terms, _, count = self.maps.shape
+        plain = self._pure and self.bank.moments in ((1,), (3,)) and not self._by_source
+        plain = plain and terms == count and (self.maps[0, :, 0] == np.eye(count)).all()
+        decays = self._kinds[:used] if plain and not (columns and columns.terms) else None
+        return DenseTask(self.bank, reading, columns, weigh=weigh, decays=decays)
+
+    def _weights(self, used: int, theta: Floats) -> Floats:
+        """A `Reading`'s, with so many shape parameters."""
         weights = aligned(len(theta), 1 + used, sum(self.bank.moments), self.bank.lanes.shape[1])
         maps = self.maps[[0, *(1 + self._kinds[:used])]]
         owners = np.array([-1, *self._owners[:used], self.n_types])
         _spread(self.bank, maps, owners, theta, weights)
+        return weights
+
+    def _unweighed(self, theta: Floats, first: int, used: int) -> Reading:
+        _, terms, _, count = self.maps.shape
         densities = tuple(self.maps[0].reshape(terms, -1).argmax(axis=1).tolist())
-        places = _places(densities, self.n_types, count, weights.shape[3])
-        return Reading(first, theta, weights, self._spans[: 1 + used], places, *self._make_up())
+        places = _places(densities, self.n_types, count, self.bank.lanes.shape[1])
+        return Reading(first, theta, _NO_WEIGHTS, self._spans[: 1 + used], places, *self._make_up())
 
     def _make_up(self) -> tuple[Floats, Floats]:
         """A `Reading`'s blend and mix."""
