@@ -52,7 +52,7 @@ class Settings(NamedTuple):
     optimism: float = 3.0
     # The curvature hardly changes over a stride this short, in a climb whose gains shrink by that
     # factor a pass and are under so many nats an event. It then serves again, which halves a pass.
-    short_stride: float = 0.03
+    short_stride: float = 0.08
     closing_ratio: float = 8.0
     near_nats: float = 1e-3
     # With fewer events or narrower rows that saves nothing, and with more entries it takes too

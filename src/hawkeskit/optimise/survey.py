@@ -48,6 +48,12 @@ class Profile(NamedTuple):
     fitted: Ints
     by_target: Floats
 
+    def joined(self, other: Profile) -> Profile:
+        """With the decays of another, from the same sample, after its own."""
+        gain, assured = np.append(self.gain, other.gain), np.append(self.assured, other.assured)
+        by_target = np.hstack([self.by_target, other.by_target])
+        return Profile(gain, assured, self.thetas + other.thetas, self.fitted, by_target)
+
 
 def some_targets(counts: Ints, wanted: float) -> Floats:
     """How many types each stands for, or 0: a systematic sample, in proportion to the counts."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hawkeskit.arrays import Floats
+from hawkeskit.arrays import Floats, Ints
 from hawkeskit.optimise.newton import Solution, maximise
 from hawkeskit.optimise.objective import Objective
 from hawkeskit.optimise.problem import MARKS_LIMIT, Problem
@@ -14,13 +14,14 @@ from hawkeskit.optimise.search import (
     first_order_start,
     likely_peaks,
     newton_race,
+    peaks_above,
     profile_on,
     sampled_race,
     search_grid,
 )
 from hawkeskit.optimise.settings import SETTINGS
 from hawkeskit.optimise.significance import FOUND, excitation_p_value
-from hawkeskit.optimise.survey import Profile, plan_sample, survey
+from hawkeskit.optimise.survey import Profile, Sample, plan_sample, survey
 from hawkeskit.parts.kernels.erlang import Exponential
 from hawkeskit.work import announce
 
@@ -31,6 +32,8 @@ _EVERY_EXPONENT = 30_000
 _PLAIN_GAIN = 100.0
 # From this many types, first-order passes mend a sample's start for less than Newton's do.
 _WIDE = 80
+# At twice the grid's step, the highest peak still shows more than this share of the best gain.
+_WORTH_A_LOOK = 0.3
 _NO_SCALES = np.empty(0)
 
 
@@ -58,26 +61,68 @@ def _exact_profile(problem: Problem, grid: Floats, shape_params: Floats) -> Prof
     """
     objective = Objective(problem, Exponential())
     counts = problem.source.counts
-    fits = list[Solution]()
+    fits, gains = list[Solution](), list[float]()
     null = fit_baseline(problem)
     crowded = np.log(float(counts[counts > 0].min()) ** 2 / problem.source.duration / 10)
     theta = 0.999 * null.theta + 0.001 * problem.poisson()
 
-    # Peaks are broad, so a close grid is taken at every other point, and the last.
+    # Peaks are broad, so a close grid is taken at every other point.
     close = grid.size > 8 and grid[1] - grid[0] < np.log(2.5)
-    taken = np.union1d(np.arange(0, grid.size, 1 + close), grid.size - 1)
+    taken = _every_other(grid) if close else np.arange(grid.size)
+    # Where pairs seldom meet, an entry is either zero or explains an event or so.
+    sparse = 0.999 * null.theta + problem.layout.row(0.0, 1 / np.maximum(counts, 1))
+    sparse = np.where(counts[:, None] > 0, sparse, 0.0)
 
     def gain_at(k: int) -> float:
         own = problem.shape_params(grid[taken[[k]]], shape_params)
-        passes = 1 if grid[taken[k]] < crowded else None
-        fits.append(maximise(objective, theta, own, None, 0.3, max_passes=passes))
-        return fits[-1].value + fits[-1].gain_left - null.value
+        start = theta if grid[taken[k]] < crowded else sparse
+        found = maximise(objective, start, own, None, 0.3, max_passes=1)
+        gains.append(found.value + found.gain_left - null.value)
+        if start is sparse and gains[-1] > _WORTH_A_LOOK * max(gains):
+            found = maximise(objective, start, own, None, max(0.3, gains[-1] / 10))
+        fits.append(found)
+        return found.value + found.gain_left - null.value
 
-    gain = np.interp(grid, grid[taken], profile_on(grid[taken], gain_at))
+    gain = profile_on(grid[taken], gain_at)
     by_target = np.array([fit.by_target for fit in fits]).T
-    by_target = np.array([np.interp(grid, grid[taken], own - own.min()) for own in by_target])
-    thetas = [fits[k].theta for k in np.searchsorted(taken, np.arange(grid.size))]
-    return Profile(gain, gain, thetas, np.arange(counts.size), by_target)
+    by_target -= by_target.min(axis=1, keepdims=True)
+    thetas = [fit.theta for fit in fits]
+    return _spread_over(grid, taken, Profile(gain, gain, thetas, np.arange(counts.size), by_target))
+
+
+def _spread_over(grid: Floats, taken: Ints, profile: Profile) -> Profile:
+    """From these points of the grid, in any order, to all of them."""
+    order = np.argsort(taken)
+    gain, assured, *by_target = (
+        np.interp(grid, grid[taken[order]], own[order])
+        for own in (profile.gain, profile.assured, *profile.by_target)
+    )
+    thetas = [profile.thetas[k] for k in order[np.searchsorted(taken[order], np.arange(grid.size))]]
+    return Profile(gain, assured, thetas, profile.fitted, np.array(by_target))
+
+
+def _every_other(grid: Floats) -> Ints:
+    return np.union1d(np.arange(0, grid.size, 2), grid.size - 1)
+
+
+def _surveyed(
+    problem: Problem, grid: Floats, sample: Sample, before: Floats, shape_params: Floats
+) -> Profile:
+    """With many types each point is dear, so every other one is taken only where a peak may be."""
+    known = sample, before, shape_params
+    if problem.n_types < _WIDE or sample.complete or grid.size < 8:
+        return survey(problem, np.exp(grid), *known)
+    taken = _every_other(grid)
+    coarse = survey(problem, np.exp(grid[taken]), *known)
+    peaks = taken[peaks_above(coarse.gain, _WORTH_A_LOOK * coarse.gain.max())]
+    between = np.setdiff1d(np.clip([peaks - 1, peaks + 1], 0, grid.size - 1), taken)
+    if not between.size:
+        return _spread_over(grid, taken, coarse)
+    return _spread_over(
+        grid,
+        np.append(taken, between),
+        coarse.joined(survey(problem, np.exp(grid[between]), *known)),
+    )
 
 
 def linear_profile(problem: Problem, grid: Floats, before: Floats, shape_params: Floats) -> Profile:
@@ -94,7 +139,7 @@ def linear_profile(problem: Problem, grid: Floats, before: Floats, shape_params:
         if effort > 1 and not kept.size and read > max(problem.source.size / 10, FEW / 3):
             break
         announce(f"Searching {grid.size} time scales")
-        profile = survey(problem, np.exp(grid), sample, before, shape_params)
+        profile = _surveyed(problem, grid, sample, before, shape_params)
         effort = effort * 4
         clear = profile.assured.max() > 0.2 * profile.gain.max() > 0
         # A further scale that 50,000 events hardly show can gain little by being placed well.
