@@ -6,17 +6,16 @@ stochastic EM algorithm, whose draws are Metropolis steps.
 """
 
 import zlib
+from itertools import chain, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Array, Floats, Ints
+from hawkeskit.arrays import Array, Floats
 from hawkeskit.data.events import Events
 from hawkeskit.families.linear.one_scale import fit_one_scale
-from hawkeskit.loops.compiling.draws import uniform
-from hawkeskit.loops.compiling.jit import compiled, fade, greatest, inline
-from hawkeskit.loops.compiling.strides import stride
-from hawkeskit.loops.compiling.vectors import WIDTH, Vector, add_to, filled, if_less, load, store
+from hawkeskit.loops.compiling.vectors import WIDTH
+from hawkeskit.loops.ticks import REACH, offer_moves
 from hawkeskit.optimise.newton import Solution, maximise
 from hawkeskit.optimise.objective import Objective
 from hawkeskit.optimise.problem import Problem
@@ -26,109 +25,19 @@ from hawkeskit.ties.spreading import in_time_order
 from hawkeskit.work import announce, in_order
 
 MAX_TYPES = 200
-# A move is weighed against the events up to this many e-foldings later. With more of those than
-# this, on average, the order within a tick tells nothing that is worth the time.
-_REACH, _MOST_NEIGHBOURS = 7.0, 500
+# With more events than this within reach of a move, on average, the order within a tick tells
+# nothing that is worth the time.
+_MOST_NEIGHBOURS = 500
 # Times are redrawn where decay x tick is above this, and the excitation gains this many nats.
 _BLURRED, _CLEAR_GAIN = 0.4, 15.0
-_ROUNDS, _TRIES = 24, 2
+# EM creeps, so each round draws under a model that is ahead of the latest fit by a share of its last
+# move. These are the shares at first, for as long as the fits then drift, and in the end.
+_FIRST_LEADS, _FURTHER_LEADS, _LAST_LEADS = (0.0, 0.0, *[0.85] * 6), (0.85,) * 16, (0.4, 0.0)
 # Under a model that is already fitted, this many sweeps forget where the times began.
 _SWEEPS = 6
 _STRETCH = 1 << 15
 # Above this decay x tick, the fading within a tick is too steep to weigh a move by.
 _INSTANT = 50
-
-
-@inline
-def _changes(times: Floats, at: int, new: tuple[float, float], old: tuple[float, float]) -> Vector:
-    """In what an event leaves at these times, once it moves. Each place is a time and a height."""
-    later = load(times, at)
-    return if_less(new[0], later, new[1], 0.0) - if_less(old[0], later, old[1], 0.0)
-
-
-@inline
-def _sequence_of(runs: Ints, event: int) -> int:
-    return max(runs[event], -1 - runs[event])
-
-
-@compiled
-def _sweep(
-    rng: np.random.Generator,
-    given: tuple[Floats, Floats, Ints, Floats, Ints],
-    baseline: Floats,
-    jumps: Floats,
-    decay: float,
-    low: int,
-    high: int,
-    times: Floats,
-) -> None:
-    """Offer new times to the events [low, high), among all that bear on them.
-
-    `given` is each event's tick, room to move, type and weight, and its sequence, or -1 - that if
-    it is not scored. `times` has room for one more vector.
-    """
-    floors, room, types, weights, runs = given
-    count, size = baseline.size, floors.size
-    rates, fades = np.ones(size + WIDTH), np.zeros(size + WIDTH)
-    # What each event of the tick leaves at the tick's start; and one event's effect on the others.
-    heights, effects = np.zeros(size + WIDTH), np.zeros(size + WIDTH)
-    state, lanes = np.zeros(count), np.empty(WIDTH)
-    # The first sweep only finds the intensities.
-    for tries in (0, _TRIES):
-        a = 0
-        while a < (high if tries else size):
-            run, b = _sequence_of(runs, a), a
-            while b < size and floors[b] == floors[a] and _sequence_of(runs, b) == run:
-                b += 1
-            stop, limit = b, floors[a] + room[a] + _REACH / decay
-            while (
-                tries and stop < size and floors[stop] < limit and _sequence_of(runs, stop) == run
-            ):
-                stop += 1
-            for m in stride(a, stop, WIDTH):
-                store(fades, m, fade(greatest((load(times, m) - floors[a]) * decay, 0.0)))
-            for m in stride(a, b, 1):
-                heights[m] = weights[m] / fades[m]
-            for n in stride(a, b, 1):
-                i, earlier = np.uint32(types[n]), 0.0
-                for j in stride(0, count, 1):
-                    earlier += jumps[j, i] * state[j]
-                offers = tries if low <= n < high else 0
-                for m in stride(a, stop if offers else a, 1):
-                    effects[m] = jumps[i, np.uint32(types[m])] * fades[m] if runs[m] >= 0 else 0.0
-                store(effects, stop, filled(0.0))
-                effects[n] = 0.0
-                for attempt in stride(0, 1 + offers, 1):
-                    time = floors[n] + room[n] * uniform(rng) if attempt else times[n]
-                    own = fade(decay * (time - floors[a])) if attempt else fades[n]
-                    within = 0.0
-                    for m in stride(a, b, 1):
-                        effect = jumps[np.uint32(types[m]), i] * heights[m]
-                        within += if_less(times[m], time, effect * (m != n), 0.0)
-                    rate = baseline[i] + own * (earlier + within)
-                    if not attempt:
-                        rates[n] = rate
-                        continue
-                    new, old = (time, weights[n] / own), (times[n], heights[n])
-                    factors = filled(1.0)
-                    for m in stride(a, stop, WIDTH):
-                        change = load(effects, m) * _changes(times, m, new, old)
-                        factors = factors * greatest(1.0 + change / load(rates, m), 0.0)
-                    store(lanes, 0, factors)
-                    ratio = rate / rates[n] if runs[n] >= 0 else 1.0
-                    for lane in range(WIDTH):
-                        ratio *= lanes[lane]
-                    if uniform(rng) < ratio:
-                        for m in stride(a, stop, WIDTH):
-                            add_to(rates, m, load(effects, m) * _changes(times, m, new, old))
-                        times[n], heights[n], fades[n], rates[n] = time, new[1], own, rate
-            ended = b == size or _sequence_of(runs, b) != run or (tries and b >= high)
-            factor = 0.0 if ended else fade(decay * (floors[b] - floors[a]))
-            for j in stride(0, count, 1):
-                state[j] *= factor
-            for m in stride(a, a if ended else b, 1):
-                state[types[m]] += weights[m] * fade(decay * max(floors[b] - times[m], 0.0))
-            a = b
 
 
 class _Model(NamedTuple):
@@ -139,10 +48,14 @@ class _Model(NamedTuple):
     decay: float
 
     @staticmethod
-    def of(found: Solution) -> _Model:
-        decay = float(np.exp(found.shape_params[0]))
-        jumps = np.ascontiguousarray(decay * found.theta[:, 1:].T)
-        return _Model(np.maximum(found.theta[:, 0], 1e-300), jumps, decay)
+    def of(fits: list[Solution], lead: float = 0.0) -> _Model:
+        """Ahead of the latest fit by this share of its move from the one before."""
+        before, latest = fits[-2:][0], fits[-1]
+        theta = np.maximum(latest.theta + lead * (latest.theta - before.theta), 0.3 * latest.theta)
+        move = latest.shape_params[0] - before.shape_params[0]
+        decay = float(np.exp(latest.shape_params[0] + lead * move))
+        jumps = np.ascontiguousarray(decay * theta[:, 1:].T)
+        return _Model(np.maximum(theta[:, 0], 1e-300), jumps, decay)
 
 
 class _Ticks:
@@ -169,7 +82,7 @@ class _Ticks:
 
     def neighbours(self, decay: float) -> float:
         """The mean number of events that a move bears on."""
-        ahead = np.searchsorted(self._line, self._line[::16] + self.tick + _REACH / decay)
+        ahead = np.searchsorted(self._line, self._line[::16] + self.tick + REACH / decay)
         return float((ahead - np.arange(0, self._line.size, 16)).mean())
 
     def problem(self, times: Floats) -> Problem:
@@ -178,7 +91,7 @@ class _Ticks:
     def swept(self, times: Floats, model: _Model, seeds: tuple[int, ...]) -> Floats:
         """Stretches are swept side by side, each seeing the others as they were."""
         line = self._line
-        reach = self.tick + 3 * _REACH / model.decay
+        reach = self.tick + 3 * REACH / model.decay
 
         def sweep(low: int) -> Floats:
             high = min(low + _STRETCH, times.size)
@@ -186,7 +99,7 @@ class _Ticks:
             own = np.pad(times[first:last], (0, WIDTH))
             given: Any = tuple(column[first:last] for column in self._given)
             rng = np.random.default_rng([*seeds, low])
-            _sweep(rng, given, *model, int(low - first), int(high - first), own)
+            offer_moves(rng, given, *model, int(low - first), int(high - first), own)
             return own[low - first : high - first]
 
         return np.concatenate([times[:0], *in_order(sweep, range(0, times.size, _STRETCH))])
@@ -213,6 +126,37 @@ class Redrawing(NamedTuple):
         return ticks.all_events(times)
 
 
+class _Rounds:
+    """The latest `times`, and the fit to those of each round."""
+
+    def __init__(self, ticks: _Ticks, seed: int) -> None:
+        self._ticks, self._seed = ticks, seed
+        self.times = np.array(ticks.events.times)
+        self.problem = ticks.problem(self.times)
+        self.fits = [fit_one_scale(self.problem, Exponential())[0]]
+
+    def _start(self, fit: Solution) -> tuple[Floats, Floats]:
+        return np.maximum(fit.theta, 1e-4 * self.problem.poisson()), fit.shape_params
+
+    def redraw(self, lead: float) -> None:
+        done, model, latest = len(self.fits) - 1, _Model.of(self.fits, lead), self.fits[-1]
+        announce("Redrawing times within their ticks", done / (done + 3))
+        if model.decay * self._ticks.tick > _INSTANT:
+            return
+        self.times = self._ticks.swept(self.times, model, (self._seed, done))
+        self.problem = self._ticks.problem(self.times)
+        objective = Objective(self.problem, Exponential())
+        limits = self.problem.limits_around(Exponential(), latest.shape_params)
+        enough = 0.01 * latest.theta.size
+        self.fits.append(maximise(objective, *self._start(latest), limits, enough, max_passes=10))
+
+    def drifts(self) -> bool:
+        """Whether the fit of three rounds ago is further off than the noise of a draw explains."""
+        latest, start = self.fits[-1], self._start(self.fits[-4:][0])
+        lost = latest.value - Objective(self.problem, Exponential()).value(*start)
+        return lost > latest.theta.size + 1
+
+
 def redraw(
     moved: Events, floors: Floats, room: Floats, chosen: Array, seed: int
 ) -> tuple[Events, Redrawing | None]:
@@ -221,25 +165,15 @@ def redraw(
     if not 0 < chosen.sum() <= MAX_TYPES:
         return moved, None
     ticks = _Ticks(moved, floors, room, chosen)
-    kernel = Exponential()
     if not len(ticks.events):
         return moved, None
-    times = np.array(ticks.events.times)
-    problem = ticks.problem(times)
-    found = fit_one_scale(problem, kernel)[0]
-    model = _Model.of(found)
-    excited = found.value - problem.source.poisson_value() > _CLEAR_GAIN
-    blurred = model.decay * ticks.tick > _BLURRED
-    if not (excited and blurred) or ticks.neighbours(model.decay) > _MOST_NEIGHBOURS:
+    rounds = _Rounds(ticks, seed)
+    decay = _Model.of(rounds.fits).decay
+    excited = rounds.fits[0].value - rounds.problem.source.poisson_value() > _CLEAR_GAIN
+    blurred = decay * ticks.tick > _BLURRED
+    if not (excited and blurred) or ticks.neighbours(decay) > _MOST_NEIGHBOURS:
         return moved, None
-    for done in range(_ROUNDS):
-        announce("Redrawing times within their ticks", done / _ROUNDS)
-        if model.decay * ticks.tick > _INSTANT:
-            break
-        times = ticks.swept(times, model, (seed, done))
-        problem = ticks.problem(times)
-        start = np.maximum(found.theta, 1e-4 * problem.poisson()), found.shape_params
-        limits = problem.limits_around(kernel, found.shape_params)
-        found = maximise(Objective(problem, kernel), *start, limits, 0.05, max_passes=10)
-        model = _Model.of(found)
-    return ticks.all_events(times), Redrawing(chosen, model)
+    further = takewhile(lambda _: rounds.drifts(), _FURTHER_LEADS)
+    for lead in chain(_FIRST_LEADS, further, _LAST_LEADS):
+        rounds.redraw(lead)
+    return ticks.all_events(rounds.times), Redrawing(chosen, _Model.of(rounds.fits))
