@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hawkeskit.arrays import Array, Floats
+from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.inference.by_source import SourceInformation
-from hawkeskit.loops.gram import mirror
+from hawkeskit.inference.whole import WholeInformation
 from hawkeskit.optimise.matrices import inverse, root_of, symmetric
 from hawkeskit.optimise.objective import Local
 from hawkeskit.parts.layout import Layout
@@ -38,9 +38,9 @@ def shape_param_covariance(curvature: Floats) -> tuple[Floats, Array]:
 class Row(NamedTuple):
     """One target's log-likelihood, to second order around `theta`.
 
-    `information` is minus its Hessian in theta, `coupling` that in a shape parameter and theta, and
-    `bend` that in two shape parameters. `cost` is the integral's gradient, and `count` the target's
-    events.
+    `information` is minus its Hessian in theta, with the diagonal `alone`; `coupling` is that in a
+    shape parameter and theta, and `bend` that in two shape parameters. `cost` is the integral's
+    gradient, and `count` the target's events.
     """
 
     theta: Floats
@@ -49,45 +49,60 @@ class Row(NamedTuple):
     gradient: Floats
     cost: Floats
     information: Any
+    alone: Floats
     slope: Floats
     coupling: Floats
     bend: Floats
     count: int  # type: ignore[assignment]
 
     @staticmethod
-    def of(layout: Layout, local: Local, b: int, theta: Floats, held: Array, count: int) -> Row:
+    def of(
+        layout: Layout,
+        local: Local,
+        b: int,
+        theta: Floats,
+        held: Array,
+        count: int,
+        chosen: Ints | None = None,
+    ) -> Row:
+        """`chosen` lists the branchings that the Gram matrix has, if not all."""
         size, gram = theta.size, local.gram[b]
-        shape_params = slice(size, size + local.slope.shape[1])
+        edges = layout.places.ravel() if chosen is None else layout.n_levels + chosen
+        width = layout.n_levels + edges.size
+        shape_params = slice(width, width + local.slope.shape[1])
         if gram.shape[0] == gram.shape[1]:
-            mirror(gram := np.require(gram, requirements=["C", "W"]))
-            information: Any = gram[:size, :size]
-            coupling, bend = gram[:size, shape_params].T.copy(), gram[shape_params, shape_params]
-        else:
-            information, own = (
-                SourceInformation(layout, gram),
-                gram[layout.n_levels + layout.n_terms : -1],
+            places, entries = np.full(size, -1), np.append(np.arange(layout.n_levels), edges)
+            places[entries] = np.arange(width)
+            information: Any = WholeInformation(np.require(gram, requirements=["C", "W"]), places)
+            coupling, bend = (
+                np.zeros((local.slope.shape[1], size)),
+                gram[shape_params, shape_params],
             )
+            coupling[:, entries] = gram[:width, shape_params].T
+        else:
+            information = SourceInformation(layout, gram)
+            own = gram[layout.n_levels + layout.n_terms : -1]
             coupling, bend = own[:, :size].copy(), own[:, shape_params]
             coupling[:, layout.levels] = gram[layout.levels, shape_params].T
         coupling[:, layout.branching] -= local.cross[b]
-        first = local.value[b], local.gradient[b], local.cost, information, local.slope[b]
-        return Row(theta, held, *first, coupling, symmetric(bend) - local.bend[b], count)
+        first = local.value[b], local.gradient[b], local.cost
+        second = information, information.diagonal(), local.slope[b], coupling
+        return Row(theta, held, *first, *second, symmetric(bend) - local.bend[b], count)
 
     @property
     def movable(self) -> Array:
-        return (self.information.diagonal() > 0) & ~self.held
+        return (self.alone > 0) & ~self.held
 
     def regular(self, first: Array) -> Array:
         """The entries of a linear model in which it is as good as quadratic. If the events are too
         few for them all, only those that come `first`."""
         level = self.gradient + self.cost
-        alone = self.information.diagonal()
-        found = self.movable & (level**2 > _EVENTS_BEHIND * alone)
+        found = self.movable & (level**2 > _EVENTS_BEHIND * self.alone)
         return found if _EVENTS_AN_ENTRY * found.sum() <= self.count else found & first
 
     def free(self, regular: Array) -> Array:
         """In a linear model: those above zero, and regular zeros that are not pressed hard."""
-        loose = self.gradient**2 < _FIRM * np.diag(self.information)
+        loose = self.gradient**2 < _FIRM * self.alone
         return self.movable & ((self.theta > 0) | (regular & loose))
 
 
@@ -111,8 +126,11 @@ class Block:
 
     def within_sources(self, layout: Layout) -> Floats:
         """The covariance of each source's terms, shape (sources, terms, terms)."""
-        places = np.where(self.free, np.cumsum(self.free), 0)[layout.places.T]
-        return np.pad(self.covariance, (1, 0))[places[:, :, None], places[:, None]]
+        at, blocks = layout.places.T, np.zeros((layout.n_types, layout.n_terms, layout.n_terms))
+        j, p, q = np.nonzero(self.free[at][:, :, None] & self.free[at][:, None])
+        places = (np.cumsum(self.free) - 1)[at]
+        blocks[j, p, q] = self.covariance[places[j, p], places[j, q]]
+        return blocks
 
     def variances(self, rows: Floats) -> Floats:
         """Of what each of these weighs of the entries that move."""
@@ -150,9 +168,9 @@ def block_of(row: Row, free: Array, linear: bool, pools: Floats | None = None) -
     """Each of the `pools` is 1 for some entries at zero, which then move as one."""
     if isinstance(row.information, SourceInformation):
         return _block_by_source(row, free)
-    size, alone = row.theta.size, np.diag(row.information)
+    size, alone = row.theta.size, row.alone
     pools = np.zeros((0, size)) if pools is None else pools
-    across = pools @ row.information
+    across = np.array([row.information.times(pool) for pool in pools]).reshape(pools.shape)
     crowded = (pools @ (row.gradient + row.cost)) ** 2 > _EVENTS_BEHIND * (across * pools).sum(1)
     pools, across = pools[crowded], across[crowded]
     # What stays put has only its own slope and curvature to go by.
@@ -162,12 +180,10 @@ def block_of(row: Row, free: Array, linear: bool, pools: Floats | None = None) -
     step = np.divide(row.gradient, steepness, out=np.zeros(size), where=curved)
     moving = free | pools.any(axis=0)
     own[moving | row.held], step[moving | row.held] = 0.0, 0.0
-    information = np.block(
-        [
-            [row.information[np.ix_(free, free)], across[:, free].T],
-            [across[:, free], across @ pools.T],
-        ]
-    )
+    information = row.information.among(*[np.flatnonzero(free)] * 2)
+    if len(pools):
+        beside = across[:, free]
+        information = np.block([[information, beside.T], [beside, across @ pools.T]])
     covariance = inverse(information)
     pulls = np.vstack([row.gradient, -row.coupling])
     solved = np.hstack([pulls[:, free], pulls @ pools.T]) @ covariance

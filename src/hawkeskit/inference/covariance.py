@@ -11,7 +11,7 @@ lazy from scipy import sparse
 
 from hawkeskit.arrays import Floats, Ints
 from hawkeskit.errors import InputError
-from hawkeskit.inference.blocks import Block, block_of, shape_param_covariance
+from hawkeskit.inference.blocks import Block, Row, block_of, shape_param_covariance
 from hawkeskit.inference.curvature import Optimum
 from hawkeskit.inference.uncertainty import shape_param_labels
 from hawkeskit.model import Hawkes
@@ -170,15 +170,15 @@ def covariance_at(optimum: Optimum, own: int) -> Covariance:
     """Each target has `own` shape parameters to itself."""
     theta, model = optimum.theta, optimum.model
     n_shape = optimum.problem.shape_params_of(model.kernel, model.marks).size
-    targets, curvatures = [], []
-    for i, _, row in optimum.rows():
+
+    def of_target(i: int, _: Any, row: Row) -> tuple[_Target, Floats]:
         free = row.movable & ((row.theta > 0) | (not model.process.linear))
         places = np.append(
             i * theta.shape[1] + np.flatnonzero(free), theta.size + i * own + np.arange(own)
         )
-        target, left = _target(block_of(row, free, model.process.linear), places, own)
-        targets.append(target)
-        curvatures.append(left)
+        return _target(block_of(row, free, model.process.linear), places, own)
+
+    targets, curvatures = map(list, zip(*optimum.each(of_target), strict=True))
     # Shape parameters that are shared come last, whether or not each target has its own.
     shared = theta.size + n_shape - optimum.learn.size + np.flatnonzero(optimum.learn)[own:]
     targets.append(_Target(shared, np.empty((shared.size, 0)), np.eye(shared.size)))

@@ -1,12 +1,12 @@
 """A dense fit's log-likelihood near its optimum, one target at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import batched
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy from scipy.linalg import eig
 
 from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.families.choice import family_of
@@ -17,9 +17,15 @@ from hawkeskit.optimise.objective import Local
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.layout import Layout
-from hawkeskit.work import announce
+from hawkeskit.parts.spectrum import leading
+from hawkeskit.work import announce, in_order, quietly, with_one_blas_thread
 
 _WORK, _EVENTS_AN_ENTRY = 4e11, 10
+# From this width on, a linear row has no curvature in entries whose events add under this share of
+# what is usual to their slope.
+_WIDE, _SLIGHT = 200, 1e-3
+# Rows with this many entries in use are worth threads, which take so many at a time.
+_WORTH_THREADS, _TOGETHER = 80, 8
 
 
 class RadiusGradient(NamedTuple):
@@ -76,16 +82,12 @@ class Optimum:
 
     @cached_property
     def radius_gradient(self) -> RadiusGradient:
-
         process = self.model.process
-        values, left, right = eig(process.offspring.matrix, left=True)
-        top = values.real.argmax()
-        right, left = np.abs(right[:, top]), np.abs(left[:, top])
-        lead = np.abs(np.delete(values, top) - values[top]).min(initial=np.inf)
+        _, left, right, lead = leading(process.offspring.matrix)
         gradient = np.outer(left, right * process.finite_weights) / max(left @ right, 1e-12)
         masses, slopes = process.positive_masses
         by_decay = (gradient * slopes * self.model.branching_by_term).sum(axis=(1, 2))
-        return RadiusGradient(gradient * masses, by_decay, float(lead))
+        return RadiusGradient(gradient * masses, by_decay, lead)
 
     def groups(self) -> Iterator[tuple[slice, Delay, Any, Floats]]:
         """The targets that share a kernel, with that kernel, their objective and their shape
@@ -106,33 +108,61 @@ class Optimum:
                     local,
                 )
 
-    def rows(self, zeros_bend: bool = True) -> Iterator[tuple[int, Delay, Row]]:
-        """Each target with its kernel. Without `zeros_bend`, an entry at zero has its expected
-        curvature with the shape parameters, so that its noise has no say in them."""
+    def _rows(self, zeros_bend: bool) -> Iterator[tuple[int, Delay, Row]]:
         theta, count = self.theta, self.model.n_types
         for targets, own, objective, shape_params in self.groups():
-            every = self._columns(objective, targets.stop - targets.start)
-            for local in objective(theta[targets], shape_params, every, self.learn):
-                for b, i in enumerate(targets.start + np.array(local.rows)):
+            columns = self._columns(objective, theta[targets], shape_params)
+            for local in objective(theta[targets], shape_params, columns, self.learn):
+                for b, at in enumerate(local.rows):
+                    i = targets.start + at
                     announce("Standard errors", i / count)
                     if not zeros_bend:
                         local.cross[b] *= theta[i, self.problem.layout.branching] != 0
-                    yield i, own, self._row(local, b, i)
+                    yield i, own, self._row(local, b, i, columns.chosen[at, : columns.width[at]])
+
+    def each[Result](
+        self, work: Callable[[int, Delay, Row], Result], zeros_bend: bool = True
+    ) -> list[Result]:
+        """What comes of each target with its kernel. Without `zeros_bend`, an entry at zero has its
+        expected curvature with the shape parameters, so that its noise has no say in them."""
+        rows = self._rows(zeros_bend)
+        if self.layout.size < _WORTH_THREADS:
+            return [work(*row) for row in rows]
+        results: list[Result] = []
+        wide = np.count_nonzero(self.theta) > _WORTH_THREADS * len(self.theta)
+        with with_one_blas_thread():
+            for some in batched(rows, _TOGETHER, strict=False):
+                with quietly():
+                    results += in_order(lambda row: work(*row), some, np.inf if wide else 0.0)
+        return results
 
     def row(self, target: int) -> tuple[Delay, Row]:
-        """One of the `rows`, for its own share of the work."""
+        """One target's, for its own share of the work."""
         targets, own, objective, shape_params = next(
             group for group in self.groups() if group[0].start <= target < group[0].stop
         )
         alone = objective.only(np.array([target - targets.start]))
-        found = alone(self.theta[[target]], shape_params, self._columns(objective, 1), self.learn)
+        found = alone(self.theta[[target]], shape_params, self._every(objective, 1), self.learn)
         return own, self._row(next(local for local in found if local.rows), 0, target)
 
-    def _row(self, local: Local, b: int, i: int) -> Row:
+    def _row(self, local: Local, b: int, i: int, chosen: Ints | None = None) -> Row:
         own = self.theta[i], self.held[i], self.problem.source.counts[i]
-        return Row.of(self.layout, local, b, *own)
+        return Row.of(self.layout, local, b, *own, chosen)
 
-    def _columns(self, objective: Any, rows: int) -> Columns:
+    def _columns(self, objective: Any, theta: Floats, shape_params: Floats) -> Columns:
+        """Where events are few, most sources never come shortly before a target."""
+        columns, edges = self._every(objective, len(theta)), self.layout.branching
+        width, counts = self.layout.places.size, self.problem.source.counts
+        if objective.signed or width < _WIDE or np.median(counts) > width / 4:
+            return columns
+        local = objective.first_order(theta, shape_params)
+        levels, unused = (local.gradient + local.cost)[:, edges], theta[:, edges] == 0
+        usual = np.minimum(local.cost[edges], (levels * unused).mean(axis=1, keepdims=True))
+        slight = unused & (levels <= _SLIGHT * usual + 1e-12 * local.cost[edges])
+        chosen = np.argsort(slight, axis=1, kind="stable").astype(np.int32)
+        return Columns(chosen, width - slight.sum(axis=1))
+
+    def _every(self, objective: Any, rows: int) -> Columns:
         """Rows under a link are taken source by source where the whole is dear, or too noisy."""
         width, counts = self.layout.places.size, self.problem.source.counts
         dear = max(float(counts.sum()), 4.0 * counts.size * width) * width**2 > _WORK

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import kl_div
 
-from hawkeskit.arrays import Floats
+from hawkeskit.arrays import Floats, Ints
 from hawkeskit.inference.blocks import Block, Row
 from hawkeskit.inference.curvature import Optimum
 from hawkeskit.inference.without import linear_without_sources, linked_without_sources
@@ -31,6 +31,8 @@ _ROUNDS, _SMALL_WORK = 6, 2e9
 # Under a link, curvature serves while one event moves its target's rate by less than this share.
 _GENTLE = 0.25
 _MANY_MEETINGS = 100
+# In products for one target.
+_DEAR = 1e7
 # In nats: a gain by curvature that is too small to tell how far events are from Poisson.
 _DOUBT = 0.1
 
@@ -48,10 +50,31 @@ def clustered_gains(row: Row, layout: Layout, quadratic: Floats) -> Floats:
     """In a linear model, gains from the curvature, raised where few events owe much to the edge."""
     at = layout.places.T
     own = row.theta[at] * ~row.held[at]
-    squares = np.einsum("jp,jpq,jq->j", own, row.information[at[:, :, None], at[:, None]], own)
+    squares = np.einsum("jp,jpq,jq->j", own, row.information.at(at[:, :, None], at[:, None]), own)
     owed = np.maximum((own * row.cost[at]).sum(axis=1), 1e-300)
     share = np.clip(squares / owed, 1e-4, 1 - 1e-6)
     return quadratic * 2 * (-np.log1p(-share) - share) / share**2
+
+
+def _kept_from_rivals(
+    row: Row, block: Block, layout: Layout, sources: Ints, pulls: Floats, gains: Floats
+) -> Floats:
+    """An entry at zero may be so like an edge that it can stand in for it. This is the share of
+    each of these sources' gains that is left then."""
+    free, rivals = np.flatnonzero(block.free), np.flatnonzero(row.movable & ~block.free)
+    if not (rivals.size and sources.size):
+        return np.ones(sources.size)
+    across = row.information.among(free, rivals)
+    places = np.maximum(np.cumsum(block.free) - 1, 0)[layout.places.T[sources]]
+    taken = np.einsum("jp,jpf->jf", pulls, block.covariance[places]) @ across
+    taken[layout.sources[rivals] == sources[:, None]] = 0.0
+    saved = np.maximum(taken, 0.0) ** 2 / (2 * gains[:, None])
+    if across.size * free.size > _DEAR:  # only the likeliest to be each edge's best
+        best = np.unique((saved / row.alone[rivals]).argmax(axis=1))
+        rivals, across, saved = rivals[best], across[:, best], saved[:, best]
+    unlike = row.alone[rivals] - np.einsum("fk,fk->k", across, block.covariance @ across)
+    unlike = np.maximum(unlike, 1e-300)
+    return (unlike / (unlike + saved)).min(axis=1)
 
 
 def curved_gains(row: Row, block: Block, layout: Layout, linear: bool) -> Gains:
@@ -60,25 +83,13 @@ def curved_gains(row: Row, block: Block, layout: Layout, linear: bool) -> Gains:
     moving, variances = free[at], block.within_sources(layout)
     variances += np.eye(at.shape[1]) * (~moving + 1e-12 * np.einsum("jpp->jp", variances))[:, None]
     own = row.theta[at] * moving
-    pulls = np.linalg.solve(variances, own[:, :, None])[:, :, 0]
+    pulls, used = np.zeros(own.shape), own.any(axis=1)
+    pulls[used] = np.linalg.solve(variances[used], own[used, :, None])[:, :, 0]
     gains = np.maximum((own * pulls).sum(axis=1), 0.0) / 2
     if not linear:
         return Gains(gains, gains, np.array(row.value))
-    # An entry at zero may be so like the edge that it can stand in for it.
-    rivals, strong = np.flatnonzero(row.movable & ~free), np.flatnonzero(gains > 1)
-    least = gains.copy()
-    if rivals.size and strong.size:
-        places = np.where(free, np.cumsum(free), 0)[at]
-        across = row.information[np.ix_(free, rivals)]
-        likeness = block.covariance @ across
-        unlike = np.diag(row.information)[rivals] - np.einsum("fk,fk->k", across, likeness)
-        unlike = np.maximum(unlike, 1e-300)
-        taken = np.einsum(
-            "jp,jpk->jk", pulls[strong], np.pad(likeness, ((1, 0), (0, 0)))[places[strong]]
-        )
-        taken[layout.sources[rivals] == strong[:, None]] = 0.0
-        saved = np.maximum(taken, 0.0) ** 2 / (2 * gains[strong, None])
-        least[strong] *= (unlike / (unlike + saved)).min(axis=1)
+    least, strong = gains.copy(), np.flatnonzero(gains > 1)
+    least[strong] *= _kept_from_rivals(row, block, layout, strong, pulls[strong], gains[strong])
     return Gains(least, clustered_gains(row, layout, gains), np.array(row.value))
 
 

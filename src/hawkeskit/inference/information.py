@@ -8,7 +8,7 @@ the true edges, and they sway the kernel. Where that matters, intervals start fr
 the clear edges, and one Newton step with the bounds lifted lets the others back in.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -39,9 +39,10 @@ from hawkeskit.inference.uncertainty import Spread, Uncertainty, shape_param_val
 from hawkeskit.model import Hawkes
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.optimise.significance import q_values
-from hawkeskit.parts.excitation import radius as radius_of
 from hawkeskit.parts.kernels.delay import Delay
 from hawkeskit.parts.kernels.expansion import erlang_densities
+from hawkeskit.parts.spectrum import greatest_real_part
+from hawkeskit.parts.spectrum import radius as radius_of
 
 # A log decay whose error is above this may have been chosen by noise.
 _LOOSE_SHAPE = 0.2
@@ -49,6 +50,10 @@ _LOOSE_SHAPE = 0.2
 _HARMLESS = 0.005
 # The clear edges alone tell the kernel if they gain this many nats.
 _TELLING = 20.0
+
+
+# A target's quantities, and its slope and curvature in the shared shape parameters.
+_Share = tuple[Quantities, Floats, Floats]
 
 
 def _discovered(p_values: Floats) -> Array:
@@ -77,7 +82,7 @@ class _Joined(NamedTuple):
     shift: Floats
 
     @staticmethod
-    def of(targets: list[tuple[Quantities, Floats, Floats]]) -> _Joined:
+    def of(targets: Sequence[_Share]) -> _Joined:
         rows, slopes, curvatures = zip(*targets, strict=True)
         covariance, pinned = shape_param_covariance(np.sum(curvatures, axis=0))
         shift = np.clip(covariance @ np.sum(slopes, axis=0), -0.5, 0.5)
@@ -150,26 +155,36 @@ class Information:
     def covariance(self) -> Covariance:
         return covariance_at(self._optimum, self._apart)
 
-    def _quantities(
-        self, optimum: Optimum, i: int, kernel: Delay, row: Row, block: Block
-    ) -> tuple[Quantities, Floats, Floats]:
+    def _quantifier(self, optimum: Optimum) -> Callable[[int, Delay, Row, Block], _Share]:
         count, layout, terms = self.model.n_types, self._layout, optimum.terms
-        pull = layout.row(0.0, optimum.radius_gradient.by_term[:, i])
-        pull *= block.free | block.pools.any(axis=0)
-        rows = np.vstack([layout.with_new_term(self._levels, terms), pull])
-        by_pair = np.stack([np.ones((terms, count)), optimum.peaks[:, i]])
-        found = quantities(layout, block, row.theta, rows, by_pair)
-        if self._own_shape_params:
-            turning = _term_values(kernel, self._problem.source.span, np.zeros(1), count)[1][:, 0]
-            turning = turning[optimum.learn[: len(turning)]]
-            branching = row.theta[layout.places]
-            found.response[-count:, : len(turning)] += (turning * branching).sum(axis=1).T
-        if optimum.partners is None:
-            return with_own_shape_params(block, found, self._apart)
-        # What is its own mirror image has seen each event twice, as the radius and the kernel have.
-        copies = optimum.copies[i]
-        found.variance[:] *= np.concatenate([[copies[i]] * len(self._levels), [2], copies, copies])
-        return found, block.slope / 2, block.curvature / 2
+        levels = layout.with_new_term(self._levels, terms)
+        pulls, peaks = optimum.radius_gradient.by_term, optimum.peaks
+        turnings: dict[bytes, Floats] = {}
+
+        def turning_of(kernel: Delay) -> Floats:
+            """How each term's jump moves with each shape parameter that is learned."""
+            if (found := turnings.get(key := kernel.shape_params().tobytes())) is None:
+                every = _term_values(kernel, self._problem.source.span, np.zeros(1), count)[1][:, 0]
+                turnings.clear()
+                found = turnings[key] = every[optimum.learn[: len(every)]]
+            return found
+
+        def quantify(i: int, kernel: Delay, row: Row, block: Block) -> _Share:
+            pull = layout.row(0.0, pulls[:, i]) * (block.free | block.pools.any(axis=0))
+            by_pair = np.stack([np.ones((terms, count)), peaks[:, i]])
+            found = quantities(layout, block, row.theta, np.vstack([levels, pull]), by_pair)
+            if self._own_shape_params:
+                turning, branching = turning_of(kernel), row.theta[layout.places]
+                found.response[-count:, : len(turning)] += (turning * branching).sum(axis=1).T
+            if optimum.partners is None:
+                return with_own_shape_params(block, found, self._apart)
+            # What is its own mirror image has seen each event twice, as the radius and the kernel
+            # have.
+            copies = optimum.copies[i]
+            found.variance[:] *= np.concatenate([[copies[i]] * len(levels), [2], copies, copies])
+            return found, block.slope / 2, block.curvature / 2
+
+        return quantify
 
     def kernel_variances(self, target: int, source: int, delays: Floats) -> Floats:
         """Of one pair's kernel at each delay. A term at zero may truly lie above it: beside one
@@ -198,16 +213,16 @@ class Information:
     @cached_property
     def _survey(self) -> _Survey:
         optimum, count, layout = self._optimum, self.model.n_types, self._layout
-        targets = []
-        gains = []
-        cost = np.empty(optimum.theta.shape)
-        faint = np.zeros(cost.shape, bool)
-        for i, kernel, row in optimum.rows():
-            regular = row.regular(layout.terms < 0)
+        cost, faint = np.empty(optimum.theta.shape), np.zeros(optimum.theta.shape, bool)
+        levels, quantify = layout.terms < 0, self._quantifier(optimum)
+
+        def survey(i: int, kernel: Delay, row: Row) -> tuple[_Share, Gains]:
+            regular = row.regular(levels)
             block = block_of(row, row.free(regular) if self._linear else row.movable, self._linear)
-            targets.append(self._quantities(optimum, i, kernel, row, block))
-            gains.append(curved_gains(row, block, layout, self._linear))
             cost[i], faint[i] = row.cost, ~(regular | row.held) & self._linear
+            return quantify(i, kernel, row, block), curved_gains(row, block, layout, self._linear)
+
+        targets, gains = zip(*optimum.each(survey), strict=True)
         stacked = Gains(*map(np.array, zip(*gains, strict=True)))
         chances = edge_p_values(
             optimum, stacked.guess, np.full(count, self._searched * self._by_pair)
@@ -255,24 +270,23 @@ class Information:
         if anchor is self._optimum and (anchor.terms == 1 or not self._linear):
             return joined
         clear = self._clear
-        term, targets = self._layout.terms, []
+        term, quantify = self._layout.terms, self._quantifier(anchor)
         in_term = term == np.arange(anchor.terms)[:, None]
-        for i, kernel, row in anchor.rows(zeros_bend=False):
+
+        def lift(i: int, kernel: Delay, row: Row) -> _Share:
             kept = self._layout.row(True, clear[i])
             # A decay that was picked to suit noise would bring that noise back with it.
             row = row._replace(held=row.held | (~kept & self._by_pair))
             if not self._linear:
-                block = block_of(row, row.movable, False)
-                targets.append(self._quantities(anchor, i, kernel, row, block))
-                continue
+                return quantify(i, kernel, row, block_of(row, row.movable, False))
             pooled = faint[i] & (row.theta == 0) & ~row.held
             regular = row._replace(held=row.held | pooled).regular(kept)
             free = row.free(regular) | (~kept & ~faint[i] & row.movable)
             # A clear edge's terms are much alike, so lifting one would only trade it for others.
             row = row._replace(gradient=np.where(kept & (term >= 0), 0.0, row.gradient))
-            block = block_of(row, free, True, 1.0 * (in_term & pooled))
-            targets.append(self._quantities(anchor, i, kernel, row, block))
-        return _Joined.of(targets)
+            return quantify(i, kernel, row, block_of(row, free, True, 1.0 * (in_term & pooled)))
+
+        return _Joined.of(anchor.each(lift, zeros_bend=False))
 
     @cached_property
     def _flattery(self) -> Floats:
@@ -364,7 +378,7 @@ class Information:
         matrix = centres * process.finite_weights
         if not self._linear:  # the positive part of mere noise is above zero on average
             matrix = np.where(self.p_values < 0.01, process.offspring.matrix, matrix)
-        centre = np.linalg.eigvals(matrix).real.max()
+        centre = greatest_real_part(matrix)
         if not self._linear and process.n_types > 1:
             # The eigenvalues of mere noise fill a disc, and only one well outside it is smooth.
             disc = np.sqrt(radius_of(np.minimum(errors * process.finite_weights, 1e100) ** 2))

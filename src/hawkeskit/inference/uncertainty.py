@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 from hawkeskit.arrays import Array, Floats, Ints, chance
 from hawkeskit.errors import InputError
 from hawkeskit.model import Hawkes
-from hawkeskit.parts.excitation import radius
+from hawkeskit.parts.spectrum import radius
 from hawkeskit.tables import Table
 
 # In standard errors.

@@ -6,7 +6,7 @@ BLAS would bring its own threads, which fight ours and change the order of the s
 import numpy as np
 
 from hawkeskit.arrays import Floats
-from hawkeskit.loops.compiling.jit import borrowing, compiled, helper, inline
+from hawkeskit.loops.compiling.jit import borrowing, helper, inline
 from hawkeskit.loops.compiling.strides import stride
 from hawkeskit.loops.compiling.vectors import WIDTH, add_to, filled, load, padded
 
@@ -137,12 +137,3 @@ def _add_four(gram: Floats, a: int, b: int, w: float, x: float, y: float, z: flo
     gram[a, b + 1] += x
     gram[a, b + 2] += y
     gram[a, b + 3] += z
-
-
-@compiled
-def mirror(gram: Floats) -> None:
-    """Copy the upper triangle to the lower, in tiles that stay in the cache."""
-    for corner in stride(0, len(gram), 16):
-        for a in stride(corner, len(gram), 1):
-            for b in stride(corner, min(corner + 16, a), 1):
-                gram[a, b] = gram[b, a]

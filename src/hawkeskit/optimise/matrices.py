@@ -1,8 +1,12 @@
 """Symmetric matrices, or stacks of them, whose entries may differ by orders of magnitude."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from hawkeskit.arrays import Floats
+
+_SMALL = 48
 
 
 def symmetric(upper: Floats) -> Floats:
@@ -17,10 +21,26 @@ def _scaled(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     return matrix * scales, roots, scales
 
 
+def _invert_lower(lower: Floats) -> Floats:
+    """In place. SciPy's routine would hold the GIL."""
+    if len(lower) <= _SMALL:
+        lower[:] = np.linalg.inv(lower)
+        return lower
+    half = len(lower) // 2
+    first, second = _invert_lower(lower[:half, :half]), _invert_lower(lower[half:, half:])
+    lower[half:, :half] = -second @ (lower[half:, :half] @ first)
+    return lower
+
+
 def inverse(matrix: Floats) -> Floats:
     """Rows and columns with nothing on the diagonal stay empty."""
     unit, _, scales = _scaled(matrix)
-    return np.linalg.inv(unit + 1e-12 * np.eye(unit.shape[-1])) * scales
+    np.einsum("...aa->...a", unit)[:] += 1e-12
+    if unit.ndim == 2 and len(unit) > 2 * _SMALL:
+        with suppress(np.linalg.LinAlgError):  # rounding can leave it short of positive
+            root = _invert_lower(np.linalg.cholesky(unit))
+            return root.T @ root * scales
+    return np.linalg.inv(unit) * scales
 
 
 def root_of(covariance: Floats) -> Floats:

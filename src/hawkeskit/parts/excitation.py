@@ -7,11 +7,7 @@ from numpy.typing import ArrayLike
 
 from hawkeskit.arrays import Floats, Ints, checked
 from hawkeskit.errors import InputError
-
-
-def radius(matrix: Floats) -> float:
-    """The largest size of any eigenvalue."""
-    return float(np.abs(np.linalg.eigvals(matrix)).max())
+from hawkeskit.parts.spectrum import radius
 
 
 class Edges(NamedTuple):

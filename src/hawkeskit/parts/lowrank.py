@@ -6,7 +6,8 @@ from numpy.typing import ArrayLike
 from hawkeskit.arrays import Floats, Ints, checked, frozen
 from hawkeskit.errors import InputError
 from hawkeskit.memory import memory_bytes
-from hawkeskit.parts.excitation import Edges, Offspring, radius
+from hawkeskit.parts.excitation import Edges, Offspring
+from hawkeskit.parts.spectrum import radius
 
 # The strongest links are sought among this many of the strongest targets and sources.
 _CANDIDATES = 4096
