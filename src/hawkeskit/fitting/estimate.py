@@ -27,6 +27,7 @@ from hawkeskit.inference.bootstrap import counted, from_bootstrap, refits, tamed
 from hawkeskit.inference.covariance import Covariance
 from hawkeskit.inference.information import Information
 from hawkeskit.inference.network import bootstrap_p_values
+from hawkeskit.inference.strongest import MANY_PAIRS, Strongest, chance_of_strongest, strongest_of
 from hawkeskit.inference.uncertainty import Spread, Uncertainty
 from hawkeskit.loops.stream import longest_delay
 from hawkeskit.model import Hawkes
@@ -200,7 +201,23 @@ class Estimate:
         entries, signed = self.recipe.family.freedom(
             problem, model.process, self.n_parameters, shapes
         )
-        return excitation_p_value(gain, max(entries, 1), self.searched, signed)
+        together = excitation_p_value(gain, max(entries, 1), self.searched, signed)
+        if together < FOUND**3 or model.rank is not None or signed:
+            return together
+        pairs, each = int(problem.allowed.sum()), len(model.process.terms) + bool(model.kernel.per)
+        if pairs < MANY_PAIRS:
+            return together
+        without = self.log_likelihood - gain
+        few = (
+            chance_of_strongest(min(edges, pairs), value - without, pairs, each, self.searched)
+            for edges, value in self._strongest
+        )
+        return min([together, *few])
+
+    @cached_property
+    def _strongest(self) -> list[Strongest]:
+        with job(self.threads):
+            return list(strongest_of(self.model, self.events, self.problem().source))
 
     @cached_property
     def plain_p_value(self) -> float:

@@ -93,12 +93,23 @@ class Row(NamedTuple):
     def movable(self) -> Array:
         return (self.alone > 0) & ~self.held
 
+    def rests_on(self, events: float) -> Array:
+        """In a linear model: the entries on which more than so many events bear."""
+        level = np.maximum(self.gradient + (1 - 1e-9) * self.cost, 0.0)  # less what rounding leaves
+        return self.movable & (level**2 > events * self.alone)
+
     def regular(self, first: Array) -> Array:
         """The entries of a linear model in which it is as good as quadratic. If the events are too
         few for them all, only those that come `first`."""
-        level = self.gradient + self.cost
-        found = self.movable & (level**2 > _EVENTS_BEHIND * self.alone)
+        found = self.rests_on(_EVENTS_BEHIND)
         return found if _EVENTS_AN_ENTRY * found.sum() <= self.count else found & first
+
+    @property
+    def liftable(self) -> Array:
+        """Of entries that were regular before they were put at zero: those that are now neither far
+        from that, nor pressed so hard that a step would end far below zero."""
+        pressed = np.minimum(self.gradient, 0.0) ** 2 >= _FIRM * self.alone
+        return self.rests_on(_EVENTS_BEHIND / 4) & ~pressed
 
     def free(self, regular: Array) -> Array:
         """In a linear model: those above zero, and regular zeros that are not pressed hard."""
@@ -171,8 +182,11 @@ def block_of(row: Row, free: Array, linear: bool, pools: Floats | None = None) -
     size, alone = row.theta.size, row.alone
     pools = np.zeros((0, size)) if pools is None else pools
     across = np.array([row.information.times(pool) for pool in pools]).reshape(pools.shape)
-    crowded = (pools @ (row.gradient + row.cost)) ** 2 > _EVENTS_BEHIND * (across * pools).sum(1)
-    pools, across = pools[crowded], across[crowded]
+    bends = (across * pools).sum(axis=1)
+    crowded = (pools @ (row.gradient + row.cost)) ** 2 > _EVENTS_BEHIND * bends
+    # A pool too can be pressed hard.
+    loose = np.minimum(pools @ row.gradient, 0.0) ** 2 < _FIRM * bends
+    pools, across = pools[crowded & loose], across[crowded & loose]
     # What stays put has only its own slope and curvature to go by.
     steepness = alone + row.gradient**2 / _FIRM if linear else np.zeros(size)
     curved = steepness > 1e-200

@@ -105,8 +105,8 @@ def edge_p_values(optimum: Optimum, gains: Floats, searched: Floats, more: int =
     return tail(gains / optimum.copies, freedoms, chances, searched[:, None])
 
 
-def linear_p_values(optimum: Optimum, found: Gains, cost: Floats, searched: Floats) -> Floats:
-    """Shape (targets, sources). `cost` is that of each target's row."""
+def linear_p_values(optimum: Optimum, found: Gains, searched: Floats) -> Floats:
+    """Shape (targets, sources)."""
     hoped = edge_p_values(optimum, _MARGIN * found.guess, searched)
     tests = int(np.count_nonzero(optimum.problem.allowed))
     doubtful = (q_values(hoped.ravel(), tests) <= _GENEROUS_RATE).reshape(hoped.shape)
@@ -123,9 +123,7 @@ def linear_p_values(optimum: Optimum, found: Gains, cost: Floats, searched: Floa
         for rows, _, objective, shape_params in optimum.groups():
             if (chosen := sources[rows] >= 0).any():
                 theta, targets = optimum.theta[rows], every[rows][chosen]
-                values = linear_without_sources(
-                    objective, theta, shape_params, cost[rows][0], sources[rows]
-                )
+                values = linear_without_sources(objective, theta, shape_params, sources[rows])
                 gains[targets, sources[targets]] = found.value[targets] - values[chosen]
     # Chance makes a gain from one or two coincidences up to twice as often as chi-square says.
     few = gains > 1.3 * found.least

@@ -281,7 +281,7 @@ class Information:
                 return quantify(i, kernel, row, block_of(row, row.movable, False))
             pooled = faint[i] & (row.theta == 0) & ~row.held
             regular = row._replace(held=row.held | pooled).regular(kept)
-            free = row.free(regular) | (~kept & ~faint[i] & row.movable)
+            free = row.free(regular) | (~kept & ~faint[i] & row.liftable)
             # A clear edge's terms are much alike, so lifting one would only trade it for others.
             row = row._replace(gradient=np.where(kept & (term >= 0), 0.0, row.gradient))
             return quantify(i, kernel, row, block_of(row, free, True, 1.0 * (in_term & pooled)))
@@ -313,9 +313,8 @@ class Information:
     @cached_property
     def p_values(self) -> Floats:
         """Of each edge, shape (targets, sources)."""
-        optimum, (_, gains, cost, *_) = self._optimum, self._survey
         if self._linear:
-            return linear_p_values(optimum, gains, cost, self._flattery)
+            return linear_p_values(self._optimum, self._survey.gains, self._flattery)
         return self._linked_tests[1]
 
     @cached_property

@@ -29,21 +29,17 @@ def _of_sources(problem: Problem, theta: Floats, sources: Ints) -> Array:
 
 
 def linear_without_sources(
-    objective: Objective, theta: Floats, shape_params: Floats, cost: Floats, sources: Ints
+    objective: Objective, theta: Floats, shape_params: Floats, sources: Ints
 ) -> Floats:
     """Each row's value without its source. A row whose source is negative is passed over."""
     problem = objective.problem
     dropped = _of_sources(problem, theta, sources)
-    start = np.where(dropped, 0.0, theta)
-    # The events that are left without a cause begin in the background.
-    orphans = (theta * dropped) @ cost / problem.source.duration
-    start[:, problem.layout.levels] += problem.schedule.flat(orphans) * (problem.source.costs > 0)
     known = _known(objective, theta, dropped)
     chosen = sources >= 0
     while chosen.any():
         part = objective.of_some(chosen, np.where(chosen[:, None], known, theta))
         enough = _TOLERANCE * np.sqrt(chosen.sum())
-        found = maximise(part, start, shape_params, None, enough, max_passes=_MOST_PASSES)
+        found = maximise(part, theta, shape_params, None, enough, max_passes=_MOST_PASSES)
         assert found.by_target is not None
         if found.value > -np.inf:
             return np.where(chosen, found.by_target, -np.inf)

@@ -194,7 +194,19 @@ class Objective:
         faint = 1e-3 * self.problem.diffuse(self.kernel.n_terms)[self.rows]
         known = ~np.isnan(self.held)
         moved = (known & (theta != self.held)).any(axis=1, keepdims=True)
-        return np.where(known, self.held, theta + faint * moved)
+        # A free background is cause enough, and keeps a row narrow.
+        moved &= self.signed | known[:, self.layout.levels].any(axis=1, keepdims=True)
+        return np.where(known, self.held, theta + faint * moved + self._orphans(theta))
+
+    def _orphans(self, theta: Floats) -> Floats:
+        """The background for the events that lose their cause where a branching is held lower."""
+        assert self.held is not None
+        problem, added = self.problem, np.zeros(theta.shape)
+        if not self.signed:
+            lost = self.layout.by_term(np.fmax(theta - self.held, 0.0)).sum(axis=0)
+            rates = lost @ problem.source.total_weights / problem.source.duration
+            added[:, self.layout.levels] = problem.schedule.flat(rates) * (problem.source.costs > 0)
+        return added
 
 
 class _SomeRows(Objective):

@@ -6,7 +6,7 @@ Kernels whose log decays differ by d correlate as sech(d / 2), which sets that r
 """
 
 import numpy as np
-from scipy.special import chdtrc, gammaln
+from scipy.special import chdtrc, erfc, gammaln
 
 from hawkeskit.arrays import Floats
 
@@ -38,7 +38,8 @@ def tail(gains: Floats, freedoms: Floats, chances: Floats, searched: Floats | fl
         if freedom and chance > 1e-12:
             log_density = (freedom / 2 - 1) * np.log(gain) - gain - gammaln(freedom / 2)
             crossings = reach * np.sqrt(gain / np.pi) * np.exp(log_density) / 2
-            found[possible] += chance * (chdtrc(freedom, 2 * gain) + crossings)
+            beyond = erfc(np.sqrt(gain)) if freedom == 1 else chdtrc(freedom, 2 * gain)  # quicker
+            found[possible] += chance * (beyond + crossings)
     return np.where(possible, np.minimum(found, 1.0), 1.0)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hawkeskit.arrays import Array, Floats, Ints
-from hawkeskit.loops.compiling.jit import compiled
+from hawkeskit.loops.compiling.jit import compiled, inline
 from hawkeskit.loops.linear.sums import Columns
 from hawkeskit.optimise.objective import Local, Objective
 from hawkeskit.optimise.quadratic import ALL_COLUMNS, bounded_step, choose_columns
@@ -15,6 +15,8 @@ from hawkeskit.work import in_order
 
 # The gradient that stands for "may not move".
 _PINNED = -1e150
+# An entry whose gradient is this many times its cost is far below its best.
+_STARVED = 2.0
 
 
 class _Rows(NamedTuple):
@@ -57,12 +59,26 @@ def _columns(
     return columns
 
 
+@inline
+def _leap(gradient: float, curvature: float, cost: float, move: float) -> tuple[float, float]:
+    """A longer move for an entry whose events have far too little intensity, which Newton's steps
+    would only double; and what that adds to the gain.
+
+    By Jensen's inequality, the entry gains at least as much as if so many `events` bore on it alike.
+    """
+    level = gradient + cost
+    events, share = level**2 / curvature, min(move * curvature / gradient, 1.0)
+    gain = events * (np.log(level / cost) - gradient / level) - gradient**2 / curvature / 2
+    return max(move, share * gradient / curvature * level / cost), share * gain
+
+
 @compiled
 def _solve_rows(
     local: tuple[Floats, ...],
     columns: Columns,
     lowest: Floats,
     counts: Ints,
+    linear: bool,
     first: int,
     low: int,
     high: int,
@@ -105,6 +121,10 @@ def _solve_rows(
         excess = 0.0
         for a in range(width):
             out.step[i, index[a]] = move[a]
+            if linear and move[a] > 0 and gradient[a] > _STARVED * cost[index[a]] > 0:
+                leap, more = _leap(gradient[a], gram[a, a], cost[index[a]], move[a])
+                out.step[i, index[a]] = leap
+                out.gains[i] += more
         for f in range(cost.size):
             excess = max(excess, left_out[f] * out.gradient[i, f] / max(cost[f], 1e-100))
         # By duality, columns left out can add no more than this.
@@ -148,7 +168,7 @@ def evaluate(
 
     def solve(task: tuple[Local, int, int]) -> None:
         local, low, high = task
-        model = columns, objective.lowest, objective.counts.copy()
+        model = columns, objective.lowest, objective.counts.copy(), not objective.signed
         _solve_rows(local[3:], *model, local.rows.start, low, high, rows)
 
     for local in batches:

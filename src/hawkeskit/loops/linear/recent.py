@@ -52,12 +52,14 @@ class _Past(NamedTuple):
 
 class _Target(NamedTuple):
     """By rate and then by source: the jump in its intensity; that and the jump in a gradient whose
-    size is the source's count; the column in its Gram matrix, or -1; and the sum of faint squares."""
+    size is the source's count; and the column in its Gram matrix, or -1. Then the sum of the squares
+    of faint densities, and the present event's."""
 
     jumps: Floats
     stakes: Floats
     columns: Ints
     squares: Floats
+    faint: Floats
 
 
 class _Point(NamedTuple):
@@ -107,7 +109,7 @@ def _take_target(
             at, events = np.uint64(r * count + j), by_type.firsts[j + 1] - by_type.firsts[j]
             target.jumps[at] = rates[r] * reading.theta[b, np.uint64(n_levels + at)]
             target.stakes[at] = target.jumps[at] + (rates[r] / events if events else 0.0)
-            target.columns[at], target.squares[at] = -1, 0.0
+            target.columns[at], target.squares[at], target.faint[at] = -1, 0.0, 0.0
             peak = max(peak, target.stakes[at])
     for c in stride(0, columns.width[b], 1):
         target.columns[columns.chosen[b, c]] = n_levels + c
@@ -216,6 +218,15 @@ def _add_entry(point: _Point, count: int, column: int, value: float) -> int:
 
 
 @inline
+def _add_faint(target: _Target, place: int, density: float) -> None:
+    """A source's faint traces keep the square of their sum, so that no entry has a slope and too
+    little curvature."""
+    at = np.uint64(place)
+    target.squares[at] += density * (2 * target.faint[at] + density)
+    target.faint[at] += density
+
+
+@inline
 def _add_traces(
     stream: Stream,
     past: _Past,
@@ -233,21 +244,22 @@ def _add_traces(
     for r in stride(0, past.rates.size, 1):
         rate, shift, slope = past.rates[r], _shift(stream, r, event), 0.0
         first = r * target.jumps.size // past.rates.size
-        # A faint trace keeps its own square, so that no entry has a slope and no curvature.
         for n in stride(traces.counted[r], traces.fresh[r], 1):
             density = traces.left[np.uint64(n + shift)] * (rate * inverse)
-            target.squares[np.uint64(first + stream.types[n])] += density * density
+            _add_faint(target, first + stream.types[n], density)
         for n in stride(traces.fresh[r], event, 1):
             trace, at = traces.left[np.uint64(n + shift)], np.uint64(first + stream.types[n])
             density, share = trace * (rate * inverse), trace * max(target.stakes[at] * inverse, 1.0)
             if (share < faint) & (density < 1):
-                target.squares[at] += density * density
+                _add_faint(target, first + stream.types[n], density)
                 continue
             slope += target.jumps[at] * trace * (1 - (now - stream.times[n]) * rate)
             # The last of the values takes what has no column, and is never counted.
             chosen = target.columns[at] >= 0
             column = target.columns[at] if chosen else point.values.size - 1
             count = _add_entry(point, count, column, density * chosen)
+        for n in stride(traces.counted[r], event, 1):
+            target.faint[np.uint64(first + stream.types[n])] = 0.0
         for h in stride(0, past.learned.size, 1):
             if past.learned[h] == r:
                 count = _add_entry(point, count, shapes + h, slope * inverse)
@@ -284,7 +296,13 @@ def _target_sums(
     edges, cuts = reading.places.size, np.empty((2, rates.size), np.int64)
     # Memory is taken only as far as the traces are used.
     traces = _Traces(np.empty(rates.size * (times.size + PADDING)), cuts[0], cuts[1])
-    target = _Target(np.empty(edges), np.empty(edges), np.empty(edges, np.int64), np.empty(edges))
+    target = _Target(
+        np.empty(edges),
+        np.empty(edges),
+        np.empty(edges, np.int64),
+        np.empty(edges),
+        np.empty(edges),
+    )
     point = _Point(np.zeros(gram.shape[1] + 1), np.empty(gram.shape[1] + 1, np.int64))
     for b in range(logs.size):
         peak = _take_target(target, rates, reading, columns, by_type, b)

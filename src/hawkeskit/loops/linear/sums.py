@@ -32,7 +32,7 @@ class Columns(NamedTuple):
     chosen: Ints
     width: Ints
     terms: int = 0
-    faint: float = 1e-4
+    faint: float = 1e-3
 
     @staticmethod
     def every(targets: int, size: int, terms: int = 0) -> Columns:
