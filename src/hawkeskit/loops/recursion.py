@@ -124,7 +124,7 @@ def add_weight(
         trace = if_equal(load(bank.lanes, size + lane), source, weight, 0.0)
         x = filled(0.0)
         if delay > 0:
-            if bank.lanes[2, lane] * delay > reach:
+            if (bank.lanes[2, lane] if bank.n_rates > 1 else bank.lanes[0, source]) * delay > reach:
                 continue
             x = load(bank.lanes, lane) * delay
             trace = trace * fade(x)
@@ -166,6 +166,27 @@ def advance(
         take_in(stream, bank, state, event, now - stream.times[np.uint64(event)], bank.reach)
         event += 1
     return event
+
+
+@inline
+def take_in_many(
+    stream: Stream, bank: Bank, state: Floats, event: int, stop: int, now: float, room: Floats
+) -> None:
+    """As `take_in` for each event before `stop`, where each source has one rate and there are no
+    sensitivities. The factors are worked out together, in the two rows of `room`."""
+    size, block = bank.lanes.shape[1], room.shape[1]
+    for low in stride(event, stop, block):
+        times, types = stream.times[low : min(low + block, stop)], stream.types[low:]
+        for n in stride(0, times.size, 1):
+            room[0, n] = min(bank.lanes[0, np.uint32(types[n])] * (now - times[n]), HORIZON)
+        for n in stride(0, times.size, WIDTH):
+            store(room, block + n, fade(load(room, n)))
+        for n in stride(0, times.size, 1):
+            term = room[1, n] * weight_of(stream.weights, np.uint64(low + n))
+            add_to(state, types[n], term)
+            for m in stride(1, bank.moments[0], 1):
+                term *= room[0, n] * RECIPROCALS[np.uint64(m - 1)]
+                add_to(state, m * size + types[n], term)
 
 
 @inline

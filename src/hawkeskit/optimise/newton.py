@@ -59,7 +59,6 @@ class _Climb:
         self.reach = SETTINGS.longest_stride
         self.reuses_curvature = False
         self.was_left = np.inf
-        self.last_stride = np.inf
 
     def _shift(self, reach: float) -> tuple[Floats, float]:
         """Of the shape parameters, with the gain that it promises."""
@@ -149,11 +148,10 @@ class _Climb:
         if after.rows.values.sum() >= floor:
             self.point = after
             self.lengths = lengths
-            self.last_stride = float(abs(shift).max())
-            self.reach = min(max(2 * self.reach, SETTINGS.restored_reach), SETTINGS.longest_stride)
+            trusted = min(2 * self.reach, SETTINGS.stride_growth * float(abs(shift).max()))
+            self.reach = min(max(trusted, SETTINGS.restored_reach), SETTINGS.longest_stride)
             return
         self.reach = min(float(abs(shift).max()), self.reach) / SETTINGS.retreat
-        self.reach = min(self.reach, max(2 * self.last_stride, SETTINGS.restored_reach))
         if outlook.hangs_on_theta and self.passes < max_passes:
             self.passes += 1
             self.step_theta(False)

@@ -33,6 +33,8 @@ class Settings(NamedTuple):
     # the second, lest the climb crawl.
     stuck_reach: float = 1e-7
     restored_reach: float = 0.01
+    # A stride that is suddenly longer than this many of the last comes from a false curvature.
+    stride_growth: float = 5.0
     # What a failure divides a step by.
     retreat: float = 3.0
     # Theta's response to the shape parameters is only linear, so a step that loses gets this many
@@ -60,8 +62,6 @@ class Settings(NamedTuple):
     reuse_events: int = 50_000
     reuse_width: int = 16
     reuse_entries: int = 1 << 23
-    # Events that have faded to this share change the curvature by less than a step can tell.
-    faint: float = 0.01
     # So many first-order passes leave three or four of Newton's.
     first_order_passes: int = 14
     # What the passes that only find a start may leave out of an intensity.

@@ -47,7 +47,7 @@ def _columns(
     objective: Objective, theta: Floats, shape_params: Floats, before: Point | None
 ) -> Columns:
     edges, width = objective.layout.branching, objective.layout.places.size
-    columns = Columns.every(len(theta), width)._replace(faint=SETTINGS.faint)
+    columns = Columns.every(len(theta), width)
     if objective.signed or width < ALL_COLUMNS:
         return columns
     if before is None:

@@ -20,6 +20,8 @@ _ALL_EVENTS, _SAMPLE, _CLEAR_GAIN = 20_000, 2000, 6.0
 FEW_TYPES = 6
 # A peak this far below the present one may pass it, once every decay has followed.
 _WITHIN_REACH = 1.0
+# With many types a fit at each decay stops a step sooner, since a climb follows anyway.
+_SLACK = 0.05
 
 
 class Move(NamedTuple):
@@ -51,8 +53,6 @@ def pair_moves(problem: Problem, target: int, theta: Floats, shape_params: Float
     states_at_events(piece.stream, bank, bank.states(), reads, present)
     states[:, :, -1] = present
     costs = np.column_stack([costs, piece.exposure(bank)[0, :, 0] / own])
-    lanes = np.roll(np.arange(grid.size + 1), 1)
-    by_source = np.ascontiguousarray(states.swapaxes(0, 1)[:, :, None, lanes])
     # The states are multiplied by jumps.
     jumps = theta[layout.branching] * own
     parts, spent = present.T * jumps[:, None], costs[:, -1] * jumps
@@ -67,27 +67,23 @@ def pair_moves(problem: Problem, target: int, theta: Floats, shape_params: Float
             rest = np.maximum(total - parts[j], 0.0)[None]
             paid = paid.sum(keepdims=True)
         x = np.vstack([levels, rest * (rest > 1e-30), total[None]]).astype(np.float32, order="C")
-        prices = np.column_stack(
-            [np.tile([*source.costs, *paid], (lanes.size, 1)), costs[j, lanes]]
-        )
-        thetas, gains = np.zeros(prices.shape), np.zeros(lanes.size)
+        prices = np.column_stack([np.tile([*source.costs, *paid], (grid.size + 1, 1)), costs[j]])
+        thetas, gains = np.zeros(prices.shape), np.zeros(grid.size + 1)
         start = np.append(first, np.ones(paid.size))
         fit_rows(
-            by_source[j],
+            states[:, j : j + 1].copy(),
             x,
             prices * (reads.size / size),
             np.ones(1),
             start,
             layout.n_levels,
-            0.0,
+            0.0 if few else _SLACK,
             thetas,
             gains,
         )
-        least = gains[0] + (-_WITHIN_REACH * few if whole else _CLEAR_GAIN)
-        for g in peaks_above(gains[1:], least)[: 3 if few else 1]:
+        least = gains[-1] + (-_WITHIN_REACH * few if whole else _CLEAR_GAIN)
+        for g in peaks_above(gains[:-1], least)[: 3 if few else 1]:
             elsewhere = abs(grid[g] - np.log(own[j])) > 0.5 or not jumps[j]
-            if elsewhere and gains[1 + g] > max(least, 0.01):
-                moves.append(
-                    Move(gains[1 + g] - gains[0], j, grid[g], thetas[1 + g, -1] / decays[g])
-                )
+            if elsewhere and gains[g] > max(least, 0.01):
+                moves.append(Move(gains[g] - gains[-1], j, grid[g], thetas[g, -1] / decays[g]))
     return sorted(moves, reverse=True)

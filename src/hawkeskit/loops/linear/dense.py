@@ -33,7 +33,7 @@ from hawkeskit.loops.linear.sums import (
     no_rows_pending,
 )
 from hawkeskit.loops.linked.links import LINEAR, log_intensity
-from hawkeskit.loops.recursion import Bank, advance, clear
+from hawkeskit.loops.recursion import Bank, advance, clear, take_in_many
 from hawkeskit.loops.stream import Stream, chunk_edges, first_from, window_of
 from hawkeskit.loops.timeline import Timeline, baseline_in, piece_at
 from hawkeskit.work import in_order
@@ -70,6 +70,8 @@ def chunk_sums(
     room = gram.shape[1]
     pending = no_rows_pending(timeline, bank, reading, gram, size)
     densities, products = pending.densities, np.ones(targets)
+    # Between a target's events, so many others are worth taking in together.
+    few, scratch = 8 if bank.n_rates == len(bank.moments) == 1 else high, np.zeros((2, 128))
     window = window_of(stream.bounds, low)
     piece = 0
     taken = low
@@ -84,7 +86,14 @@ def chunk_sums(
                 continue
             now = times[event]
             own = b * (shape_params + 1) * size
-            taken, then = advance(stream, bank, state, taken, stop, then, now), now
+            until = stop if event - taken <= few else first_from(times, taken, event, now)
+            taken, then = (
+                advance(stream, bank, state, taken, taken if until < stop else stop, then, now),
+                now,
+            )
+            if until < stop:
+                take_in_many(stream, bank, state, taken, until, now, scratch)
+                taken = until
             piece = piece_at(timeline, piece, window, now)
             intensity = baseline_in(timeline, piece, theta, b)
             intensity += dot(weights, own, state, 0, spans[0, 1])
@@ -199,7 +208,10 @@ def dense_sums(
     scored = shares.mean() if shares.size else 1.0
     each = (10 + state[0] * state[1] / 5 + widest**2 / 100) * scored
     ns_per_event = 2 + each * targets * bank.n_rates / state[1] / len(batches)
-    edges = chunk_edges(stream, ns_per_event, least=8 * targets * (256 if gradient else 1))
+    # Each chunk has sums of its own, which must cost little beside its events.
+    edges = chunk_edges(
+        stream, ns_per_event, least=targets * (2048 if columns else 256 if gradient else 8)
+    )
     states = carry(edges)
     one_decay = bank.n_rates == 1 and timeline.steady and task.decays is not None
     alone = one_decay and bank.used == 1 and not shares.size
