@@ -11,6 +11,7 @@ from hawkeskit.optimise.problem import Problem
 from hawkeskit.optimise.search import (
     FEW,
     Race,
+    best_of,
     first_order_start,
     likely_peaks,
     log_grid,
@@ -25,6 +26,8 @@ from hawkeskit.work import announce
 
 # In nats.
 _WORTH_A_MOVE = 1e-3
+# With many types, the climbs before the last stop this far short.
+_SLACK = 0.2
 _MANY_TYPES = 20
 
 
@@ -56,12 +59,13 @@ def _nearest_exponentials(problem: Problem, shape_params: Floats) -> tuple[Float
     )
 
 
-def _row_race(objective: Objective) -> Race:
+def _row_race(objective: Objective, slack: float = 0.0) -> Race:
+    """To within `slack` nats, if that is more than the row's share of the tolerance."""
     problem = objective.problem
 
     def climb(theta: Floats, shape_params: Floats, rival: float) -> Solution:
         limits = problem.limits_around(objective.kernel, shape_params, False)
-        enough = problem.tolerance / problem.n_types
+        enough = max(problem.tolerance / problem.n_types, slack)
         return maximise(objective, theta, shape_params, limits, enough, rival)
 
     return Race(climb)
@@ -72,14 +76,14 @@ def linear_targets(problem: Problem, kernel: Delay) -> ByTarget[Objective]:
     return ByTarget(problem, [Objective(problem, own, rows) for rows, own in groups], _row_race)
 
 
-def _with_moves(objective: Objective, best: Solution) -> Solution:
+def _with_moves(objective: Objective, best: Solution, slack: float) -> Solution:
     """One target's fit, with its pairs moved to other time scales for as long as that gains."""
     problem, target = objective.problem, objective.targets.start
     few = problem.n_types <= FEW_TYPES
     faint = 0.01 * problem.poisson()[target]
     for _ in range(3 * problem.n_types if few else 2):
         moves = pair_moves(problem, target, best.theta[0], best.shape_params)
-        race = _row_race(objective)
+        race = _row_race(objective, slack)
         race.fits.append(best)
         # With many types the moves hardly interact, and are made together.
         for together in [[move] for move in moves] if few else [moves] * bool(moves):
@@ -129,10 +133,18 @@ def fit_own_decays(problem: Problem, kernel: Delay) -> Solution:
     theta, log_decays = _nearest_exponentials(
         problem, problem.shape_params(shared, rows.shape_params)
     )
-    starts = [
-        [(theta[i], log_decays[i]), (rows.theta[i], np.full(count, rows.shape_params[i]))]
-        for i in range(count)
-    ]
-    climbed = targets.climbed(starts, rows.shape_params)
-    announce("Trying other time scales for each pair")
-    return targets.settled(targets.each(lambda i: _with_moves(targets.objectives[i], climbed[i])))
+    slack = _SLACK * (count > _MANY_TYPES)
+
+    def of_target(i: int) -> Solution:
+        objective, marks = targets.objectives[i], rows.shape_params
+        nearest = theta[[i]], problem.shape_params(log_decays[i], marks)
+        alike = rows.theta[[i]], problem.shape_params(np.full(count, marks[i]), marks)
+        race = _row_race(objective, slack).run([nearest])
+        # With many types, moves find what the second start would.
+        if not slack or race.lead < objective.value(*alike):
+            race.run([alike])
+        best = _with_moves(objective, race.best, slack)
+        return best_of([*_row_race(objective).run([best[:2]]).fits, best]) if slack else best
+
+    announce("Trying time scales for each pair")
+    return targets.settled(targets.each(of_target))
