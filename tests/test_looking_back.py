@@ -105,3 +105,17 @@ def test_the_sums_of_a_check_are_exact(size, shape):
     centred = values - values.mean()
     products = [centred[lag:] @ centred[: max(size - lag, 0)] for lag in range(11)]
     assert lagged(values, 10) == approx(products, abs=1e-8)
+
+
+def test_a_burst_of_faint_traces_keeps_its_whole_curvature(monkeypatch):
+    """Or it would seem that many events bear on its entry."""
+    times = np.append(TIMES, np.append(np.linspace(4000, 4000.01, 200), 4008))
+    events = hk.Events(times, np.append(np.maximum(KINDS, 1), [0] * 200 + [1]))
+    problem = recipe_for(events).problem(events)
+    theta, diagonals = problem.poisson(), []
+    for back in (False, True):
+        monkeypatch.setattr(engine, "looks_back", lambda *_, back=back: back)
+        found = Objective(problem, hk.Exponential(), range(1, 2))
+        (local,) = found(theta[1:2], np.log([1.5]), Columns.every(1, TYPES), None)
+        diagonals.append(local.gram[0].diagonal()[: 1 + TYPES])
+    assert diagonals[1] == approx(diagonals[0], rel=0.01, abs=1e-4)

@@ -81,3 +81,11 @@ def test_duplicates_and_batches_are_not_excitation(digits, copies):
     fit = hk.fit(hk.Events(times, rng.integers(8 if copies == "mixed" else 1, size=times.size)))
     assert fit.ties.action == "keep" and fit.model.spectral_radius < 0.15  # spread, it is 0.6
     assert "duplicated" in str(fit.summary())
+
+
+def test_redrawing_goes_on_until_the_links_have_settled():
+    """A tick is four mean delays, so a round of plain EM would go a few percent of the way."""
+    matrix = np.array([[0.1, 0.0, 0.0], [0.6, 0.1, 0.0], [0.0, 0.6, 0.1]])
+    events = hk.Hawkes([0.5, 0.2, 0.2], matrix, hk.Exponential(2.0)).simulate(60_000, seed=1)
+    fit = hk.fit(hk.Events(events.times // 2 * 2, events.types))
+    assert fit.model.branching == approx(matrix, abs=0.03)

@@ -6,10 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from hawkeskit.data.events import Events
+from hawkeskit.engines.arrays import stream_of
+from hawkeskit.families.linear.small import climb
 from hawkeskit.fitting.etas import fit_etas
 from hawkeskit.fitting.fit import fit
 from hawkeskit.model import Hawkes
 from hawkeskit.parts.baselines.gain import HiddenGain
+from hawkeskit.parts.baselines.shapes import Periodic
 from hawkeskit.parts.kernels.erlang import Exponential
 from hawkeskit.work import job
 
@@ -24,10 +27,17 @@ def _events(n_types: int = 2) -> Events:
     )
 
 
+def _small_climb() -> None:
+    events = _events()
+    climb(
+        stream_of(events), events.counts.astype(float), np.full((2, 3), 0.1), 1.0, True, np.zeros(4)
+    )
+
+
 def _passes() -> None:
-    for n_types in (2, 1):
-        model = Hawkes(np.full(n_types, 0.1), np.eye(n_types) / 2, Exponential(3.0))
-        fit(_events(n_types), initial=model)
+    model = Hawkes(np.full(2, 0.1), np.eye(2) / 2, Exponential(3.0))
+    fit(_events(), initial=model)
+    fit(_events(), baseline=Periodic(100.0, 2))
 
 
 def _answers() -> None:
@@ -37,10 +47,12 @@ def _answers() -> None:
     found.summary()
 
 
-# A user's own first fit searches the decays and then makes passes, so the passes come first here.
+# A user's own first fit searches the decays and then climbs, so the climbs come first here.
 # Then come the features that take longest to compile.
 _SCENES: list[Callable[[], object]] = [
+    _small_climb,
     _passes,
+    lambda: fit(_events()).plain_check,
     lambda: fit(_events(), link="relu"),
     lambda: fit(_events(), rank=1),
     lambda: fit_etas(_events(1), completeness=0.0),

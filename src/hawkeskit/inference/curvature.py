@@ -84,7 +84,7 @@ class Optimum:
     def radius_gradient(self) -> RadiusGradient:
         process = self.model.process
         _, left, right, lead = leading(process.offspring.matrix)
-        gradient = np.outer(left, right * process.finite_weights) / max(left @ right, 1e-12)
+        gradient = np.outer(left, right * process.finite_weights) / max(float(left @ right), 1e-12)
         masses, slopes = process.positive_masses
         by_decay = (gradient * slopes * self.model.branching_by_term).sum(axis=(1, 2))
         return RadiusGradient(gradient * masses, by_decay, lead)

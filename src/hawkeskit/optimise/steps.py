@@ -64,7 +64,7 @@ def _leap(gradient: float, curvature: float, cost: float, move: float) -> tuple[
     """A longer move for an entry whose events have far too little intensity, which Newton's steps
     would only double; and what that adds to the gain.
 
-    By Jensen's inequality, the entry gains at least as much as if so many `events` bore on it alike.
+    By Jensen's inequality, it gains at least as much as if so many `events` bore on it alike.
     """
     level = gradient + cost
     events, share = level**2 / curvature, min(move * curvature / gradient, 1.0)

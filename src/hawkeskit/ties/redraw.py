@@ -30,8 +30,8 @@ MAX_TYPES = 200
 _MOST_NEIGHBOURS = 500
 # Times are redrawn where decay x tick is above this, and the excitation gains this many nats.
 _BLURRED, _CLEAR_GAIN = 0.4, 15.0
-# EM creeps, so each round draws under a model that is ahead of the latest fit by a share of its last
-# move. These are the shares at first, for as long as the fits then drift, and in the end.
+# EM creeps, so each round draws under a model that is ahead of the latest fit by a share of its
+# last move. These are the shares at first, for as long as the fits then drift, and in the end.
 _FIRST_LEADS, _FURTHER_LEADS, _LAST_LEADS = (0.0, 0.0, *[0.85] * 6), (0.85,) * 16, (0.4, 0.0)
 # Under a model that is already fitted, this many sweeps forget where the times began.
 _SWEEPS = 6

@@ -78,8 +78,8 @@ def _sums(stream: Stream, theta: Floats, decay: float) -> tuple[Sums, Floats]:
     return sums, states[0]
 
 
-@helper
-def _climb(
+@compiled
+def climb(
     stream: Stream, totals: Floats, theta: Floats, log_decay: float, learn: bool, out: Floats
 ) -> float:
     """Newton steps, in place. Returns the final log decay, or NaN if any step is doubtful."""
@@ -207,7 +207,7 @@ def _fit(stream: Stream, given: float, best: Floats, out: Floats) -> None:
                 theta[i, a] = (1 - share) * one * thetas[i, g, a] + share * two * thetas[
                     i, other, a
                 ]
-        log_decay = _climb(
+        log_decay = climb(
             stream, totals, theta, grid[g] + share * (grid[other] - grid[g]), learn, out
         )
         if np.isnan(log_decay) or (learn and not slow < log_decay < fast):

@@ -208,7 +208,7 @@ def one_decay_sums(
             for event in stride(taken, low, 1):
                 x = (times[event] - epoch) * decay
                 weight = weight_of(stream.weights, event) / fade(x)
-                _enter(bank, state, len(state), np.int64(stream.types[event]), weight, x)
+                _enter(bank, state, len(state), int(stream.types[event]), weight, x)
             taken = low
         block = _Block(values, indices, stop - low)
         scored = first_from(times, low, stop, stream.starts[window])

@@ -52,8 +52,8 @@ class _Past(NamedTuple):
 
 class _Target(NamedTuple):
     """By rate and then by source: the jump in its intensity; that and the jump in a gradient whose
-    size is the source's count; and the column in its Gram matrix, or -1. Then the sum of the squares
-    of faint densities, and the present event's."""
+    size is the source's count; and the column in its Gram matrix, or -1. Then the sum of the
+    squares of faint densities, and the present event's."""
 
     jumps: Floats
     stakes: Floats
