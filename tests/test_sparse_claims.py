@@ -63,11 +63,13 @@ def test_entries_that_no_event_bears_on_can_be_left_out_of_the_errors(monkeypatc
     assert np.isclose(narrow.branching, whole.branching, rtol=0.01).mean() > 0.9999
 
 
-def test_a_large_inverse_is_numpys():
-    rows = np.random.default_rng(0).normal(size=(400, 203)) * np.logspace(-5, 5, 203)
+@pytest.mark.parametrize("events", [2000, 300, 205])
+def test_a_large_inverse_is_numpys(events):
+    rows = np.random.default_rng(0).normal(size=(events, 203)) * np.logspace(-5, 5, 203)
     matrix = rows.T @ rows
     roots = np.outer(*[np.sqrt(matrix.diagonal())] * 2)
-    assert inverse(matrix) * roots == approx(np.linalg.inv(matrix / roots), abs=1e-9)
+    wanted = np.linalg.inv(matrix / roots)
+    assert inverse(matrix) * roots == approx(wanted, abs=1e-5 * wanted.diagonal().min())
 
 
 BLOCK = np.random.default_rng(0).random((160, 160))

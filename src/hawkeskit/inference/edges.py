@@ -93,6 +93,20 @@ def curved_gains(row: Row, block: Block, layout: Layout, linear: bool) -> Gains:
     return Gains(least, clustered_gains(row, layout, gains), np.array(row.value))
 
 
+def credible_gains(optimum: Optimum, found: Gains) -> Floats:
+    """In a linear model, guesses that err less high where an edge has one or two events: those
+    could always fall to the baseline instead."""
+    source, layout = optimum.problem.source, optimum.layout
+    by_term = layout.by_term(optimum.theta * ~optimum.held)
+    owed = by_term.sum(axis=0) * source.total_weights
+    jumps = (by_term * optimum.peaks).sum(axis=0) + owed / source.duration
+    others = optimum.model.baseline[:, None] + np.maximum(owed, 1e-9) / source.duration
+    rise = np.maximum(jumps / others, 1e-6)
+    most = owed * ((1 + 1 / rise) * np.log1p(rise) - 1)
+    # A source's events can pile up past one jump, which the curvature then shows.
+    return np.minimum(found.guess, np.maximum(most, 2 * found.least))
+
+
 def edge_p_values(optimum: Optimum, gains: Floats, searched: Floats, more: int = 0) -> Floats:
     """`searched` is the range of log(decay) that could have been picked to flatter each target.
     `more` degrees of freedom are added."""

@@ -30,6 +30,7 @@ from hawkeskit.inference.covariance import Covariance, covariance_at
 from hawkeskit.inference.curvature import Optimum
 from hawkeskit.inference.edges import (
     Gains,
+    credible_gains,
     curved_gains,
     edge_p_values,
     linear_p_values,
@@ -224,9 +225,8 @@ class Information:
 
         targets, gains = zip(*optimum.each(survey), strict=True)
         stacked = Gains(*map(np.array, zip(*gains, strict=True)))
-        chances = edge_p_values(
-            optimum, stacked.guess, np.full(count, self._searched * self._by_pair)
-        )
+        guess = credible_gains(optimum, stacked) if self._linear else stacked.guess
+        chances = edge_p_values(optimum, guess, np.full(count, self._searched * self._by_pair))
         clear = _discovered(chances)
         faint[:, layout.levels] = False
         faint[:, layout.branching] &= ~np.tile(clear, optimum.terms)

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from hawkeskit.arrays import Floats
+from hawkeskit.arrays import Array, Floats
 
 _SMALL = 48
 
@@ -21,7 +21,7 @@ def _scaled(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     return matrix * scales, roots, scales
 
 
-def _invert_lower(lower: Floats) -> Floats:
+def _invert_lower(lower: Array) -> Array:
     """In place. SciPy's routine would hold the GIL."""
     if len(lower) <= _SMALL:
         lower[:] = np.linalg.inv(lower)
@@ -38,7 +38,11 @@ def inverse(matrix: Floats) -> Floats:
     np.einsum("...aa->...a", unit)[:] += 1e-12
     if unit.ndim == 2 and len(unit) > 2 * _SMALL:
         with suppress(np.linalg.LinAlgError):  # rounding can leave it short of positive
-            root = _invert_lower(np.linalg.cholesky(unit))
+            lower = np.linalg.cholesky(unit)
+            # Where no row is nearly a mix of others, single precision gives five digits sooner.
+            root = _invert_lower(
+                lower.astype(np.float32) if lower.diagonal().min() > 0.2 else lower
+            )
             return root.T @ root * scales
     return np.linalg.inv(unit) * scales
 
