@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 import hawkeskit as hk
+from benchmarks import space
 from benchmarks.workloads import (
     DATA,
     DECAY,
@@ -110,6 +111,16 @@ def short_sequences():
     return model, model.simulate(end_for(model, 15), paths=100_000, seed=1), {}
 
 
+def with_places(kind, count):
+    if kind == "ETAS":
+        model = space.etas(space.patchy(), count / 4700)
+        options = {"kernel": hk.PowerLaw(), "marks": "exp"}
+    else:
+        model = space.near_repeats(space.patchy(), 0.6 * count / space.END, 0.4)
+        options = {"space": hk.SpatialGaussian()}
+    return model, model.simulate(space.END, seed=1), options
+
+
 def real(name, **reading):
     return None, hk.read_events(DATA / name, **reading), {}
 
@@ -135,6 +146,11 @@ def every_case():
         for kind, (_, _, most) in KINDS.items()
         for n_types in (1, 10, 100, 1000)
         if n_types <= most
+    }
+    cases |= {
+        f"places, {kind}, 1 x 1e{power}": partial(with_places, kind, 10**power)
+        for power in (3, 4, 5)
+        for kind in ("ETAS", "near repeats")
     }
     shapes = near_critical, uneven_types, no_excitation, long_silences, heavy_ties, short_sequences
     cases |= {f"shape: {shape.__name__.replace('_', ' ')}": shape for shape in shapes}

@@ -327,6 +327,8 @@ def test_the_command_line(catalogue, capsys):
     assert json.loads(run("completeness quakes.csv --time time --mark mark --json"))[
         "completeness"
     ] == [2]
+    assert main(f"map {saved} --region 9,44,12,47".split()) == 2
+    assert "the model's is" in capsys.readouterr().err
     for line in ("fit quakes.csv --time time --width 1", f"fit {READING} --completeness 2"):
         assert main(line.split()) == 2 and "needs" in capsys.readouterr().err
 

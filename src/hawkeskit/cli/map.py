@@ -29,6 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
     model, events = (fitted.model, fitted.events) if fitted else fit.saved_model(arguments)
     space.require_places(model)
     assert isinstance(model, hk.SpatialHawkes)
+    events = model.layout.matched(events)
     if arguments.show == "events":
         space.write_picture(lambda ax: plots.places(fitted or events, ax), arguments.output)
     else:

@@ -9,7 +9,7 @@ import numpy as np
 from hawkeskit.arrays import Floats, Ints, frozen
 from hawkeskit.data.events import Events
 from hawkeskit.errors import InputError
-from hawkeskit.loops.linear.recent import ByType
+from hawkeskit.loops.linear.traces import ByType
 from hawkeskit.loops.recursion import Bank, Opening, carries, exposure
 from hawkeskit.loops.stream import Stream, total_weights
 from hawkeskit.loops.timeline import Timeline

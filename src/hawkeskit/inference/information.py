@@ -8,7 +8,7 @@ the true edges, and they sway the kernel. Where that matters, intervals start fr
 the clear edges, and one Newton step with the bounds lifted lets the others back in.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -18,12 +18,9 @@ import numpy as np
 from hawkeskit.arrays import Array, Floats, Ints
 from hawkeskit.errors import InputError
 from hawkeskit.inference.blocks import (
-    Block,
-    Quantities,
     Row,
     block_of,
     quantities,
-    shape_param_covariance,
     with_own_shape_params,
 )
 from hawkeskit.inference.covariance import Covariance, covariance_at
@@ -36,12 +33,12 @@ from hawkeskit.inference.edges import (
     linear_p_values,
     linked_tests,
 )
+from hawkeskit.inference.shares import Joined, Quantifier, Share, term_values
 from hawkeskit.inference.uncertainty import Spread, Uncertainty, shape_param_values
 from hawkeskit.model import Hawkes
 from hawkeskit.optimise.problem import Problem
 from hawkeskit.optimise.significance import q_values
 from hawkeskit.parts.kernels.delay import Delay
-from hawkeskit.parts.kernels.expansion import erlang_densities
 from hawkeskit.parts.spectrum import greatest_real_part
 from hawkeskit.parts.spectrum import radius as radius_of
 
@@ -53,59 +50,15 @@ _HARMLESS = 0.005
 _TELLING = 20.0
 
 
-# A target's quantities, and its slope and curvature in the shared shape parameters.
-_Share = tuple[Quantities, Floats, Floats]
-
-
 def _discovered(p_values: Floats) -> Array:
     return (q_values(p_values.ravel(), p_values.size) < 0.05).reshape(p_values.shape)
-
-
-def _term_values(kernel: Delay, span: float, delays: Floats, n_types: int) -> tuple[Floats, Floats]:
-    """Each term's value, shape (delays, terms, sources); and how that moves with each shape
-    parameter, shape (shape parameters, delays, terms, sources)."""
-    rates, maps, *_ = kernel.expand(kernel.shape_params(), span, True)
-    shared, count = len(rates) == 1, kernel.shape_params().size
-    densities = erlang_densities(rates, maps.shape[2], delays)
-    found = np.einsum("hpmr,nmjr->hnpj", maps[: 1 + (count if shared else 1)], densities)
-    slopes = found[1:] if shared else found[1:] * np.eye(n_types)[:, None, None]
-    shape = delays.size, kernel.n_terms, n_types
-    return np.broadcast_to(found[0], shape), np.broadcast_to(slopes, (count, *shape))
-
-
-class _Joined(NamedTuple):
-    """The targets' `quantities`, stacked; and the shared shape parameters' covariance, which of
-    them the data pins down, and their move to the centre."""
-
-    quantities: Quantities
-    covariance: Floats
-    pinned: Array
-    shift: Floats
-
-    @staticmethod
-    def of(targets: Sequence[_Share]) -> _Joined:
-        rows, slopes, curvatures = zip(*targets, strict=True)
-        covariance, pinned = shape_param_covariance(np.sum(curvatures, axis=0))
-        shift = np.clip(covariance @ np.sum(slopes, axis=0), -0.5, 0.5)
-        stacked = Quantities(*map(np.array, zip(*rows, strict=True)))
-        return _Joined(stacked, covariance, pinned, shift)
-
-    @property
-    def centre(self) -> Floats:
-        estimate, step, _, response = self.quantities
-        return estimate + step + response @ self.shift
-
-    @property
-    def error(self) -> Floats:
-        _, _, variance, response = self.quantities
-        return np.sqrt(variance + ((response @ self.covariance) * response).sum(axis=2))
 
 
 class _Survey(NamedTuple):
     """Of the optimum: the quantities, each edge's gain, and each entry's cost. The `clear` edges
     stand out from chance. The `faint` entries are neither those, nor regular, nor held."""
 
-    joined: _Joined
+    joined: Joined
     gains: Gains
     cost: Floats
     clear: Array
@@ -115,9 +68,6 @@ class _Survey(NamedTuple):
 class Information:
     """Of a fit with no penalty. `searched` is the range of log(decay) that it tried, and its shape
     parameters are `identified` if it found excitation.
-
-    Each target's quantities are the levels of its baseline, its pull on the spectral radius, its
-    branchings, its jumps, and the shape parameters that are its own.
     """
 
     def __init__(
@@ -152,40 +102,10 @@ class Information:
         seen = problem.source.costs > 0
         mean = usual * seen * usual.sum() / (usual @ seen)
         self._levels = np.vstack([mean, model.process.schedule.reported()[1]])
+        self._quantifier = Quantifier(self._levels, bool(self._own_shape_params), self._apart)
 
     def covariance(self) -> Covariance:
         return covariance_at(self._optimum, self._apart)
-
-    def _quantifier(self, optimum: Optimum) -> Callable[[int, Delay, Row, Block], _Share]:
-        count, layout, terms = self.model.n_types, self._layout, optimum.terms
-        levels = layout.with_new_term(self._levels, terms)
-        pulls, peaks = optimum.radius_gradient.by_term, optimum.peaks
-        turnings: dict[bytes, Floats] = {}
-
-        def turning_of(kernel: Delay) -> Floats:
-            """How each term's jump moves with each shape parameter that is learned."""
-            if (found := turnings.get(key := kernel.shape_params().tobytes())) is None:
-                every = _term_values(kernel, self._problem.source.span, np.zeros(1), count)[1][:, 0]
-                turnings.clear()
-                found = turnings[key] = every[optimum.learn[: len(every)]]
-            return found
-
-        def quantify(i: int, kernel: Delay, row: Row, block: Block) -> _Share:
-            pull = layout.row(0.0, pulls[:, i]) * (block.free | block.pools.any(axis=0))
-            by_pair = np.stack([np.ones((terms, count)), peaks[:, i]])
-            found = quantities(layout, block, row.theta, np.vstack([levels, pull]), by_pair)
-            if self._own_shape_params:
-                turning, branching = turning_of(kernel), row.theta[layout.places]
-                found.response[-count:, : len(turning)] += (turning * branching).sum(axis=1).T
-            if optimum.partners is None:
-                return with_own_shape_params(block, found, self._apart)
-            # What is its own mirror image has seen each event twice, as the radius and the kernel
-            # have.
-            copies = optimum.copies[i]
-            found.variance[:] *= np.concatenate([[copies[i]] * len(levels), [2], copies, copies])
-            return found, block.slope / 2, block.curvature / 2
-
-        return quantify
 
     def kernel_variances(self, target: int, source: int, delays: Floats) -> Floats:
         """Of one pair's kernel at each delay. A term at zero may truly lie above it: beside one
@@ -193,7 +113,7 @@ class Information:
         optimum, layout = self._optimum, self._layout
         kernel, row = optimum.row(target)
         span = max(self._problem.source.span, delays.max())
-        values, slopes = _term_values(kernel, span, delays, layout.n_types)
+        values, slopes = term_values(kernel, span, delays, layout.n_types)
         slopes = slopes[optimum.learn[: len(slopes)], :, :, source]
         at, weights = layout.places[:, source], np.zeros((delays.size, layout.size))
         weights[:, at] = values[:, :, source]
@@ -215,9 +135,9 @@ class Information:
     def _survey(self) -> _Survey:
         optimum, count, layout = self._optimum, self.model.n_types, self._layout
         cost, faint = np.empty(optimum.theta.shape), np.zeros(optimum.theta.shape, bool)
-        levels, quantify = layout.terms < 0, self._quantifier(optimum)
+        levels, quantify = layout.terms < 0, self._quantifier.at(optimum)
 
-        def survey(i: int, kernel: Delay, row: Row) -> tuple[_Share, Gains]:
+        def survey(i: int, kernel: Delay, row: Row) -> tuple[Share, Gains]:
             regular = row.regular(levels)
             block = block_of(row, row.free(regular) if self._linear else row.movable, self._linear)
             cost[i], faint[i] = row.cost, ~(regular | row.held) & self._linear
@@ -230,7 +150,7 @@ class Information:
         clear = _discovered(chances)
         faint[:, layout.levels] = False
         faint[:, layout.branching] &= ~np.tile(clear, optimum.terms)
-        return _Survey(_Joined.of(targets), stacked, cost, clear, faint)
+        return _Survey(Joined.of(targets), stacked, cost, clear, faint)
 
     @cached_property
     def _clear(self) -> Array:
@@ -264,16 +184,16 @@ class Information:
         return replace(optimum, model=sparse)
 
     @cached_property
-    def _lifted(self) -> _Joined:
+    def _lifted(self) -> Joined:
         """The quantities around the anchor."""
         anchor, (joined, _, _, _, faint) = self._anchor, self._survey
         if anchor is self._optimum and (anchor.terms == 1 or not self._linear):
             return joined
         clear = self._clear
-        term, quantify = self._layout.terms, self._quantifier(anchor)
+        term, quantify = self._layout.terms, self._quantifier.at(anchor)
         in_term = term == np.arange(anchor.terms)[:, None]
 
-        def lift(i: int, kernel: Delay, row: Row) -> _Share:
+        def lift(i: int, kernel: Delay, row: Row) -> Share:
             kept = self._layout.row(True, clear[i])
             # A decay that was picked to suit noise would bring that noise back with it.
             row = row._replace(held=row.held | (~kept & self._by_pair))
@@ -286,7 +206,7 @@ class Information:
             row = row._replace(gradient=np.where(kept & (term >= 0), 0.0, row.gradient))
             return quantify(i, kernel, row, block_of(row, free, True, 1.0 * (in_term & pooled)))
 
-        return _Joined.of(anchor.each(lift, zeros_bend=False))
+        return Joined.of(anchor.each(lift, zeros_bend=False))
 
     @cached_property
     def _flattery(self) -> Floats:
@@ -363,7 +283,7 @@ class Information:
             radius,
         )
 
-    def _radius(self, joined: _Joined, at: int, centres: Floats, errors: Floats) -> Spread | None:
+    def _radius(self, joined: Joined, at: int, centres: Floats, errors: Floats) -> Spread | None:
         """None where it is not smooth in the entries. Its pull is quantity `at` of each target."""
         process, (_, _, variance, response) = self._anchor.model.process, joined.quantities
         _, by_decay, lead = self._anchor.radius_gradient

@@ -121,7 +121,7 @@ def _solve_rows(
         excess = 0.0
         for a in range(width):
             out.step[i, index[a]] = move[a]
-            if linear and move[a] > 0 and gradient[a] > _STARVED * cost[index[a]] > 0:
+            if linear and move[a] > 0 and gradient[a] > _STARVED * cost[index[a]] > 1e-100:
                 leap, more = _leap(gradient[a], gram[a, a], cost[index[a]], move[a])
                 out.step[i, index[a]] = leap
                 out.gains[i] += more
