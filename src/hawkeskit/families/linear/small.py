@@ -23,7 +23,7 @@ from hawkeskit.optimise.quadratic import bounded_step
 from hawkeskit.optimise.rows import fit_rows
 
 MAX_EVENTS, MAX_TYPES = 5000, 8
-# The profile's fits then stop a step sooner, and still err by only hundredths of a nat.
+# The profile's fits then stop a step sooner. They only choose where to climb.
 _SLACK = 0.02
 # The columns of a result.
 LOG_DECAY, VALUE, PASSES, TIED = range(4)

@@ -87,10 +87,8 @@ def chunk_sums(
             now = times[event]
             own = b * (shape_params + 1) * size
             until = stop if event - taken <= few else first_from(times, taken, event, now)
-            taken, then = (
-                advance(stream, bank, state, taken, taken if until < stop else stop, then, now),
-                now,
-            )
+            limit = taken if until < stop else stop
+            taken, then = advance(stream, bank, state, taken, limit, then, now), now
             if until < stop:
                 take_in_many(stream, bank, state, taken, until, now, scratch)
                 taken = until
@@ -195,7 +193,8 @@ def dense_sums(
     stream: Stream, timeline: Timeline, task: DenseTask, carry: Callable[[Ints], Floats]
 ) -> Iterator[tuple[range, Sums]]:
     """The sums, a batch of the task's rows at a time. `carry` gives the states at chunks' edges."""
-    bank, reading, columns, gradient, shares, link, *_ = task = task.weighed
+    task = task.weighed
+    bank, reading, columns, gradient, shares, link, *_ = task
     targets = len(reading.theta)
     n_levels = timeline.columns
     state = sum(bank.moments), bank.lanes.shape[1]
@@ -209,9 +208,8 @@ def dense_sums(
     each = (10 + state[0] * state[1] / 5 + widest**2 / 100) * scored
     ns_per_event = 2 + each * targets * bank.n_rates / state[1] / len(batches)
     # Each chunk has sums of its own, which must cost little beside its events.
-    edges = chunk_edges(
-        stream, ns_per_event, least=targets * (2048 if columns else 256 if gradient else 8)
-    )
+    least = targets * (2048 if columns else 256 if gradient else 8)
+    edges = chunk_edges(stream, ns_per_event, least)
     states = carry(edges)
     one_decay = bank.n_rates == 1 and timeline.steady and task.decays is not None
     alone = one_decay and bank.used == 1 and not shares.size
