@@ -35,6 +35,11 @@ def shape_param_covariance(curvature: Floats) -> tuple[Floats, Array]:
     return covariance, known
 
 
+def _pressed(gradient: Floats, curvature: Floats) -> Array:
+    """So hard against zero that a step with the bound lifted would end far below it."""
+    return np.minimum(gradient, 0.0) ** 2 >= _FIRM * curvature
+
+
 class Row(NamedTuple):
     """One target's log-likelihood, to second order around `theta`.
 
@@ -106,10 +111,9 @@ class Row(NamedTuple):
 
     @property
     def liftable(self) -> Array:
-        """Of entries that were regular before they were put at zero: those that are now neither far
-        from that, nor pressed so hard that a step would end far below zero."""
-        pressed = np.minimum(self.gradient, 0.0) ** 2 >= _FIRM * self.alone
-        return self.rests_on(_EVENTS_BEHIND / 4) & ~pressed
+        """Of entries that were regular before they were put at zero: those that still nearly are,
+        and are not pressed."""
+        return self.rests_on(_EVENTS_BEHIND / 4) & ~_pressed(self.gradient, self.alone)
 
     def free(self, regular: Array) -> Array:
         """In a linear model: those above zero, and regular zeros that are not pressed hard."""
@@ -184,9 +188,8 @@ def block_of(row: Row, free: Array, linear: bool, pools: Floats | None = None) -
     across = np.array([row.information.times(pool) for pool in pools]).reshape(pools.shape)
     bends = (across * pools).sum(axis=1)
     crowded = (pools @ (row.gradient + row.cost)) ** 2 > _EVENTS_BEHIND * bends
-    # A pool too can be pressed hard.
-    loose = np.minimum(pools @ row.gradient, 0.0) ** 2 < _FIRM * bends
-    pools, across = pools[crowded & loose], across[crowded & loose]
+    lifted = crowded & ~_pressed(pools @ row.gradient, bends)
+    pools, across = pools[lifted], across[lifted]
     # What stays put has only its own slope and curvature to go by.
     steepness = alone + row.gradient**2 / _FIRM if linear else np.zeros(size)
     curved = steepness > 1e-200
@@ -194,7 +197,8 @@ def block_of(row: Row, free: Array, linear: bool, pools: Floats | None = None) -
     step = np.divide(row.gradient, steepness, out=np.zeros(size), where=curved)
     moving = free | pools.any(axis=0)
     own[moving | row.held], step[moving | row.held] = 0.0, 0.0
-    information = row.information.among(*[np.flatnonzero(free)] * 2)
+    entries = np.flatnonzero(free)
+    information = row.information.among(entries, entries)
     if len(pools):
         beside = across[:, free]
         information = np.block([[information, beside.T], [beside, across @ pools.T]])

@@ -79,11 +79,9 @@ class Quantifier(NamedTuple):
         def turning_of(kernel: Delay) -> Floats:
             """How each term's jump moves with each shape parameter that is learned."""
             if (found := turnings.get(key := kernel.shape_params().tobytes())) is None:
-                every = term_values(kernel, optimum.problem.source.span, np.zeros(1), count)[1][
-                    :, 0
-                ]
+                _, slopes = term_values(kernel, optimum.problem.source.span, np.zeros(1), count)
                 turnings.clear()
-                found = turnings[key] = every[optimum.learn[: len(every)]]
+                found = turnings[key] = slopes[optimum.learn[: len(slopes)], 0]
             return found
 
         def quantify(i: int, kernel: Delay, row: Row, block: Block) -> Share:

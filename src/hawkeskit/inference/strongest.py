@@ -44,8 +44,9 @@ def strongest_of(model: Hawkes, events: Any, source: Source) -> Iterator[Stronge
     jumps = process.jumps(*np.divmod(np.arange(count**2), count)).reshape(count, count)
     rates = np.maximum(source.counts, 1) / source.duration
     promise = process.excitation.matrix * source.counts * np.log1p(jumps / rates[:, None])
-    ranked = np.argsort(-promise, axis=None, kind="stable")
-    edges = int(np.count_nonzero(promise > 4 * np.log(count**2)))
+    promising = np.flatnonzero(promise > 4 * np.log(count**2))
+    ranked = promising[np.argsort(-promise.flat[promising], kind="stable")]
+    edges = ranked.size
     while edges:
         kept = np.zeros((count, count))
         kept.flat[ranked[:edges]] = 1.0

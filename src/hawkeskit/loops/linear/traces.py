@@ -110,7 +110,7 @@ def _trace_some(
     stream: Stream, left: Floats, shift: int, rate: float, now: float, low: int, high: int
 ) -> None:
     """Of events that are no whole block. Event n goes to place `n + shift`."""
-    times, first = stream.times, max(high - (high - low + WIDTH - 1) // WIDTH * WIDTH, -1)
+    times, first = stream.times, high - (high - low + WIDTH - 1) // WIDTH * WIDTH
     for n in stride(max(first, 0), high if first >= 0 else 0, WIDTH):
         store(left, n + shift, fade(size_of((now - load(times, n)) * rate)))
     for n in stride(low, high if first < 0 else low, 1):
